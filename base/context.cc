@@ -1,0 +1,82 @@
+#include "piazzi/base/context.h"
+
+#include <dlfcn.h>
+
+#include <algorithm>
+#include <string>
+
+#include "piazzi/base/internal/backend.h"
+#include "piazzi/base/internal/guard.h"
+#include "piazzi/base/internal/stopwatch.h"
+
+namespace piazzi {
+namespace {
+
+// The module stays loaded for good, since CUDA cannot be unloaded safely.
+internal::OpenGpuFunction LoadCudaModule() {
+  // Asking for the driver first spares machines without one the cost of loading CUDA's libraries.
+  if (dlopen("libcuda.so.1", RTLD_LAZY) == nullptr) {
+    throw Failure(Unavailable("no NVIDIA driver is installed"));
+  }
+  void* module = dlopen("libpiazzi_cuda.so", RTLD_LAZY);
+  void* function = module != nullptr ? dlsym(module, internal::kOpenGpuSymbol) : nullptr;
+  if (function == nullptr) {
+    throw Failure(Unavailable(std::string("the CUDA module did not load: ") + dlerror()));
+  }
+  return reinterpret_cast<internal::OpenGpuFunction>(function);
+}
+
+}  // namespace
+
+struct Context::Resources {
+  ContextOptions options;
+  std::unique_ptr<internal::ThreadPool> threads;
+  std::unique_ptr<internal::Backend> host;
+  std::unique_ptr<internal::GpuBackend> gpu;
+  Status gpu_status;
+  double start_up_seconds = 0;
+};
+
+Context::Context(const ContextOptions& options) : resources_(std::make_shared<Resources>()) {
+  resources_->options = options;
+  resources_->threads = internal::MakeThreadPool(options.threads);
+  resources_->host = internal::MakeHostBackend(*resources_->threads);
+}
+
+const ContextOptions& Context::options() const { return resources_->options; }
+int Context::threads() const { return resources_->threads->size(); }
+double Context::start_up_seconds() const { return resources_->start_up_seconds; }
+
+void Context::StartThreads() {
+  const internal::ScopedTimer timer(resources_->start_up_seconds);
+  resources_->threads->Start();
+}
+
+Result<GpuInfo> Context::OpenGpu() {
+  Resources& resources = *resources_;
+  if (resources.gpu == nullptr && resources.gpu_status.ok()) {
+    const internal::ScopedTimer timer(resources.start_up_seconds);
+    resources.gpu_status = internal::Guard([&] {
+      const ContextOptions& options = resources.options;
+      resources.gpu.reset(
+          LoadCudaModule()(*resources.threads, options.gpu_index, options.cuda_stream));
+      const int64_t free = resources.gpu->info().free_bytes;
+      resources.gpu->set_memory_limit(
+          options.memory_limit > 0 ? std::min(options.memory_limit, free) : free);
+      resources.threads->Start();
+      return Status();
+    });
+  }
+  if (resources.gpu == nullptr) return resources.gpu_status;
+  return resources.gpu->info();
+}
+
+internal::Backend& Context::host() { return *resources_->host; }
+
+internal::GpuBackend& Context::gpu() {
+  if (resources_->gpu == nullptr) internal::ThrowIfError(OpenGpu().status());
+  resources_->gpu->Activate();
+  return *resources_->gpu;
+}
+
+}  // namespace piazzi

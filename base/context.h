@@ -1,0 +1,53 @@
+#pragma once
+
+#include <cstdint>
+#include <memory>
+
+#include "piazzi/base/gpu_info.h"
+#include "piazzi/base/status.h"
+
+namespace piazzi {
+
+namespace internal {
+class Backend;
+class GpuBackend;
+}  // namespace internal
+
+enum class Device { kAuto, kCpu, kGpu };
+
+struct ContextOptions {
+  int threads = 0;           // 0: one for each processor.
+  int64_t memory_limit = 0;  // Bytes of working memory on the device that solves; 0: no limit.
+  int gpu_index = 0;
+  void* cuda_stream = nullptr;  // A cudaStream_t to queue work on; null: a stream of our own.
+};
+
+// The resources that solves share: threads, the GPU with its streams and pinned ring, and the
+// memory budget. Making one is cheap, since threads and the GPU start on first use. Copies refer to
+// the same resources, and serve one solve at a time.
+class Context {
+ public:
+  explicit Context(const ContextOptions& options = {});
+
+  const ContextOptions& options() const;
+  int threads() const;
+
+  // Starts the threads ahead of the first solve.
+  void StartThreads();
+  // Loads the CUDA module and opens the GPU, once. The error says why there is no usable one.
+  Result<GpuInfo> OpenGpu();
+  // The time that those two have taken so far. Summaries report it apart from the solve.
+  double start_up_seconds() const;
+
+  bool operator==(const Context& other) const { return resources_ == other.resources_; }
+
+  // Internal. gpu() throws Failure where OpenGpu() gives an error.
+  internal::Backend& host();
+  internal::GpuBackend& gpu();
+
+ private:
+  struct Resources;
+  std::shared_ptr<Resources> resources_;
+};
+
+}  // namespace piazzi

@@ -1,0 +1,83 @@
+# Turns the source folders into libpiazzi and its CUDA module.
+
+set(PIAZZI_INCLUDE_DIR ${PROJECT_BINARY_DIR}/include)
+file(MAKE_DIRECTORY ${PIAZZI_INCLUDE_DIR}/piazzi)
+
+# What the project's own sources compile with.
+add_library(piazzi_private INTERFACE)
+target_include_directories(piazzi_private INTERFACE ${PIAZZI_INCLUDE_DIR})
+target_link_libraries(piazzi_private INTERFACE absl::strings absl::str_format glog::glog
+                                               Eigen3::Eigen)
+
+if(PIAZZI_HAS_CUDA)
+  # Opened on first use. It needs nothing from libpiazzi, and has a registry of its own.
+  add_library(piazzi_cuda MODULE base/internal/registry.cc)
+  target_include_directories(piazzi_cuda PRIVATE ${PIAZZI_INCLUDE_DIR})
+  target_compile_options(piazzi_cuda PRIVATE
+    "$<$<COMPILE_LANGUAGE:CUDA>:--expt-relaxed-constexpr;--extended-lambda>")
+  target_link_libraries(piazzi_cuda PRIVATE CUDA::cudart CUDA::cusparse CUDA::cublas CUDA::cusolver)
+  target_link_options(piazzi_cuda PRIVATE LINKER:--no-undefined)
+  set_target_properties(piazzi_cuda PROPERTIES CXX_VISIBILITY_PRESET hidden
+                                               CUDA_VISIBILITY_PRESET hidden)
+endif()
+
+# piazzi_add_layer(FOLDER [FOR_EACH_ISA] [LIBRARY NAME] [LINK TARGET...]) makes one target of the .cc
+# files of FOLDER, which becomes part of the library NAME (by default, piazzi). FOR_EACH_ISA compiles
+# them for every instruction set. The .cu files go to the CUDA module and, outside cuda_kernels/,
+# where they opt residuals in, are also compiled for every instruction set.
+function(piazzi_add_layer folder)
+  cmake_parse_arguments(layer "FOR_EACH_ISA" "LIBRARY" "LINK" ${ARGN})
+  if(NOT layer_LIBRARY)
+    set(layer_LIBRARY piazzi)
+  endif()
+  string(REGEX REPLACE "/.*" "" top ${folder})
+  file(CREATE_LINK ${PROJECT_SOURCE_DIR}/${top} ${PIAZZI_INCLUDE_DIR}/piazzi/${top} SYMBOLIC)
+  file(GLOB_RECURSE sources CONFIGURE_DEPENDS ${folder}/*.cc)
+  file(GLOB_RECURSE gpu_sources CONFIGURE_DEPENDS ${folder}/*.cu)
+  if(PIAZZI_HAS_CUDA)
+    target_sources(piazzi_cuda PRIVATE ${gpu_sources})
+  endif()
+  set(wide_sources)
+  if(layer_FOR_EACH_ISA)
+    set(wide_sources ${sources})
+  elseif(NOT folder STREQUAL cuda_kernels)
+    set(wide_sources ${gpu_sources})
+  endif()
+
+  get_filename_component(name ${folder} NAME)
+  foreach(isa portable avx2 avx512)
+    set(target piazzi_${name})
+    if(NOT isa STREQUAL portable)
+      set(target ${target}_${isa})
+      piazzi_isa_sources(sources ${isa} ${wide_sources})
+    endif()
+    if(sources)
+      add_library(${target} OBJECT ${sources})
+      target_link_libraries(${target} PRIVATE piazzi_private ${layer_LINK})
+      set_property(GLOBAL APPEND PROPERTY ${layer_LIBRARY}_${isa} $<TARGET_OBJECTS:${target}>)
+    endif()
+  endforeach()
+  set_property(GLOBAL APPEND PROPERTY ${layer_LIBRARY}_link ${layer_LINK})
+endfunction()
+
+# Links the layers that named this library.
+function(piazzi_add_library name)
+  # Of several copies of an inline function the linker keeps the first. In this order, that copy
+  # runs on every processor that reaches any of its callers.
+  set(objects)
+  foreach(isa portable avx2 avx512)
+    get_property(more GLOBAL PROPERTY ${name}_${isa})
+    list(APPEND objects ${more})
+  endforeach()
+  get_property(libraries GLOBAL PROPERTY ${name}_link)
+  add_library(${name} ${objects})
+  target_compile_features(${name} PUBLIC cxx_std_17)
+  target_include_directories(${name} PUBLIC $<BUILD_INTERFACE:${PIAZZI_INCLUDE_DIR}>)
+  target_link_libraries(${name} PRIVATE absl::strings absl::str_format glog::glog ${libraries})
+  set_target_properties(${name} PROPERTIES BUILD_RPATH $ORIGIN INSTALL_RPATH $ORIGIN)
+endfunction()
+
+function(piazzi_add_core_library)
+  piazzi_add_library(piazzi)
+  add_library(Piazzi::piazzi ALIAS piazzi)
+endfunction()

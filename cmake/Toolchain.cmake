@@ -1,0 +1,51 @@
+# Compilers, their flags, and where the build puts things.
+
+if(PROJECT_IS_TOP_LEVEL)
+  if(NOT CMAKE_BUILD_TYPE)
+    set(CMAKE_BUILD_TYPE Release CACHE STRING "The kind of build" FORCE)
+  endif()
+  set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
+  find_program(PIAZZI_CCACHE ccache)
+  if(PIAZZI_CCACHE)
+    # With relative paths in its keys, checkouts in different folders share the cache.
+    set(launcher ${CMAKE_COMMAND} -E env CCACHE_BASEDIR=${PROJECT_SOURCE_DIR} ${PIAZZI_CCACHE})
+    set(CMAKE_CXX_COMPILER_LAUNCHER ${launcher})
+    set(CMAKE_CUDA_COMPILER_LAUNCHER ${launcher})
+  endif()
+endif()
+
+set(CMAKE_CXX_STANDARD 17)
+set(CMAKE_CUDA_STANDARD 17)
+set(CMAKE_POSITION_INDEPENDENT_CODE ON)
+set(CMAKE_LINK_DEPENDS_NO_SHARED ON)
+set(CMAKE_RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/bin)
+set(CMAKE_LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/lib)
+set(CMAKE_ARCHIVE_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/lib)
+
+add_compile_options(
+  "$<$<COMPILE_LANGUAGE:CXX>:-Wall;-Wextra;-Wno-psabi;-fno-math-errno;-fno-semantic-interposition>")
+if(PIAZZI_WERROR)
+  add_compile_options($<$<COMPILE_LANGUAGE:CXX>:-Werror>
+                      $<$<COMPILE_LANGUAGE:CUDA>:-Werror=all-warnings>)
+endif()
+
+if(PIAZZI_CUDA)
+  include(CheckLanguage)
+  check_language(CUDA)
+endif()
+if(PIAZZI_CUDA AND CMAKE_CUDA_COMPILER)
+  if(NOT DEFINED CMAKE_CUDA_ARCHITECTURES)
+    # The local GPU if there is one, else Hopper. Either way PTX serves later GPUs.
+    execute_process(COMMAND nvidia-smi --query-gpu=compute_cap --format=csv,noheader --id=0
+                    OUTPUT_VARIABLE capability ERROR_QUIET)
+    set(architecture 90)
+    if(capability MATCHES "^([0-9]+)\\.([0-9])")
+      set(architecture ${CMAKE_MATCH_1}${CMAKE_MATCH_2})
+    endif()
+    set(CMAKE_CUDA_ARCHITECTURES ${architecture} CACHE STRING "The GPUs to compile for")
+  endif()
+  enable_language(CUDA)
+  find_package(CUDAToolkit 12 REQUIRED)
+  set(CMAKE_CUDA_RUNTIME_LIBRARY Shared)
+  set(PIAZZI_HAS_CUDA ON)
+endif()
