@@ -1,0 +1,323 @@
+// Opens a GPU: its streams, its memory pool, and the pinned ring that all large transfers use.
+#include <cuda.h>
+
+#include <algorithm>
+#include <array>
+#include <atomic>
+#include <cstring>
+#include <memory>
+#include <mutex>
+#include <vector>
+
+#include "piazzi/cuda_kernels/cuda_backend.cuh"
+
+namespace piazzi::internal {
+namespace {
+
+constexpr int kParcels = 32;
+constexpr int kTransferStreams = 4;
+// Smaller transfers are left to the driver, which copies them through buffers of its own.
+constexpr int64_t kLeastRingBytes = 128 << 10;
+// The pool holds this much from the start, so that small solves never wait for the driver.
+constexpr int64_t kPoolReserveBytes = int64_t{128} << 20;
+
+std::vector<void (*)(CudaBackend&)>& Preparations() {
+  static std::vector<void (*)(CudaBackend&)> preparations;
+  return preparations;
+}
+
+// Owns a CUDA handle or allocation.
+template <typename Handle>
+using Owned = std::shared_ptr<std::remove_pointer_t<Handle>>;
+
+Owned<cudaStream_t> MakeStream() {
+  cudaStream_t stream = nullptr;
+  Check(cudaStreamCreateWithFlags(&stream, cudaStreamNonBlocking), "creating a stream");
+  return {stream, cudaStreamDestroy};
+}
+
+Owned<cudaEvent_t> MakeEvent() {
+  cudaEvent_t event = nullptr;
+  Check(cudaEventCreateWithFlags(&event, cudaEventDisableTiming), "creating an event");
+  return {event, cudaEventDestroy};
+}
+
+std::shared_ptr<std::byte> MakePinned(int64_t bytes) {
+  std::byte* memory = nullptr;
+  Check(cudaMallocHost(&memory, bytes), "pinning host memory");
+  return {memory, cudaFreeHost};
+}
+
+std::shared_ptr<std::byte> MakeZeroed(int64_t bytes) {
+  std::byte* memory = nullptr;
+  Check(cudaMalloc(&memory, bytes), "allocating GPU memory");
+  std::shared_ptr<std::byte> owned(memory, cudaFree);
+  Check(cudaMemset(memory, 0, bytes), "clearing GPU memory");
+  return owned;
+}
+
+struct TransferStream {
+  Owned<cudaStream_t> stream = MakeStream();
+  Owned<cudaEvent_t> joined = MakeEvent();
+  std::shared_ptr<std::byte> scratch = MakeZeroed(Parcel::kBytes);
+  std::mutex scratch_mutex;
+  std::atomic<bool> used = false;  // Since the last fork.
+};
+
+class RingParcel final : public Parcel {
+ public:
+  std::byte* data() override { return buffer; }
+
+  void Send(void* target, int64_t offset, int64_t bytes) override {
+    Check(cudaMemcpyAsync(target, buffer + offset, bytes, cudaMemcpyHostToDevice, stream()),
+          "copying to the GPU");
+  }
+
+  void SendAndUnpack(const void* pinned, int64_t bytes,
+                     FunctionRef<void(const std::byte*, void*)> unpack) override {
+    const std::lock_guard lock(lane->scratch_mutex);
+    Check(cudaMemcpyAsync(lane->scratch.get(), pinned, bytes, cudaMemcpyHostToDevice, stream()),
+          "copying to the GPU");
+    unpack(lane->scratch.get(), stream());
+  }
+
+  cudaStream_t stream() const { return lane->stream.get(); }
+
+  std::byte* buffer = nullptr;
+  TransferStream* lane = nullptr;
+  Owned<cudaEvent_t> emptied = MakeEvent();
+  std::mutex mutex;
+};
+
+GpuInfo Describe(int index) {
+  cudaDeviceProp properties;
+  Check(cudaGetDeviceProperties(&properties, index), "reading the GPU's properties");
+  GpuInfo info;
+  info.name = properties.name;
+  info.compute_capability = 10 * properties.major + properties.minor;
+  info.multiprocessors = properties.multiProcessorCount;
+  Check(cudaDeviceGetAttribute(&info.fp64_slowdown, cudaDevAttrSingleToDoublePrecisionPerfRatio,
+                               index),
+        "reading the GPU's properties");
+  return info;
+}
+
+class Gpu final : public CudaBackend {
+ public:
+  Gpu(ThreadPool& threads, int index, cudaStream_t stream)
+      : CudaBackend(threads),
+        index_(index),
+        info_(Describe(index)),
+        stream_(stream != nullptr ? Owned<cudaStream_t>(stream, [](cudaStream_t) {})
+                                  : MakeStream()) {
+    for (int i = 0; i < kParcels; ++i) {
+      parcels_[i].buffer = ring_.get() + i * Parcel::kBytes;
+      parcels_[i].lane = &lanes_[i % kTransferStreams];
+    }
+    MakePool();
+    Check(cudaDeviceSynchronize(), "opening the GPU");
+    for (const auto prepare : Preparations()) prepare(*this);
+    Synchronize();
+    ResetPeak();
+    size_t free = 0, total = 0;
+    Check(cudaMemGetInfo(&free, &total), "reading the GPU's free memory");
+    info_.free_bytes = static_cast<int64_t>(free);
+    info_.total_bytes = static_cast<int64_t>(total);
+  }
+
+  ~Gpu() override {
+    cudaSetDevice(index_);
+    DropKernels();
+    cudaDeviceSynchronize();
+  }
+
+  const GpuInfo& info() const override { return info_; }
+  void* stream() const override { return stream_.get(); }
+  void Activate() override { Check(cudaSetDevice(index_), "selecting the GPU"); }
+  double* mailbox() override { return reinterpret_cast<double*>(mailbox_.get()); }
+  double* partials() override { return reinterpret_cast<double*>(partials_.get()); }
+  unsigned* arrival_counter() override {
+    return reinterpret_cast<unsigned*>(partials() + kPartialDoubles);
+  }
+  std::shared_ptr<std::byte> AllocatePinned(int64_t bytes) override { return MakePinned(bytes); }
+
+  void Upload(void* target, const void* host, int64_t bytes) override {
+    if (bytes < kLeastRingBytes) {
+      Check(cudaMemcpyAsync(target, host, bytes, cudaMemcpyHostToDevice, cuda_stream()),
+            "copying to the GPU");
+      if (IsPinned(host)) Synchronize();
+      return;
+    }
+    ForkTransfers();
+    Transfer(target, host, bytes);
+    JoinTransfers();
+  }
+
+  // The driver moves pageable memory at a sixth of the bus's speed. Here every thread copies pieces
+  // into the ring while earlier pieces travel.
+  void Transfer(void* target, const void* host, int64_t bytes) override {
+    if (IsPinned(host)) {
+      Borrow([&](RingParcel& parcel) {
+        Check(cudaMemcpyAsync(target, host, bytes, cudaMemcpyHostToDevice, parcel.stream()),
+              "copying to the GPU");
+        Check(cudaStreamSynchronize(parcel.stream()), "copying to the GPU");
+      });
+      return;
+    }
+    threads().ForRanges(bytes, PieceBytes(bytes), [&](Range piece) {
+      Borrow([&](RingParcel& parcel) {
+        std::memcpy(parcel.buffer, static_cast<const char*>(host) + piece.begin, piece.size());
+        parcel.Send(static_cast<char*>(target) + piece.begin, 0, piece.size());
+      });
+    });
+  }
+
+  void Download(void* host, const void* source, int64_t bytes) override {
+    if (bytes < kLeastRingBytes || IsPinned(host)) {
+      Check(cudaMemcpyAsync(host, source, bytes, cudaMemcpyDeviceToHost, cuda_stream()),
+            "copying from the GPU");
+      Synchronize();
+      return;
+    }
+    ForkTransfers();
+    threads().ForRanges(bytes, PieceBytes(bytes), [&](Range piece) {
+      Borrow([&](RingParcel& parcel) {
+        Check(cudaMemcpyAsync(parcel.buffer, static_cast<const char*>(source) + piece.begin,
+                              piece.size(), cudaMemcpyDeviceToHost, parcel.stream()),
+              "copying from the GPU");
+        Check(cudaEventRecord(parcel.emptied.get(), parcel.stream()), "copying from the GPU");
+        Check(cudaEventSynchronize(parcel.emptied.get()), "copying from the GPU");
+        std::memcpy(static_cast<char*>(host) + piece.begin, parcel.buffer, piece.size());
+      });
+    });
+  }
+
+  void Copy(void* target, const void* source, int64_t bytes) override {
+    Check(cudaMemcpyAsync(target, source, bytes, cudaMemcpyDeviceToDevice, cuda_stream()),
+          "copying on the GPU");
+  }
+  void Zero(void* target, int64_t bytes) override {
+    Check(cudaMemsetAsync(target, 0, bytes, cuda_stream()), "clearing GPU memory");
+  }
+  void Synchronize() override { Check(cudaStreamSynchronize(cuda_stream()), "running kernels"); }
+
+  void ForkTransfers() override {
+    JoinTransfers();
+    Check(cudaEventRecord(forked_.get(), cuda_stream()), "ordering transfers");
+  }
+  void JoinTransfers() override {
+    for (TransferStream& lane : lanes_) {
+      if (!lane.used.exchange(false)) continue;
+      Check(cudaEventRecord(lane.joined.get(), lane.stream.get()), "ordering transfers");
+      Check(cudaStreamWaitEvent(cuda_stream(), lane.joined.get()), "ordering transfers");
+    }
+  }
+  void WithParcel(FunctionRef<void(Parcel&)> fill_and_send) override { Borrow(fill_and_send); }
+
+ private:
+  void* AllocateOrNull(int64_t bytes) override {
+    void* memory = nullptr;
+    const cudaError_t error = cudaMallocFromPoolAsync(&memory, bytes, pool_.get(), cuda_stream());
+    if (error != cudaErrorMemoryAllocation) Check(error, "allocating GPU memory");
+    cudaGetLastError();
+    return error == cudaSuccess ? memory : nullptr;
+  }
+
+  void Release(void* memory, int64_t /*bytes*/) noexcept override {
+    // After a failure, transfers into this memory may never have been joined.
+    for (TransferStream& lane : lanes_) {
+      if (lane.used) cudaStreamSynchronize(lane.stream.get());
+    }
+    cudaFreeAsync(memory, cuda_stream());
+  }
+
+  AnyFunction FindInModule(const char* name) const override { return FindFunction(name); }
+
+  // Freed memory stays in the pool, for the next solve, until the Context ends.
+  void MakePool() {
+    cudaMemPoolProps properties{};
+    properties.allocType = cudaMemAllocationTypePinned;
+    properties.location = {cudaMemLocationTypeDevice, index_};
+    cudaMemPool_t pool = nullptr;
+    Check(cudaMemPoolCreate(&pool, &properties), "creating a memory pool");
+    pool_ = {pool, cudaMemPoolDestroy};
+    uint64_t keep = UINT64_MAX;
+    Check(cudaMemPoolSetAttribute(pool, cudaMemPoolAttrReleaseThreshold, &keep),
+          "creating a memory pool");
+    if (void* reserve = AllocateOrNull(kPoolReserveBytes)) Release(reserve, kPoolReserveBytes);
+  }
+
+  static bool IsPinned(const void* host) {
+    cudaPointerAttributes attributes;
+    Check(cudaPointerGetAttributes(&attributes, host), "inspecting host memory");
+    return attributes.type == cudaMemoryTypeHost;
+  }
+
+  // Small transfers are cut finer, so that they too use several threads.
+  int64_t PieceBytes(int64_t bytes) const {
+    return std::clamp(RoundUp(bytes / threads().size(), 4096), 2 * kLeastRingBytes, Parcel::kBytes);
+  }
+
+  void Borrow(FunctionRef<void(RingParcel&)> use) {
+    Activate();
+    RingParcel& parcel = parcels_[next_parcel_++ % kParcels];
+    const std::lock_guard lock(parcel.mutex);
+    Check(cudaEventSynchronize(parcel.emptied.get()), "waiting for a transfer");
+    Check(cudaStreamWaitEvent(parcel.stream(), forked_.get()), "ordering transfers");
+    parcel.lane->used = true;
+    use(parcel);
+    Check(cudaEventRecord(parcel.emptied.get(), parcel.stream()), "ordering transfers");
+  }
+
+  int index_;
+  GpuInfo info_;
+  Owned<cudaStream_t> stream_;
+  Owned<cudaMemPool_t> pool_;
+  Owned<cudaEvent_t> forked_ = MakeEvent();
+  std::shared_ptr<std::byte> ring_ = MakePinned(kParcels * Parcel::kBytes);
+  std::shared_ptr<std::byte> mailbox_ = MakePinned(kMailboxDoubles * sizeof(double));
+  std::shared_ptr<std::byte> partials_ = MakeZeroed((kPartialDoubles + 1) * sizeof(double));
+  std::array<TransferStream, kTransferStreams> lanes_;
+  std::array<RingParcel, kParcels> parcels_;
+  std::atomic<unsigned> next_parcel_ = 0;
+};
+
+}  // namespace
+
+bool PrepareOnOpening(void (*prepare)(CudaBackend&)) {
+  Preparations().push_back(prepare);
+  return true;
+}
+
+void LoadKernelsBeside([[maybe_unused]] const void* any_kernel) {
+#if CUDART_VERSION >= 12050  // Earlier toolkits cannot list the kernels of a module.
+  const auto call = [](const char* name, auto... arguments) {
+    void* function = nullptr;
+    cudaGetDriverEntryPointByVersion(name, &function, 12040, cudaEnableDefault);
+    return function != nullptr && reinterpret_cast<CUresult (*)(decltype(arguments)...)>(function)(
+                                      arguments...) == CUDA_SUCCESS;
+  };
+  cudaFunction_t anchor = nullptr;
+  Check(cudaGetFuncBySymbol(&anchor, any_kernel), "loading kernels");
+  CUmodule module = nullptr;
+  unsigned count = 0;
+  if (!call("cuFuncGetModule", &module, anchor)) return;
+  if (!call("cuModuleGetFunctionCount", &count, module)) return;
+  std::vector<CUfunction> kernels(count);
+  if (!call("cuModuleEnumerateFunctions", kernels.data(), count, module)) return;
+  for (CUfunction kernel : kernels) call("cuFuncLoad", kernel);
+#endif
+}
+
+extern "C" __attribute__((visibility("default"))) GpuBackend* PiazziOpenGpu(ThreadPool& threads,
+                                                                            int index,
+                                                                            void* stream) {
+  if (const cudaError_t error = cudaSetDevice(index); error != cudaSuccess) {
+    cudaGetLastError();
+    throw Failure(Unavailable("GPU " + std::to_string(index) +
+                              " cannot be used: " + cudaGetErrorString(error)));
+  }
+  return new Gpu(threads, index, static_cast<cudaStream_t>(stream));
+}
+
+}  // namespace piazzi::internal

@@ -1,0 +1,31 @@
+// Cholesky factorisations of a symmetric block-sparse matrix.
+#pragma once
+
+#include <cstdint>
+#include <memory>
+
+#include "piazzi/base/internal/backend.h"
+#include "piazzi/linear_solvers/block_pattern.h"
+
+namespace piazzi::internal {
+
+// The matrix comes in FP64, laid out by the pattern that the factorisation was made for. It is
+// scaled to a unit diagonal, and then rounded to the precision of the factor. Pointers are on the
+// back end that the factorisation was made on. Neither call allocates.
+class Factorization {
+ public:
+  virtual ~Factorization() = default;
+  // Factors the scaled matrix plus `shift` times the identity. False if that is not positive
+  // definite in the precision of the factor.
+  virtual bool Factor(const double* values, double shift) = 0;
+  virtual void Solve(const double* b, double* x) = 0;
+};
+
+enum class FactorPrecision { kFloat, kDouble };
+
+// LAPACK on tiles on the host; cuSOLVER on a GPU. `pattern` is on the back end, and outlives the
+// result.
+std::unique_ptr<Factorization> MakeDenseCholesky(Backend& backend, const BlockPatternView& pattern,
+                                                 int64_t order, FactorPrecision precision);
+
+}  // namespace piazzi::internal
