@@ -1,0 +1,51 @@
+// Opts functors and manifolds in to the GPU, AVX2 and AVX-512. Put the lines in a .cu file, outside
+// any namespace, and give the file to the CMake function piazzi_add_residuals():
+//
+//   PIAZZI_COMPILE_RESIDUAL(Reprojection, 9, 3);  // The functor, and its variables' sizes.
+//   PIAZZI_COMPILE_MANIFOLD(Circle);
+//
+// The types must not be in an unnamed namespace, since they are found again by name.
+#pragma once
+
+#include "piazzi/base/internal/registry.h"
+#include "piazzi/evaluation/internal/batch_functor.h"
+#include "piazzi/evaluation/manifold.h"
+
+#ifdef __CUDACC__
+#include "piazzi/evaluation/internal/manifold_kernels.cuh"
+#include "piazzi/evaluation/internal/residual_kernels.cuh"
+#endif
+
+namespace piazzi::internal {
+inline namespace PIAZZI_ISA {
+
+template <typename F, int... kSizes>
+bool CompileResidual() {
+  using SlotList [[maybe_unused]] = Slots<kSizes...>;
+  if constexpr (kHasGuess<F>) CompileResidual<typename F::Guess, kSizes...>();
+#if defined(__CUDACC__)
+  Register<GpuResidualKey<F, SlotList>>(&LaunchResidual<F, SlotList>);
+#elif defined(PIAZZI_VARIANT)
+  Register<WideResidualKey<F, SlotList, Isa::PIAZZI_VARIANT>>(&EvaluateChunk<F, SlotList>);
+#endif
+  return true;
+}
+
+template <typename M>
+bool CompileManifold() {
+#ifdef __CUDACC__
+  Register<GpuManifoldKey<M>>(&LaunchManifold<M>);
+#endif
+  return true;
+}
+
+}  // namespace PIAZZI_ISA
+}  // namespace piazzi::internal
+
+#define PIAZZI_COMPILE_RESIDUAL(...)                                              \
+  [[maybe_unused]] static const bool PIAZZI_JOIN(piazzi_compiled_, __COUNTER__) = \
+      ::piazzi::internal::CompileResidual<__VA_ARGS__>()
+
+#define PIAZZI_COMPILE_MANIFOLD(...)                                              \
+  [[maybe_unused]] static const bool PIAZZI_JOIN(piazzi_compiled_, __COUNTER__) = \
+      ::piazzi::internal::CompileManifold<__VA_ARGS__>()

@@ -1,0 +1,188 @@
+// The part of a residual batch that knows the functor's type. It is all that a user's translation
+// unit compiles: gathering, losses, manifolds and sums are the library's.
+#pragma once
+
+#include <cstdint>
+#include <memory>
+#include <type_traits>
+#include <typeinfo>
+#include <utility>
+#include <vector>
+
+#include "piazzi/base/internal/isa.h"
+#include "piazzi/base/internal/registry.h"
+#include "piazzi/base/lanes.h"
+#include "piazzi/evaluation/internal/differentiate.h"
+#include "piazzi/math/internal/residual_chunk.h"
+
+namespace piazzi::internal {
+
+struct FunctorTraits {
+  const std::type_info* type = nullptr;
+  int rows = 0, data_size = 0;
+  int slot_count = 0;
+  const int* tangent_sizes = nullptr;  // Set if the Jacobians are by the tangent vectors.
+  bool has_loss = false;
+  const char* gpu_key = nullptr;  // Null if the functor can never run on a GPU.
+  int shared_bytes = 0;           // The size of a functor that the whole batch shares.
+};
+
+class BatchFunctor : public ChunkFunction {
+ public:
+  explicit BatchFunctor(const FunctorTraits& traits) : traits_(traits) {}
+  const FunctorTraits& traits() const { return traits_; }
+
+  // The functor that the whole batch shares, if there is one.
+  virtual const void* shared() const { return nullptr; }
+  // The batch's Guess functor, if it has one.
+  virtual const BatchFunctor* guess() const { return nullptr; }
+  // Where each residual has a functor of its own: moves one to the end, or the last to a position.
+  virtual void Append(void* /*functor*/) {}
+  virtual void MoveLastTo(int32_t /*position*/) {}
+
+ private:
+  FunctorTraits traits_;
+};
+
+template <typename F, typename SlotList, Isa kIsa>
+struct WideResidualKey {
+  using Function = void (*)(const F&, const ResidualChunk&);
+};
+
+struct ResidualLaunch;
+template <typename F, typename SlotList>
+struct GpuResidualKey {
+  using Function = void (*)(const void* functor, const ResidualLaunch&);
+};
+
+template <typename F, typename SlotList>
+FunctorTraits TraitsOf() {
+  FunctorTraits traits;
+  traits.type = &typeid(F);
+  traits.rows = F::kResiduals;
+  traits.slot_count = SlotList::kCount;
+  traits.has_loss = kHasLoss<F>;
+  if constexpr (kHasTangentJacobians<F>) traits.tangent_sizes = &F::kTangentSizes[0];
+  if constexpr (kIsBatched<F>) {
+    traits.data_size = F::kData;
+    traits.gpu_key = typeid(GpuResidualKey<F, SlotList>).name();
+    traits.shared_bytes = std::is_empty_v<F> ? 0 : sizeof(F);
+  }
+  return traits;
+}
+
+inline namespace PIAZZI_ISA {
+
+// Evaluates the residuals of a chunk that start at `lane`: one if S is double, else kLanes.
+template <typename F, typename SlotList, typename S>
+inline __attribute__((always_inline)) void EvaluateLanes(const F& functor, int data_size,
+                                                         const ResidualChunk& chunk, int lane,
+                                                         S* data) {
+  constexpr int kRows = F::kResiduals, kColumns = SlotList::kTotal;
+  const auto load = [lane](const double* rows, int count, S* values) {
+    PIAZZI_UNROLL
+    for (int i = 0; i < count; ++i) std::memcpy(&values[i], rows + i * kChunk + lane, sizeof(S));
+  };
+  const auto store = [lane](const S* values, int count, double* rows) {
+    PIAZZI_UNROLL
+    for (int i = 0; i < count; ++i) std::memcpy(rows + i * kChunk + lane, &values[i], sizeof(S));
+  };
+  S x[kColumns], residual[kRows];
+  load(chunk.data, data_size, data);
+  load(chunk.variables, kColumns, x);
+  if (chunk.jacobian == nullptr) {
+    Differentiator<F, SlotList, S>::Call(functor, data, x, residual);
+  } else {
+    S jacobian[kRows * kColumns];
+    if constexpr (kHasTangentJacobians<F>) {
+      for (S& entry : jacobian) entry = 0.0;
+    }
+    Differentiator<F, SlotList, S>::Linearize(functor, data, x, residual, jacobian);
+    store(jacobian, kRows * kColumns, chunk.jacobian);
+  }
+  store(residual, kRows, chunk.residuals);
+  if constexpr (kHasLoss<F>) {
+    S square = 0.0;
+    for (const S& value : residual) square += value * value;
+    const Dual<S, 1> rho = functor.loss(Dual<S, 1>(square, 0));
+    store(&rho.value, 1, chunk.rho);
+    store(rho.partial, 1, chunk.slope);
+  }
+}
+
+template <typename F, typename SlotList>
+__attribute__((flatten)) void EvaluateChunk(const F& functor, const ResidualChunk& chunk) {
+  for (int lane = 0; lane < chunk.count; lane += kLanes) {
+    Lanes data[F::kData > 0 ? F::kData : 1];
+    EvaluateLanes<F, SlotList>(functor, F::kData, chunk, lane, data);
+  }
+}
+
+// One functor for the whole batch, run on lanes.
+template <typename F, typename SlotList>
+class SharedFunctor final : public BatchFunctor {
+  static_assert(std::is_trivially_copyable_v<F>, "a functor with kData must be trivially copyable");
+
+ public:
+  explicit SharedFunctor(const F& functor)
+      : BatchFunctor(TraitsOf<F, SlotList>()), functor_(functor) {
+    if constexpr (kHasGuess<F>) {
+      using Guess = typename F::Guess;
+      if constexpr (std::is_constructible_v<Guess, const F&>) {
+        guess_ = std::make_unique<SharedFunctor<Guess, SlotList>>(Guess(functor));
+      } else {
+        guess_ = std::make_unique<SharedFunctor<Guess, SlotList>>(Guess{});
+      }
+    }
+    const auto wide =
+        ForBestIsa(decltype(evaluate_){nullptr}, Find<WideResidualKey<F, SlotList, Isa::kAvx2>>(),
+                   Find<WideResidualKey<F, SlotList, Isa::kAvx512>>());
+    if (wide != nullptr) evaluate_ = wide;
+  }
+
+  void Evaluate(const ResidualChunk& chunk) const override { evaluate_(functor_, chunk); }
+  const void* shared() const override { return &functor_; }
+  const BatchFunctor* guess() const override { return guess_.get(); }
+
+ private:
+  F functor_;
+  void (*evaluate_)(const F&, const ResidualChunk&) = &EvaluateChunk<F, SlotList>;
+  std::unique_ptr<BatchFunctor> guess_;
+};
+
+// A functor for each residual, run one at a time.
+template <typename F, typename SlotList>
+class OwnFunctors final : public BatchFunctor {
+ public:
+  OwnFunctors() : BatchFunctor(TraitsOf<F, SlotList>()) {}
+
+  void Evaluate(const ResidualChunk& chunk) const override {
+    for (int lane = 0; lane < chunk.count; ++lane) {
+      EvaluateLanes<F, SlotList, double>(functors_[chunk.positions[lane]], 0, chunk, lane, nullptr);
+    }
+  }
+  void Append(void* functor) override { functors_.push_back(std::move(*static_cast<F*>(functor))); }
+  void MoveLastTo(int32_t position) override {
+    F* target = &functors_[position];
+    if (target != &functors_.back()) {  // Functors often have const members, and no assignment.
+      target->~F();
+      new (target) F(std::move(functors_.back()));
+    }
+    functors_.pop_back();
+  }
+
+ private:
+  std::vector<F> functors_;
+};
+
+template <typename F, typename SlotList>
+std::unique_ptr<BatchFunctor> MakeBatchFunctor(const void* functor) {
+  if constexpr (kIsBatched<F>) {
+    return std::make_unique<SharedFunctor<F, SlotList>>(*static_cast<const F*>(functor));
+  } else {
+    return std::make_unique<OwnFunctors<F, SlotList>>();
+  }
+}
+
+}  // namespace PIAZZI_ISA
+}  // namespace piazzi::internal

@@ -1,0 +1,67 @@
+// What the minimizer needs from a problem. Block-sparse problems implement it with stored
+// Jacobians, and imaging problems with matrix-free operators.
+#pragma once
+
+#include <cstdint>
+
+#include "piazzi/base/internal/function_ref.h"
+#include "piazzi/base/status.h"
+
+namespace piazzi::internal {
+
+// Below, g is the gradient, J the Jacobian, and D^2 the model's positive scaling, usually
+// diag(J'J). Variables that are constant, or that g presses against a bound, are not free.
+
+struct Linearization {
+  double cost = 0;
+  double gradient_norm = 0;  // The largest free component.
+};
+
+struct DampedSolve {
+  bool ok = false;
+  int iterations = 0;
+};
+
+// A step: `newton` times the latest damped solve, plus `descent` times -D^-2 g.
+struct StepMix {
+  double newton = 1, descent = 0;
+};
+
+// For the dogleg: with n the latest damped solve, and d = -D^-2 g.
+struct DoglegTerms {
+  double newton_square = 0;      // |D n|^2
+  double descent_square = 0;     // |D d|^2
+  double cross = 0;              // (D n)'(D d)
+  double descent_curvature = 0;  // |J d|^2
+};
+
+struct Trial {
+  double cost = 0;                // May be NaN or infinite.
+  double predicted_decrease = 0;  // -g's - |J s|^2 / 2, for the step s after projection.
+  double step_norm = 0;
+  bool clipped = false;  // A bound cut the step short.
+};
+
+class Model {
+ public:
+  virtual ~Model() = default;
+
+  // At the current point. The error names the residual that is not finite.
+  virtual Result<Linearization> Linearize() = 0;
+  // Solves (J'J + damping D^2) n = -g on the free variables. It may give up once `stop` says so.
+  virtual DampedSolve Solve(double damping, FunctionRef<bool()> stop) = 0;
+  // Makes the candidate: the current point plus the step, projected onto the bounds.
+  virtual Trial Try(const StepMix& mix) = 0;
+  // The candidate becomes the current point.
+  virtual void Accept() = 0;
+
+  virtual DoglegTerms Dogleg() { throw Failure(Unavailable("this problem has no dogleg step")); }
+  // Improves the candidate, whose cost is given, by cheap local moves, and returns its new cost.
+  virtual double Polish(double cost) { return cost; }
+  // Switches to FP64 from the next Linearize() on. False if there is nothing to raise.
+  virtual bool RaisePrecision() { return false; }
+  // Writes the current point to the caller's variables.
+  virtual void Publish() {}
+};
+
+}  // namespace piazzi::internal

@@ -1,0 +1,86 @@
+#pragma once
+
+#include <atomic>
+#include <functional>
+#include <limits>
+
+#include "piazzi/base/context.h"
+
+namespace piazzi {
+
+struct Iteration;
+
+// Where residuals and Jacobians are computed when the GPU solves.
+enum class Evaluation {
+  kAuto,
+  kHost,    // On CPU threads; any functor.
+  kDevice,  // On the GPU, for the functors that a .cu file has opted in.
+};
+
+enum class LinearSolver {
+  kAuto,
+  kCgnr,            // CG on the normal equations, through the CRS view of the Jacobian.
+  kIterativeSchur,  // CG on the implicit Schur complement.
+  kDenseSchur,
+  kSparseSchur,
+  kDenseCholesky,   // Of the normal equations.
+  kSparseCholesky,  // Of the normal equations.
+  kDenseQr,         // Of the Jacobian; for small or ill-conditioned problems. CPU only.
+};
+
+// State, residuals, cost and gradient are always FP64. kMixed keeps Jacobians and factors in FP32
+// for as long as that makes progress.
+enum class Precision { kAuto, kMixed, kDouble };
+
+enum class Strategy { kLevenbergMarquardt, kDogleg };
+
+// The fill-reducing ordering of a sparse Cholesky factorisation.
+enum class Ordering { kAuto, kAmd, kMetis };
+
+// Re-fitting each eliminated variable on its own after a step. kAuto starts when progress is poor.
+enum class Polish { kAuto, kAlways, kNever };
+
+enum class Action { kContinue, kStop };
+
+struct Options {
+  // The planner fills in what is kAuto. A choice that it cannot honour is an error.
+  Device device = Device::kAuto;
+  Evaluation evaluate = Evaluation::kAuto;
+  LinearSolver linear_solver = LinearSolver::kAuto;
+  Precision precision = Precision::kAuto;
+  Ordering ordering = Ordering::kAuto;
+  Polish polish = Polish::kAuto;
+
+  Strategy strategy = Strategy::kLevenbergMarquardt;
+  double initial_radius = 1e4;  // Levenberg-Marquardt damps by diag(J'J) / radius.
+
+  int max_iterations = 100;
+  double time_limit_seconds = std::numeric_limits<double>::infinity();
+  // A step changes the cost by less than this share of it.
+  double function_tolerance = 1e-6;
+  // No free component of the gradient exceeds this.
+  double gradient_tolerance = 1e-10;
+  // A step is shorter than this share of the distance travelled so far. No test depends on where
+  // the origin is.
+  double parameter_tolerance = 1e-8;
+
+  // CG stops when a step adds less than this share of the mean gain of its steps so far.
+  double linear_tolerance = 0.1;
+  int max_linear_iterations = 500;
+
+  // Called after the first evaluation and after each iteration. An exception passes through Solve,
+  // and leaves the variables as they were.
+  std::function<Action(const Iteration&)> callback;
+  // Write the current values to the variables before each callback.
+  bool update_values_for_callback = false;
+  // When another thread or a signal handler sets this, the solve ends with its best point so far.
+  const std::atomic<bool>* interrupt = nullptr;
+};
+
+// The names that the command line and the report use.
+const char* Name(Device device);
+const char* Name(Evaluation evaluation);
+const char* Name(LinearSolver solver);
+const char* Name(Precision precision);
+
+}  // namespace piazzi

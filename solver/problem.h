@@ -1,0 +1,180 @@
+#pragma once
+
+#include <array>
+#include <cstdint>
+#include <memory>
+#include <string>
+#include <vector>
+
+#include "piazzi/base/span.h"
+#include "piazzi/base/status.h"
+#include "piazzi/evaluation/internal/batch_functor.h"
+#include "piazzi/evaluation/manifold.h"
+#include "piazzi/evaluation/residual_function.h"
+#include "piazzi/math/loss.h"
+#include "piazzi/solver/handles.h"
+
+namespace piazzi {
+
+namespace internal {
+struct ProblemData;
+}
+
+// A residual at the variables' present values.
+struct ResidualValue {
+  std::vector<double> residual;  // After its square-root information, and before its loss.
+  double cost = 0;               // With its loss and weight; 0 if it is switched off.
+};
+
+// A nonlinear least-squares problem: minimise the sum of weight * rho(|W r|^2) / 2.
+//
+// Variables are blocks of the caller's doubles, which a solve reads at its start and writes when it
+// has a usable result. Residuals come from functors, in one of two forms.
+//
+// The batch form declares kData. One functor serves many residuals, each with its own kData
+// measurements, and runs on SIMD lanes or on the GPU:
+//
+//   struct Distance {
+//     static constexpr int kResiduals = 1, kData = 1;
+//     template <typename S, typename T>
+//     PIAZZI_HD void operator()(const S* data, const T* a, const T* b, T* residual) const;
+//   };
+//
+// S is double or Lanes, and T is S or a Dual over it. So the functor branches with Select, and
+// fails by giving NaN. The single form has no kData and no data argument. Each residual has its own
+// functor, which may branch with `if` and may return false to fail:
+//
+//   template <typename T> bool operator()(const T* a, const T* b, T* residual) const;
+//
+// Either form may add:
+//   - Analytic Jacobians: `template <typename S> void Linearize(...) const`, with the arguments of
+//     the call operator and then one row-major Jacobian for each variable. With
+//     `static constexpr int kTangentSizes[] = {...}` they are by the manifolds' tangent vectors.
+//   - A member `loss`; see WithLoss.
+//   - In the batch form, `using Guess = G`: a functor with the same data and variables that is
+//     linear in the eliminated variable, such as the distance of a point from a ray. The solver
+//     uses it to place such variables afresh after a rough start.
+//
+// A refused Add call changes nothing, and returns a handle that is not ok(). Its error waits for
+// TakeError(), or for the next Solve, which returns it instead of solving.
+class Problem {
+ public:
+  Problem();
+  Problem(Problem&&) noexcept;
+  Problem& operator=(Problem&&) noexcept;
+  ~Problem();
+
+  // Variables that lie one after another in `values`.
+  template <int N>
+  Variables<N> AddVariables(Span<double> values) {
+    return {AddVariables(values, N)};
+  }
+  template <typename M, int N = M::kAmbient>
+  Variables<N> AddVariables(Span<double> values, const M& manifold) {
+    return {AddVariables(values, N, MakeManifold(manifold))};
+  }
+  VariableArray AddVariables(Span<double> values, int size,
+                             std::shared_ptr<const Manifold> manifold = nullptr);
+
+  // One variable. Adding a known pointer with the same size again gives its handle.
+  template <int N>
+  Variable<N> AddVariable(double* values) {
+    return {AddVariable(values, N)};
+  }
+  template <typename M, int N = M::kAmbient>
+  Variable<N> AddVariable(double* values, const M& manifold) {
+    return {AddVariable(values, N, MakeManifold(manifold))};
+  }
+  VariableId AddVariable(double* values, int size,
+                         std::shared_ptr<const Manifold> manifold = nullptr);
+
+  // One residual for each index of the slots. `data` holds kData numbers for each. It is borrowed,
+  // and read anew by every solve.
+  template <typename F, int... N>
+  Residuals AddResiduals(const F& functor, Span<const double> data, const Slot<N>&... slots) {
+    static_assert(internal::kIsBatched<F>, "AddResiduals needs a functor that declares kData");
+    const VariableId arrays[] = {slots.first...};
+    const Span<const int32_t> indices[] = {slots.indices...};
+    return AddBatch(internal::MakeBatchFunctor<F, internal::Slots<N...>>(&functor), data, arrays,
+                    indices);
+  }
+
+  // One residual of the batch form. It is copied into a batch of its type.
+  template <typename F, int... N>
+  ResidualId AddResidual(F functor, const std::array<double, F::kData>& data,
+                         const Variable<N>&... variables) {
+    return AddOne<F, N...>(functor, data.data(), variables...);
+  }
+  // One residual of the single form.
+  template <typename F, int... N, typename = decltype(F::kResiduals)>
+  ResidualId AddResidual(F functor, const Variable<N>&... variables) {
+    static_assert(!internal::kIsBatched<F>, "a functor that declares kData needs its data");
+    return AddOne<F, N...>(functor, nullptr, variables...);
+  }
+  // One residual whose sizes are known only at run time.
+  ResidualId AddResidual(std::shared_ptr<const ResidualFunction> function,
+                         Span<const VariableId> variables);
+
+  // The first error of a refused Add call since the last TakeError() or Solve, which it clears.
+  Status TakeError();
+
+  Status SetConstant(VariableId variable, bool constant = true);
+  Status SetConstant(const VariableArray& variables, bool constant = true);
+  // For one value of a variable that has no manifold. An infinite bound is no bound. A start
+  // outside the bounds is moved onto them.
+  Status SetBounds(VariableId variable, int coordinate, double lower, double upper);
+  // For messages.
+  Status SetName(VariableId variable, std::string name);
+
+  Status SetLoss(ResidualId residual, const Loss& loss);
+  Status SetLoss(const Residuals& residuals, const Loss& loss);
+  // Multiplies the residual's cost. It is finite and not negative.
+  Status SetWeight(ResidualId residual, double weight);
+  // A residual that is switched off keeps its place in the structure, and may be undefined.
+  Status SetEnabled(ResidualId residual, bool enabled);
+  // W, square and row-major, such that W'W is the inverse covariance of the residual.
+  Status SetSqrtInformation(ResidualId residual, Span<const double> matrix);
+  // For a residual of AddResidual. Those of AddResiduals read the caller's array.
+  Status SetData(ResidualId residual, Span<const double> data);
+
+  // Removes what one Add call made. A variable takes the residuals that read it along; it is an
+  // error if a batch of AddResiduals reads it.
+  Status Remove(ResidualId residual);
+  Status Remove(const Residuals& residuals);
+  Status Remove(VariableId variable);
+  Status Remove(const VariableArray& variables);
+
+  bool Has(VariableId variable) const;
+  bool Has(ResidualId residual) const;
+  int64_t variable_count() const;
+  int64_t residual_count() const;
+
+  Result<ResidualValue> Evaluate(ResidualId residual) const;
+  // |W r|^2 of each residual, whether or not it is switched on.
+  Result<std::vector<double>> SquaredNorms(const Residuals& residuals) const;
+  Result<double> Cost() const;
+
+  // Internal.
+  internal::ProblemData& data() const { return *data_; }
+
+ private:
+  using FunctorFactory = std::unique_ptr<internal::BatchFunctor> (*)(const void* functor);
+
+  template <typename F, int... N>
+  ResidualId AddOne(F& functor, const double* data, const Variable<N>&... variables) {
+    using SlotList = internal::Slots<N...>;
+    const VariableId ids[] = {variables...};
+    const int sizes[] = {N...};
+    return AddToBatch(internal::TraitsOf<F, SlotList>(), &internal::MakeBatchFunctor<F, SlotList>,
+                      &functor, data, ids, sizes);
+  }
+
+  Residuals AddBatch(std::unique_ptr<internal::BatchFunctor> functor, Span<const double> data,
+                     Span<const VariableId> arrays, const Span<const int32_t>* indices);
+  ResidualId AddToBatch(const internal::FunctorTraits& traits, FunctorFactory make, void* functor,
+                        const double* data, Span<const VariableId> variables, const int* sizes);
+
+  std::unique_ptr<internal::ProblemData> data_;
+};
+
+}  // namespace piazzi
