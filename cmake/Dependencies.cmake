@@ -6,3 +6,13 @@ find_package(TBB REQUIRED)
 find_package(Eigen3 3.3 REQUIRED NO_MODULE)
 find_package(LibArchive REQUIRED)
 find_package(FastFloat REQUIRED)
+
+# Few distributions ship CMake packages for the two orderings.
+foreach(name amd metis)
+  find_path(PIAZZI_${name}_INCLUDE_DIR ${name}.h PATH_SUFFIXES suitesparse REQUIRED)
+  find_library(PIAZZI_${name}_LIBRARY ${name} REQUIRED)
+  add_library(Piazzi::${name} UNKNOWN IMPORTED)
+  set_target_properties(Piazzi::${name} PROPERTIES
+    IMPORTED_LOCATION ${PIAZZI_${name}_LIBRARY}
+    INTERFACE_INCLUDE_DIRECTORIES ${PIAZZI_${name}_INCLUDE_DIR})
+endforeach()

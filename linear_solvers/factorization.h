@@ -23,7 +23,7 @@ class Factorization {
 
 enum class FactorPrecision { kFloat, kDouble };
 
-// LAPACK on tiles on the host; cuSOLVER on a GPU. `pattern` is on the back end, and outlives the
+// Threaded panels on the host; cuSOLVER on a GPU. `pattern` is on the back end, and outlives the
 // result.
 std::unique_ptr<Factorization> MakeDenseCholesky(Backend& backend, const BlockPatternView& pattern,
                                                  int64_t order, FactorPrecision precision);

@@ -1,0 +1,138 @@
+#include "piazzi/linear_solvers/panel_cholesky.h"
+
+#include <algorithm>
+#include <cmath>
+#include <thread>
+
+#ifdef __x86_64__
+#include <pmmintrin.h>
+#endif
+
+namespace piazzi::internal {
+namespace {
+
+// Fill decays exponentially along a band, and many processors are a hundred times slower on
+// subnormal numbers. Beside a unit diagonal they mean nothing, so this thread rounds them to zero.
+class ScopedFlushToZero {
+#ifdef __x86_64__
+ public:
+  ScopedFlushToZero() { _mm_setcsr(saved_ | _MM_FLUSH_ZERO_ON | _MM_DENORMALS_ZERO_ON); }
+  ScopedFlushToZero(const ScopedFlushToZero&) = delete;
+  ScopedFlushToZero& operator=(const ScopedFlushToZero&) = delete;
+  ~ScopedFlushToZero() { _mm_setcsr(saved_); }
+
+ private:
+  unsigned saved_ = _mm_getcsr();
+#endif
+};
+
+Range SliceRows(const Panel& panel, int64_t slice) {
+  return {slice * kSliceRows, std::min<int64_t>((slice + 1) * kSliceRows, panel.height)};
+}
+
+}  // namespace
+
+template <typename T>
+PanelCholesky<T>::PanelCholesky(Backend& host, const BlockPatternView& pattern,
+                                const SparseAnalysis& analysis)
+    : threads_(host.threads()),
+      kernels_(host.kernels<PanelKernels<T>>()),
+      layout_(pattern, analysis),
+      tasks_(threads_.size() > 1 ? layout_.Schedule() : std::vector<PanelTask>()),
+      factor_(host, layout_.value_count),
+      scale_(host, layout_.order()),
+      solution_(host, layout_.order()),
+      scratch_(host, layout_.greatest_height + Backend::kSlack / 8),
+      finished_slices_(tasks_.empty() ? 0 : layout_.panels.size()) {
+  scratch_.Zero();
+}
+
+template <typename T>
+bool PanelCholesky<T>::Factor(const double* values, double shift) {
+  for (int64_t i = 0; i < layout_.order(); ++i) {
+    const double diagonal = values[layout_.unknowns[i].diagonal];
+    scale_[i] = diagonal > 0 ? 1 / std::sqrt(diagonal) : 1;
+  }
+  failed_.store(false, std::memory_order_relaxed);
+  if (tasks_.empty()) {
+    FactorAlone(values, shift);
+  } else {
+    for (auto& finished : finished_slices_) finished.store(0, std::memory_order_relaxed);
+    // The pool starts tasks in order, so whatever a task waits for is already running.
+    threads_.For(static_cast<int64_t>(tasks_.size()),
+                 [&](int64_t task, int) { RunTask(tasks_[task], values, shift); });
+  }
+  return !failed_;
+}
+
+template <typename T>
+void PanelCholesky<T>::FactorAlone(const double* values, double shift) {
+  [[maybe_unused]] const ScopedFlushToZero flush;
+  const PanelsView view = layout_.view();
+  for (const Panel& panel : layout_.panels) {
+    for (int slice = 0; slice < SliceCount(panel); ++slice) {
+      const Range rows = SliceRows(panel, slice);
+      kernels_.Load(view, panel, rows, values, scale_.data(), shift, factor_.data());
+      kernels_.Update(view, panel, rows, panel.updates, factor_.data());
+      if (!kernels_.Eliminate(panel, rows, 0, factor_.data())) {
+        failed_ = true;
+        return;
+      }
+    }
+  }
+}
+
+template <typename T>
+void PanelCholesky<T>::RunTask(const PanelTask& task, const double* values, double shift) {
+  [[maybe_unused]] const ScopedFlushToZero flush;
+  const PanelsView view = layout_.view();
+  for (auto index = static_cast<int32_t>(task.panels.begin); index < task.panels.end; ++index) {
+    if (failed_) return;
+    const Panel& panel = view.panels[index];
+    const Range rows = SliceRows(panel, task.slice);
+    kernels_.Load(view, panel, rows, values, scale_.data(), shift, factor_.data());
+    // Sources ascend, and those within this task need no waiting.
+    int64_t next = panel.updates.begin;
+    for (; next < panel.updates.end && view.updates[next].source < task.panels.begin; ++next) {
+      const int32_t source = view.updates[next].source;
+      if (!Await(source, SliceCount(view.panels[source]))) return;
+      kernels_.Update(view, panel, rows, {next, next + 1}, factor_.data());
+    }
+    kernels_.Update(view, panel, rows, {next, panel.updates.end}, factor_.data());
+    if (task.slice > 0 && !Await(index, 1)) return;
+    if (!kernels_.Eliminate(panel, rows, 0, factor_.data())) failed_ = true;
+    finished_slices_[index].fetch_add(1, std::memory_order_release);
+  }
+}
+
+template <typename T>
+bool PanelCholesky<T>::Await(int32_t panel, int slices) const {
+  while (finished_slices_[panel].load(std::memory_order_acquire) < slices) {
+    if (failed_) return false;
+    std::this_thread::yield();
+  }
+  return true;
+}
+
+template <typename T>
+void PanelCholesky<T>::Solve(const double* b, double* x) {
+  const auto& unknowns = layout_.unknowns;
+  for (int64_t i = 0; i < layout_.order(); ++i) solution_[i] = b[unknowns[i].row] * scale_[i];
+  kernels_.SolveLower(layout_.view(), factor_.data(), solution_.data(), scratch_.data());
+  kernels_.SolveUpper(layout_.view(), factor_.data(), solution_.data(), scratch_.data());
+  for (int64_t i = 0; i < layout_.order(); ++i) x[unknowns[i].row] = solution_[i] * scale_[i];
+}
+
+template class PanelCholesky<float>;
+template class PanelCholesky<double>;
+
+std::unique_ptr<Factorization> MakeSparseCholesky(Backend& host, const BlockPatternView& pattern,
+                                                  const SparseAnalysis& analysis,
+                                                  FactorPrecision precision) {
+  if (precision == FactorPrecision::kFloat) {
+    return std::make_unique<PanelCholesky<float>>(host, pattern, analysis);
+  }
+  return std::make_unique<PanelCholesky<double>>(host, pattern, analysis);
+}
+
+}  // namespace piazzi::internal

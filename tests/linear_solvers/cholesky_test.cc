@@ -1,0 +1,257 @@
+#include <gtest/gtest.h>
+
+#include <cmath>
+#include <cstdlib>
+#include <optional>
+
+#include "piazzi/base/internal/array.h"
+#include "piazzi/linear_solvers/refinement.h"
+#include "piazzi/linear_solvers/sparse_cholesky.h"
+#include "tests/linear_solvers/block_matrices.h"
+#include "tests/support/environment.h"
+
+namespace piazzi::internal {
+namespace {
+
+using testing::BlockMatrix;
+using testing::RandomMatrix;
+using testing::RandomPattern;
+using testing::RandomVector;
+using testing::RelativeError;
+
+constexpr FactorPrecision kPrecisions[] = {FactorPrecision::kFloat, FactorPrecision::kDouble};
+
+double Tolerance(FactorPrecision precision) {
+  return precision == FactorPrecision::kFloat ? 1e-5 : 1e-13;
+}
+
+// A matrix and its factorisation on a back end: dense, unless it is given an ordering.
+class Factored {
+ public:
+  Factored(Backend& backend, const BlockMatrix& matrix, FactorPrecision precision,
+           std::optional<FillOrdering> ordering = std::nullopt)
+      : backend_(backend),
+        first_row_(backend, matrix.pattern.first_row),
+        row_start_(backend, matrix.pattern.row_start),
+        value_start_(backend, matrix.pattern.value_start),
+        column_(backend, matrix.pattern.column) {
+    const BlockPatternView view{matrix.pattern.blocks(), first_row_.data(), row_start_.data(),
+                                column_.data(), value_start_.data()};
+    factorization_ =
+        ordering ? MakeSparseCholesky(backend, view, AnalyzePattern(view, *ordering), precision)
+                 : MakeDenseCholesky(backend, view, matrix.order(), precision);
+  }
+
+  bool Factor(const BlockMatrix& matrix, double shift = 0) {
+    const std::vector<double> values = matrix.Values();
+    return factorization_->Factor(Array<double>(backend_, values).data(), shift);
+  }
+  std::vector<double> Solve(const std::vector<double>& b) {
+    Array<double> x(backend_, static_cast<int64_t>(b.size()));
+    factorization_->Solve(Array<double>(backend_, b).data(), x.data());
+    return x.ToVector();
+  }
+  Factorization& factorization() { return *factorization_; }
+
+ private:
+  Backend& backend_;
+  Array<int64_t> first_row_, row_start_, value_start_;
+  Array<int32_t> column_;
+  std::unique_ptr<Factorization> factorization_;
+};
+
+void ExpectSolves(Backend& backend, std::mt19937& random, const BlockPattern& pattern,
+                  std::optional<FillOrdering> ordering = std::nullopt) {
+  const BlockMatrix matrix = RandomMatrix(random, pattern);
+  const std::vector<double> b = RandomVector(random, matrix.order()), reference = matrix.Solve(b);
+  for (const FactorPrecision precision : kPrecisions) {
+    Factored factored(backend, matrix, precision, ordering);
+    ASSERT_TRUE(factored.Factor(matrix)) << "order " << matrix.order();
+    EXPECT_LT(RelativeError(matrix, factored.Solve(b), reference), Tolerance(precision))
+        << "order " << matrix.order();
+  }
+}
+
+using DenseCholeskyTest = testing::OnEachDevice;
+PIAZZI_ON_EACH_DEVICE(DenseCholeskyTest);
+
+TEST_P(DenseCholeskyTest, SolvesEveryOrderUpTo130) {
+  std::mt19937 random(1);
+  for (int order = 1; order <= 130; ++order) {
+    ExpectSolves(backend(), random, RandomPattern(random, 1, {order}, 1));
+  }
+}
+
+TEST_P(DenseCholeskyTest, SolvesBlockMatricesWithGaps) {
+  std::mt19937 random(2);
+  ExpectSolves(backend(), random, RandomPattern(random, 93, {9}, 0.8));
+  ExpectSolves(backend(), random, RandomPattern(random, 30, {1, 2, 3, 7, 101}, 0.5));
+}
+
+TEST_P(DenseCholeskyTest, TakesAnEmptyMatrix) {
+  const BlockMatrix empty;
+  Factored factored(backend(), empty, FactorPrecision::kDouble);
+  EXPECT_TRUE(factored.Factor(empty));
+  EXPECT_TRUE(factored.Solve({}).empty());
+}
+
+TEST_P(DenseCholeskyTest, RefusesWhatIsNotPositiveDefiniteAndRecovers) {
+  std::mt19937 random(3);
+  const BlockMatrix good = RandomMatrix(random, RandomPattern(random, 50, {9}, 1));
+  const std::vector<double> b = RandomVector(random, good.order()), reference = good.Solve(b);
+  for (const FactorPrecision precision : kPrecisions) {
+    Factored factored(backend(), good, precision);
+    for (const double value : {-1e12, double{NAN}, HUGE_VAL}) {
+      for (const auto& [row, column] : {std::pair(0, 0), {449, 449}, {440, 3}}) {
+        BlockMatrix bad = good;
+        bad.at(row, column) = value;
+        EXPECT_FALSE(factored.Factor(bad)) << value << " at " << row << ", " << column;
+      }
+    }
+    ASSERT_TRUE(factored.Factor(good));
+    EXPECT_LT(RelativeError(good, factored.Solve(b), reference), Tolerance(precision));
+  }
+}
+
+TEST_P(DenseCholeskyTest, ShiftsTheScaledMatrix) {
+  std::mt19937 random(4);
+  const BlockMatrix matrix = RandomMatrix(random, RandomPattern(random, 40, {3, 6}, 0.5));
+  BlockMatrix shifted = matrix;
+  for (int64_t i = 0; i < matrix.order(); ++i) shifted.at(i, i) *= 1.25;
+  const std::vector<double> b = RandomVector(random, matrix.order());
+  Factored factored(backend(), matrix, FactorPrecision::kDouble);
+  ASSERT_TRUE(factored.Factor(matrix, 0.25));
+  EXPECT_LT(RelativeError(shifted, factored.Solve(b), shifted.Solve(b)), 1e-13);
+}
+
+TEST_P(DenseCholeskyTest, FloatFactorsTakeNumbersBeyondTheRangeOfFloat) {
+  std::mt19937 random(5);
+  for (const double unit : {1e-120, 1e120}) {
+    BlockMatrix matrix = RandomMatrix(random, RandomPattern(random, 10, {6}, 1));
+    for (double& value : matrix.dense) value *= unit;
+    const std::vector<double> b = RandomVector(random, matrix.order());
+    Factored factored(backend(), matrix, FactorPrecision::kFloat);
+    ASSERT_TRUE(factored.Factor(matrix));
+    EXPECT_LT(RelativeError(matrix, factored.Solve(b), matrix.Solve(b)), 1e-5);
+  }
+}
+
+// Refinement either reaches FP64 accuracy with the FP32 factor, or says that it did not.
+void ExpectRefinesOrFallsBack(Backend& backend, std::optional<FillOrdering> ordering) {
+  std::mt19937 random(6);
+  for (int exponent = 2; exponent <= 12; ++exponent) {
+    SCOPED_TRACE(exponent);
+    const double condition = std::pow(10.0, exponent);
+    const BlockMatrix matrix = testing::ConditionedMatrix(random, 20, 6, condition);
+    const std::vector<double> b = RandomVector(random, matrix.order());
+    Factored single(backend, matrix, FactorPrecision::kFloat, ordering);
+    // With a shift the factor exists at any condition, so that refinement itself has to give up.
+    ASSERT_TRUE(single.Factor(matrix) || single.Factor(matrix, 1e-5));
+    const auto multiply = [&](const double* x, double* y) {
+      std::vector<double> host(b.size());
+      backend.Download(host.data(), x, 8 * matrix.order());
+      backend.Upload(y, matrix.Times(host).data(), 8 * matrix.order());
+    };
+    const auto approximate = [&](const double* r, double* x) {
+      single.factorization().Solve(r, x);
+      return true;
+    };
+    Array<double> x(backend, matrix.order());
+    const Refined refined =
+        Refinement(backend, matrix.order())
+            .Solve(multiply, approximate, {30, 1e-13}, Array<double>(backend, b).data(), x.data());
+    EXPECT_TRUE(refined.converged || exponent > 6);
+    EXPECT_TRUE(!refined.converged || exponent < 10);
+    std::vector<double> solution = x.ToVector();
+    if (!refined.converged) {
+      Factored fallback(backend, matrix, FactorPrecision::kDouble, ordering);
+      ASSERT_TRUE(fallback.Factor(matrix));
+      solution = fallback.Solve(b);
+    }
+    EXPECT_LT(RelativeError(matrix, solution, matrix.Solve(b)), 1e-12 + 1e-15 * condition);
+  }
+}
+
+TEST_P(DenseCholeskyTest, RefinesOrFallsBackAtEveryCondition) {
+  ExpectRefinesOrFallsBack(backend(), std::nullopt);
+}
+
+Backend& Host() { return testing::SharedContext().host(); }
+
+TEST(SparseCholeskyTest, RefinesOrFallsBackAtEveryCondition) {
+  ExpectRefinesOrFallsBack(Host(), FillOrdering::kAuto);
+}
+
+TEST(SparseCholeskyTest, SolvesRandomStructures) {
+  const std::vector<int> sizes[] = {{1}, {3}, {6}, {2, 3}, {1, 4, 5, 9, 15}};
+  std::mt19937 random(7);
+  for (int trial = 0; trial < 120; ++trial) {
+    const int blocks = 1 + trial / 2;
+    const double density = std::min(1.0, 1.5 * (trial % 7) / blocks);
+    ExpectSolves(Host(), random, RandomPattern(random, blocks, sizes[trial % 5], density),
+                 trial % 2 == 0 ? FillOrdering::kAmd : FillOrdering::kMetis);
+  }
+}
+
+TEST(SparseCholeskyTest, SolvesBandsAndBlocksWiderThanAPanel) {
+  std::mt19937 random(8);
+  for (const FillOrdering ordering : {FillOrdering::kAmd, FillOrdering::kMetis}) {
+    ExpectSolves(Host(), random, RandomPattern(random, 80, {9}, 0.9, 12), ordering);
+    ExpectSolves(Host(), random, RandomPattern(random, 14, {2, 3, 130}, 0.25), ordering);
+  }
+}
+
+TEST(SparseCholeskyTest, GivesTheSameBitsAtAnyThreadCount) {
+  std::mt19937 random(9);
+  for (const BlockPattern& pattern :
+       {RandomPattern(random, 400, {3, 6}, 0.015), RandomPattern(random, 700, {3}, 0.1, 25),
+        RandomPattern(random, 100, {9}, 1)}) {
+    BlockMatrix matrix = RandomMatrix(random, pattern), indefinite = matrix;
+    indefinite.at(500, 500) = -1;
+    const std::vector<double> x = RandomVector(random, matrix.order()), b = matrix.Times(x);
+    for (const FactorPrecision precision : kPrecisions) {
+      std::vector<double> first;
+      for (const int threads : {1, 2, 16}) {
+        Context context({threads});
+        Factored factored(context.host(), matrix, precision, FillOrdering::kAuto);
+        EXPECT_FALSE(factored.Factor(indefinite));
+        ASSERT_TRUE(factored.Factor(matrix));
+        if (threads == 1) first = factored.Solve(b);
+        EXPECT_EQ(factored.Solve(b), first) << threads << " threads";
+      }
+      EXPECT_LT(RelativeError(matrix, first, x), Tolerance(precision));
+    }
+  }
+}
+
+TEST(SparseAnalysisTest, PredictsTheWorkOfADenseMatrix) {
+  std::mt19937 random(10);
+  const SparseAnalysis analysis = AnalyzePattern(RandomPattern(random, 20, {6}, 1).view());
+  EXPECT_EQ(analysis.factor_entries, 120 * 121 / 2);
+  EXPECT_DOUBLE_EQ(analysis.flops, 120.0 * 120 * 120 / 3);
+}
+
+TEST(SparseAnalysisTest, OrdersAnArrowWithoutFill) {
+  BlockPattern arrow;
+  arrow.AddRow(20, {});
+  for (int leaf = 0; leaf < 500; ++leaf) arrow.AddRow(20, {0});
+  for (const FillOrdering ordering : {FillOrdering::kAmd, FillOrdering::kMetis}) {
+    const SparseAnalysis analysis = AnalyzePattern(arrow.view(), ordering);
+    EXPECT_EQ(analysis.ordering, ordering);
+    EXPECT_EQ(analysis.factor_entries, 501 * 210 + 500 * 400);
+  }
+}
+
+TEST(SparseAnalysisTest, MetisLeavesTheProgramsRandomNumbersAlone) {
+  std::mt19937 generator(11);
+  const BlockPattern pattern = RandomPattern(generator, 300, {3}, 0.02);
+  srandom(5);
+  const int64_t expected = random();
+  srandom(5);
+  const SparseAnalysis first = AnalyzePattern(pattern.view(), FillOrdering::kMetis);
+  EXPECT_EQ(random(), expected);
+  EXPECT_EQ(AnalyzePattern(pattern.view(), FillOrdering::kMetis).block_at, first.block_at);
+}
+
+}  // namespace
+}  // namespace piazzi::internal
