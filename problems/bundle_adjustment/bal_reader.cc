@@ -1,0 +1,185 @@
+// A BAL file is a line of three counts, a line for each observation, and then the values of the
+// cameras and points, with any number on a line.
+//
+// It is read in blocks, which threads parse in pieces straight into the scene's arrays. A first,
+// fast pass counts each piece's lines, which tells it where its observations belong.
+#include <absl/strings/str_cat.h>
+
+#include <algorithm>
+#include <limits>
+
+#include "piazzi/base/internal/backend.h"
+#include "piazzi/base/internal/guard.h"
+#include "piazzi/base/internal/text.h"
+#include "piazzi/problems/bundle_adjustment/bal_scene.h"
+
+namespace piazzi {
+namespace {
+
+using internal::TextScanner;
+
+constexpr int64_t kPieceBytes = 1 << 16;
+constexpr int64_t kPiecesPerThread = 4;
+
+struct Piece {
+  std::string_view text;
+  int64_t lines = 0, records = 0;  // A record is a line that has a field.
+  int64_t lines_before = 0, records_before = 0;
+  std::vector<double> values;  // Of cameras and points.
+  bool parsed = false;
+};
+
+class BalReader {
+ public:
+  BalReader(const std::string& path, internal::ThreadPool& threads)
+      : path_(path),
+        threads_(threads),
+        pieces_(kPiecesPerThread * threads.size()),
+        blocks_(path, kPieceBytes * kPiecesPerThread * threads.size()) {}
+
+  BalScene Read() && {
+    ReadBlock(ReadHeader());
+    for (std::string_view block; !(block = blocks_.Next()).empty();) ReadBlock(block);
+    if (records_ < observations_) {
+      Fail(absl::StrCat("the file ends after ", records_, " of its ", observations_,
+                        " observations"));
+    }
+    if (missing_values() > 0) {
+      Fail(absl::StrCat("the file ends ", missing_values(), " values short of its ", cameras_,
+                        " cameras and ", points_, " points"));
+    }
+    return std::move(scene_);
+  }
+
+ private:
+  // Returns what follows the header in its block.
+  std::string_view ReadHeader() {
+    for (std::string_view block; !(block = blocks_.Next()).empty();) {
+      TextScanner text(path_, block, lines_);
+      const bool found = text.NextLine();
+      lines_ = text.line_number();
+      if (!found) continue;
+      constexpr int64_t kMost = std::numeric_limits<int32_t>::max();
+      cameras_ = static_cast<int32_t>(text.Integer("the number of cameras", 0, kMost));
+      points_ = static_cast<int32_t>(text.Integer("the number of points", 0, kMost));
+      observations_ = text.Integer("the number of observations", 0, kMost);
+      text.EndLine();
+      Reserve();
+      const size_t newline = block.find('\n', text.line().data() - block.data());
+      return newline == std::string_view::npos ? std::string_view() : block.substr(newline + 1);
+    }
+    Fail("the file is empty; expected the numbers of cameras, points and observations");
+  }
+
+  // Reserves what the header claims, as far as the file could hold it. Pages that are reserved and
+  // never reached cost nothing.
+  void Reserve() {
+    constexpr int64_t kTrustedNumbers = int64_t{1} << 28;
+    const int64_t bytes = blocks_.file().size();
+    const int64_t numbers = 4 * observations_ + missing_values();
+    if (numbers > (bytes >= 0 ? bytes / 2 : kTrustedNumbers)) return;
+    scene_.cameras.reserve(camera_values());
+    scene_.points.reserve(int64_t{3} * points_);
+    scene_.camera_indices.reserve(observations_);
+    scene_.point_indices.reserve(observations_);
+    scene_.pixels.reserve(2 * observations_);
+  }
+
+  void ReadBlock(std::string_view block) {
+    const size_t share = block.size() / pieces_.size();
+    int64_t count = 0;
+    for (; !block.empty(); ++count) {
+      const size_t size = std::min(block.find('\n', share), block.size() - 1) + 1;
+      pieces_[count].text = block.substr(0, size);
+      block.remove_prefix(size);
+    }
+    threads_.For(count, [&](int64_t piece, int) { CountLines(pieces_[piece]); });
+    for (int64_t piece = 0; piece < count; ++piece) {
+      pieces_[piece].lines_before = std::exchange(lines_, lines_ + pieces_[piece].lines);
+      pieces_[piece].records_before = std::exchange(records_, records_ + pieces_[piece].records);
+    }
+    const int64_t observations = std::min(records_, observations_);
+    scene_.camera_indices.resize(observations);
+    scene_.point_indices.resize(observations);
+    scene_.pixels.resize(2 * observations);
+
+    threads_.For(count, [&](int64_t piece, int) {
+      pieces_[piece].parsed = internal::Guard([&] {
+                                Parse(pieces_[piece]);
+                                return Status();
+                              }).ok();
+    });
+    for (int64_t piece = 0; piece < count; ++piece) TakeValues(pieces_[piece]);
+  }
+
+  void CountLines(Piece& piece) const {
+    TextScanner text(path_, piece.text, 0);
+    int64_t records = 0;
+    while (text.NextLine()) ++records;
+    piece.records = records;
+    piece.lines = text.line_number();
+  }
+
+  void Parse(Piece& piece) {
+    TextScanner text(path_, piece.text, piece.lines_before);
+    for (int64_t i = piece.records_before; i < observations_ && text.NextLine(); ++i) {
+      scene_.camera_indices[i] = text.Index("the observation's camera", cameras_);
+      scene_.point_indices[i] = text.Index("the observation's point", points_);
+      scene_.pixels[2 * i] = text.Number("the observation's x");
+      scene_.pixels[2 * i + 1] = text.Number("the observation's y");
+      text.EndLine();
+    }
+    std::vector<double> values = std::move(piece.values);  // Keeps threads off shared cache lines.
+    values.clear();
+    const auto room = static_cast<size_t>(missing_values());
+    while (text.NextLine()) {
+      while (text.HasField()) {
+        if (values.size() == room) {
+          text.Fail(absl::StrCat("the file goes on after its ", observations_, " observations, ",
+                                 cameras_, " cameras and ", points_, " points"));
+        }
+        values.push_back(text.Number("a value of a camera or point"));
+      }
+    }
+    piece.values = std::move(values);
+  }
+
+  void TakeValues(Piece& piece) {
+    // Parsing a faulty piece again, in order, gives the file's first error at any thread count.
+    if (!piece.parsed || piece.values.size() > static_cast<size_t>(missing_values())) Parse(piece);
+    const int64_t for_cameras =
+        std::min<int64_t>(camera_values() - static_cast<int64_t>(scene_.cameras.size()),
+                          piece.values.end() - piece.values.begin());
+    const auto split = piece.values.begin() + for_cameras;
+    scene_.cameras.insert(scene_.cameras.end(), piece.values.begin(), split);
+    scene_.points.insert(scene_.points.end(), split, piece.values.end());
+  }
+
+  int64_t camera_values() const { return int64_t{BalScene::kCameraSize} * cameras_; }
+  int64_t missing_values() const {
+    return camera_values() + int64_t{3} * points_ -
+           static_cast<int64_t>(scene_.cameras.size() + scene_.points.size());
+  }
+
+  [[noreturn]] void Fail(const std::string& cause) const {
+    internal::FailAtLine(path_, std::max<int64_t>(lines_, 1), cause);
+  }
+
+  const std::string& path_;
+  internal::ThreadPool& threads_;
+  std::vector<Piece> pieces_;
+  internal::TextBlocks blocks_;
+  int32_t cameras_ = 0, points_ = 0;  // As the header gives them.
+  int64_t observations_ = 0;
+  int64_t lines_ = 0, records_ = 0;  // Read so far; the header is not a record.
+  BalScene scene_;
+};
+
+}  // namespace
+
+Result<BalScene> ReadBal(const std::string& path, Context context) {
+  return internal::Guard(
+      [&]() -> Result<BalScene> { return BalReader(path, context.host().threads()).Read(); });
+}
+
+}  // namespace piazzi

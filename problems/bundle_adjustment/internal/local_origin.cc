@@ -1,0 +1,32 @@
+#include "piazzi/problems/bundle_adjustment/internal/local_origin.h"
+
+#include <algorithm>
+#include <cmath>
+
+namespace piazzi::internal {
+
+std::optional<Position> FindLocalOrigin(int64_t count, FunctionRef<Position(int64_t)> position) {
+  constexpr int64_t kSamples = 63;
+  constexpr double kFar = 20;  // In widths of the scene.
+  std::array<double, kSamples> values[3];
+  int64_t size = 0;
+  for (int64_t i = 0, samples = std::min(count, kSamples); i < samples; ++i) {
+    const Position sample = position(i * count / samples);
+    if (!std::isfinite(sample[0] + sample[1] + sample[2])) continue;
+    for (int axis = 0; axis < 3; ++axis) values[axis][size] = sample[axis];
+    ++size;
+  }
+  if (size == 0) return std::nullopt;
+
+  Position centre;
+  double width = 0;
+  for (int axis = 0; axis < 3; ++axis) {
+    std::sort(values[axis].begin(), values[axis].begin() + size);
+    centre[axis] = values[axis][size / 2];
+    width = std::max(width, values[axis][3 * size / 4] - values[axis][size / 4]);
+  }
+  if (std::hypot(centre[0], centre[1], centre[2]) <= kFar * width) return std::nullopt;
+  return centre;
+}
+
+}  // namespace piazzi::internal

@@ -1,0 +1,19 @@
+// A pose rotates about the world's origin. Far from it, the least turn moves a camera a long way,
+// so that rotation and translation can hardly be told apart, and FP32 Jacobians are useless.
+#pragma once
+
+#include <array>
+#include <cstdint>
+#include <optional>
+
+#include "piazzi/base/internal/function_ref.h"
+
+namespace piazzi::internal {
+
+using Position = std::array<double, 3>;
+
+// The centre of a scene, if that is much further from the origin than the scene is wide. It looks
+// at a fixed number of positions, and is not misled by a minority of stray ones.
+std::optional<Position> FindLocalOrigin(int64_t count, FunctionRef<Position(int64_t)> position);
+
+}  // namespace piazzi::internal
