@@ -1,0 +1,18 @@
+#include "cli/input_kind.h"
+
+namespace piazzi::cli {
+
+InputKinds MakeInputKinds() {
+  InputKinds kinds;
+  // BAL files have no extension of their own, so they come last.
+  return kinds;
+}
+
+InputKind& KindOf(const std::string& path, const InputKinds& kinds) {
+  for (const auto& kind : kinds) {
+    if (kind->Accepts(path)) return *kind;
+  }
+  throw Failure(InvalidInput(path + ": this is no kind of input that piazzi knows"));
+}
+
+}  // namespace piazzi::cli

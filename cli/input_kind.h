@@ -1,0 +1,36 @@
+#pragma once
+
+#include <memory>
+#include <string>
+#include <vector>
+
+#include "cli/command.h"
+#include "cli/job.h"
+
+namespace piazzi::cli {
+
+// A kind of input that `piazzi solve` and `piazzi info` take. Its methods throw Failure.
+class InputKind {
+ public:
+  virtual ~InputKind() = default;
+
+  virtual std::string name() const = 0;  // Such as "BAL file".
+  virtual bool Accepts(const std::string& path) const = 0;
+  // Flags that apply to this kind alone, and set members of this object.
+  virtual std::vector<Flag> Flags() { return {}; }
+
+  // Reads, solves and writes, as shown at Job.
+  virtual void Solve(Job& job) = 0;
+  // Lines about the input, for `piazzi info`.
+  virtual std::string Describe(const std::string& path) const = 0;
+};
+
+using InputKinds = std::vector<std::unique_ptr<InputKind>>;
+
+InputKinds MakeInputKinds();
+// The first that accepts the path.
+InputKind& KindOf(const std::string& path, const InputKinds& kinds);
+
+std::unique_ptr<InputKind> BalInput();
+
+}  // namespace piazzi::cli

@@ -1,0 +1,60 @@
+#pragma once
+
+#include <cstdint>
+#include <string>
+#include <utility>
+#include <vector>
+
+#include "cli/report.h"
+#include "cli/settings.h"
+#include "piazzi/base/internal/stopwatch.h"
+#include "piazzi/solver/summary.h"
+
+namespace piazzi::cli {
+
+// One run of a command that solves something: its context, what it prints, and its report.
+//
+//   Job job(settings);
+//   auto scene = *Read(settings.input, job.context());  // A failed Result throws.
+//   job.Begin("49 cameras, 7776 points");
+//   const Summary summary = *Solve(scene, job.options(), job.context());
+//   Write(scene, settings.output);
+//   job.Note("RMS error", "7.31 -> 0.92 pixels");
+//   job.Finish(summary);
+class Job {
+ public:
+  // Throws if the report cannot be written, or if a GPU is asked for and there is none.
+  explicit Job(const Settings& settings);
+
+  const Settings& settings() const { return settings_; }
+  Context& context() { return context_; }
+  Report& report() { return report_; }
+
+  // Says what has been read. From now on, the first Ctrl-C ends the solve and not the process.
+  void Begin(const std::string& description);
+  // The settings' options, with the live table and Ctrl-C.
+  Options options() const;
+
+  // A line of the summary.
+  void Note(std::string label, std::string text);
+  // For standard error, even under --quiet, and for the report.
+  void Warn(const std::string& text);
+  // Prints the summary and writes the report.
+  void Finish(const Summary& summary);
+
+ private:
+  void PrintSummary(const Summary& summary) const;
+  void WriteReport(const Summary& summary);
+
+  Settings settings_;
+  Context context_;
+  Report report_;
+  std::vector<std::pair<std::string, std::string>> notes_;
+  internal::Stopwatch clock_;
+  double read_seconds_ = 0;
+};
+
+// "1.5 GiB".
+std::string FormatBytes(int64_t bytes);
+
+}  // namespace piazzi::cli

@@ -1,0 +1,54 @@
+#include "cli/scene_text.h"
+
+#include <absl/strings/str_cat.h>
+#include <absl/strings/str_format.h>
+
+namespace piazzi::cli {
+namespace {
+
+std::vector<std::string> Weaknesses(const SceneStatistics& scene) {
+  const std::pair<int64_t, const char*> counts[] = {
+      {scene.unseen_cameras, "cameras without observations, which stay as they are"},
+      {scene.unseen_points, "points without observations, which stay as they are"},
+      {scene.points_seen_once, "points seen once, whose depth is arbitrary"},
+      {scene.observations_behind, "observations of a point that is behind their camera"}};
+  std::vector<std::string> lines;
+  for (const auto& [count, kind] : counts) {
+    if (count > 0) lines.push_back(absl::StrCat(kind, ": ", count));
+  }
+  return lines;
+}
+
+}  // namespace
+
+std::string DescribeSize(const SceneStatistics& scene) {
+  return absl::StrFormat("%d cameras, %d points, %d observations", scene.cameras, scene.points,
+                         scene.observations);
+}
+
+std::string DescribeScene(const SceneStatistics& scene) {
+  std::string text = absl::StrFormat("%s\nerror in pixels: RMS %.4f, mean %.4f\n",
+                                     DescribeSize(scene), scene.rms_error, scene.mean_error);
+  for (const std::string& line : Weaknesses(scene)) absl::StrAppend(&text, line, "\n");
+  return text;
+}
+
+void NoteScene(const SceneStatistics& before, const SceneStatistics& after, Job& job) {
+  job.Note("RMS error", absl::StrFormat("%.4f -> %.4f pixels", before.rms_error, after.rms_error));
+  for (const std::string& line : Weaknesses(after)) job.Warn(line);
+  Report& report = job.report();
+  report.Set("/scene/cameras", after.cameras);
+  report.Set("/scene/points", after.points);
+  report.Set("/scene/observations", after.observations);
+  report.Set("/scene/initial_rms_error", before.rms_error);
+  report.Set("/scene/final_rms_error", after.rms_error);
+  report.Set("/scene/initial_mean_error", before.mean_error);
+  report.Set("/scene/final_mean_error", after.mean_error);
+  report.Set("/scene/unseen_cameras", after.unseen_cameras);
+  report.Set("/scene/unseen_points", after.unseen_points);
+  report.Set("/scene/points_seen_once", after.points_seen_once);
+  report.Set("/scene/initial_observations_behind", before.observations_behind);
+  report.Set("/scene/final_observations_behind", after.observations_behind);
+}
+
+}  // namespace piazzi::cli

@@ -1,0 +1,54 @@
+#include <absl/strings/str_cat.h>
+
+#include "cli/commands.h"
+#include "cli/input_kind.h"
+
+namespace piazzi::cli {
+namespace {
+
+struct SolveRequest {
+  Settings settings;
+  InputKinds kinds = MakeInputKinds();
+  // The flags that were given and that belong to one kind of input.
+  std::vector<std::pair<std::string, const InputKind*>> special_flags;
+
+  Status Run() const {
+    InputKind& kind = KindOf(settings.input, kinds);
+    for (const auto& [flag, owner] : special_flags) {
+      if (owner == &kind) continue;
+      return InvalidInput(absl::StrCat(flag, " is for a ", owner->name(), ", but ", settings.input,
+                                       " is read as a ", kind.name()));
+    }
+    Job job(settings);
+    kind.Solve(job);
+    return {};
+  }
+};
+
+}  // namespace
+
+Command SolveCommand() {
+  const auto request = std::make_shared<SolveRequest>();
+  Settings& settings = request->settings;
+  std::vector<Flag> flags = {
+      Required(TextFlag("input", "PATH", settings.input,
+                        "A BAL or g2o file, plain or compressed, or a COLMAP model's folder")),
+      TextFlag("-o,--output", "PATH", settings.output, "Write the result, in the input's format")};
+  for (const Flag& flag : JobFlags(settings)) flags.push_back(flag);
+  for (const Flag& flag : SolverFlags(settings)) flags.push_back(flag);
+  for (const auto& kind : request->kinds) {
+    for (Flag& flag : kind->Flags()) {
+      flag.group = "For a " + kind->name();
+      flag.set = [request, name = flag.name, owner = kind.get(),
+                  set = flag.set](const std::string& text) {
+        request->special_flags.emplace_back(name, owner);
+        return set(text);
+      };
+      flags.push_back(flag);
+    }
+  }
+  return {
+      "solve", "Adjust a bundle or a pose graph", flags, [request] { return request->Run(); }, {}};
+}
+
+}  // namespace piazzi::cli
