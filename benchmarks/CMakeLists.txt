@@ -1,1 +1,2 @@
 # Programs that measure speed and memory.
+add_subdirectory(cholesky)

@@ -1,0 +1,15 @@
+add_library(piazzi_cholesky_systems STATIC systems.cc)
+target_include_directories(piazzi_cholesky_systems PUBLIC ${PROJECT_SOURCE_DIR})
+target_link_libraries(piazzi_cholesky_systems PUBLIC piazzi)
+
+add_executable(benchmark_cholesky_gpu against_gpu.cc)
+target_link_libraries(benchmark_cholesky_gpu PRIVATE piazzi_cholesky_systems)
+
+# CHOLMOD's supernodal part is under the GPL, so nothing but this program links it.
+find_library(PIAZZI_cholmod_LIBRARY cholmod)
+find_package(LAPACK QUIET)
+if(PIAZZI_cholmod_LIBRARY AND LAPACK_FOUND)
+  add_executable(benchmark_cholesky against_peers.cc)
+  target_link_libraries(benchmark_cholesky PRIVATE piazzi_cholesky_systems Piazzi::amd
+                                                   ${PIAZZI_cholmod_LIBRARY} LAPACK::LAPACK)
+endif()
