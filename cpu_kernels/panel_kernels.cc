@@ -152,9 +152,9 @@ class HostPanelKernels final : public PanelKernels<T> {
         const RowRun& last = strips[height - 1];
         const int needed = std::min(count, last.source + last.length - first);
         for (int c = 0; c < needed; c += kTileColumns) {
-          RunTile<false, T>(strips, height,
-                            {a, source.stride, a + first + c, source.stride, source.width},
-                            columns + c, count - c);
+          RunTile<TileMode::kPlain, T>(
+              strips, height, {a, source.stride, a + first + c, source.stride, source.width},
+              columns + c, count - c);
         }
       });
     }
@@ -177,19 +177,19 @@ class HostPanelKernels final : public PanelKernels<T> {
       for (int c = 0; c < panel.width; c += kTileColumns) {
         const int width = std::min(kTileColumns, panel.width - c);
         ForEachTileOfRows<T>({c, c > 0 ? c + width : 0}, [&](const RowRun* strips, int height) {
-          RunTile<false>(strips, height, product(c), columns + c, width);
+          RunTile<TileMode::kPlain>(strips, height, product(c), columns + c, width);
         });
         WithConstant<kTileColumns>(width, [&](auto size) {
           definite &= FactorSquare<decltype(size)::value>(columns[c] + c, stride, least_pivot);
         });
         ForEachTileOfRows<T>({c + width, rows.begin}, [&](const RowRun* strips, int height) {
-          RunTile<true>(strips, height, product(c), columns + c, width);
+          RunTile<TileMode::kDivide>(strips, height, product(c), columns + c, width);
         });
       }
     }
     ForEachTileOfRows<T>(rows, [&](const RowRun* strips, int height) {
       for (int c = 0; c < panel.width; c += kTileColumns) {
-        RunTile<true>(strips, height, product(c), columns + c, panel.width - c);
+        RunTile<TileMode::kDivide>(strips, height, product(c), columns + c, panel.width - c);
       }
     });
     return definite;

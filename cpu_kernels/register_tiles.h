@@ -68,6 +68,12 @@ struct TileProduct {
   int depth;
 };
 
+enum class TileMode {
+  kPlain,
+  kTransposed,  // `b` holds B' rather than B.
+  kDivide,      // After the product, divide by the triangle that follows B.
+};
+
 // The strips' sources are rows of A, and their targets are rows of the tile's columns.
 template <typename T, int kStrips, int kColumns>
 struct Tile {
@@ -83,16 +89,19 @@ struct Tile {
     }
   }
 
+  template <bool kTransposed>
   PIAZZI_INLINE void Subtract(const RowRun* strips, const TileProduct<T>& product) {
     const T *a = product.a, *b = product.b;
-    for (int k = 0; k < product.depth; ++k, a += product.a_stride, b += product.b_stride) {
+    const int64_t across = kTransposed ? product.b_stride : 1,
+                  along = kTransposed ? 1 : product.b_stride;
+    for (int k = 0; k < product.depth; ++k, a += product.a_stride, b += along) {
       Vector left[kStrips];
       PIAZZI_UNROLL
       for (int s = 0; s < kStrips; ++s) left[s] = Strip<T>::Load(a + strips[s].source);
       PIAZZI_UNROLL
       for (int c = 0; c < kColumns; ++c) {
         PIAZZI_UNROLL
-        for (int s = 0; s < kStrips; ++s) values[c][s] -= left[s] * b[c];
+        for (int s = 0; s < kStrips; ++s) values[c][s] -= left[s] * b[c * across];
       }
     }
   }
@@ -126,25 +135,24 @@ struct Tile {
   }
 };
 
-// Takes the product from a tile. With kDivide it then divides by the triangle that follows B.
-template <typename T, int kStrips, int kColumns, bool kDivide>
+// Takes the product from a tile.
+template <typename T, int kStrips, int kColumns, TileMode kMode>
 __attribute__((noinline)) void RunTile(const RowRun* strips, const TileProduct<T>& product,
                                        T* const* columns) {
   Tile<T, kStrips, kColumns> tile;
   tile.Load(strips, columns);
-  tile.Subtract(strips, product);
-  if constexpr (kDivide)
+  tile.template Subtract<kMode == TileMode::kTransposed>(strips, product);
+  if constexpr (kMode == TileMode::kDivide)
     tile.Divide(product.b + product.depth * product.b_stride, product.b_stride);
   tile.Store(strips, columns);
 }
 
-template <bool kDivide, typename T>
+template <TileMode kMode, typename T>
 PIAZZI_INLINE void RunTile(const RowRun* strips, int strip_count, const TileProduct<T>& product,
                            T* const* columns, int column_count) {
   WithConstant<kTileColumns>(column_count, [&](auto width) {
     WithConstant<kTileStrips>(strip_count, [&](auto height) {
-      RunTile<T, decltype(height)::value, decltype(width)::value, kDivide>(strips, product,
-                                                                           columns);
+      RunTile<T, decltype(height)::value, decltype(width)::value, kMode>(strips, product, columns);
     });
   });
 }

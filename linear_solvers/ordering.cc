@@ -4,6 +4,7 @@
 #include <glog/logging.h>
 #include <metis.h>
 
+#include <csignal>
 #include <cstdlib>
 #include <limits>
 #include <mutex>
@@ -20,6 +21,31 @@ std::vector<int32_t> NaturalOrder(const BlockGraph& graph) {
   std::iota(order.begin(), order.end(), 0);
   return order;
 }
+
+// METIS draws from the C library's one random generator, and sets handlers for two signals. While
+// this lives it has a generator state to itself, so that its order repeats. Afterwards the
+// program's own sequence and handlers are as they were.
+class MetisTurn {
+ public:
+  MetisTurn() {
+    sigaction(SIGABRT, nullptr, &on_abort_);
+    sigaction(SIGTERM, nullptr, &on_termination_);
+  }
+  MetisTurn(const MetisTurn&) = delete;
+  MetisTurn& operator=(const MetisTurn&) = delete;
+  ~MetisTurn() {
+    sigaction(SIGABRT, &on_abort_, nullptr);
+    sigaction(SIGTERM, &on_termination_, nullptr);
+    setstate(programs_state_);
+  }
+
+ private:
+  static inline std::mutex mutex;
+  std::lock_guard<std::mutex> lock_{mutex};
+  alignas(int32_t) char state_[128] = {};
+  char* programs_state_ = initstate(1, state_, sizeof(state_));
+  struct sigaction on_abort_ = {}, on_termination_ = {};
+};
 
 }  // namespace
 
@@ -62,16 +88,9 @@ std::vector<int32_t> OrderByMetis(const BlockGraph& graph) {
   std::vector<idx_t> neighbours(graph.neighbours.begin(), graph.neighbours.end());
   std::vector<idx_t> weights(graph.size.begin(), graph.size.end());
   std::vector<idx_t> order(blocks), position(blocks);
-
-  // METIS seeds and draws from the C library's one generator. It gets a state of its own, one call
-  // at a time, so that its order repeats and the program's sequence goes on undisturbed.
-  static std::mutex mutex;
-  const std::lock_guard lock(mutex);
-  alignas(int32_t) static char state[128];
-  char* programs_state = initstate(1, state, sizeof(state));
+  const MetisTurn turn;
   const int status = METIS_NodeND(&blocks, start.data(), neighbours.data(), weights.data(), nullptr,
                                   order.data(), position.data());
-  setstate(programs_state);
   if (status == METIS_ERROR_MEMORY) throw std::bad_alloc();
   CHECK_EQ(status, METIS_OK);
   return {order.begin(), order.end()};

@@ -49,32 +49,53 @@ PanelCholesky<T>::PanelCholesky(Backend& host, const BlockPatternView& pattern,
 
 template <typename T>
 bool PanelCholesky<T>::Factor(const double* values, double shift) {
+  FindScale(values);
+  return Run({values, shift, 0, true});
+}
+
+template <typename T>
+void PanelCholesky<T>::FactorSemidefinite(const double* values, const std::vector<bool>& held,
+                                          T least_pivot) {
+  FindScale(values);
+  for (int64_t i = 0; i < layout_.order(); ++i) {
+    if (held[layout_.unknowns[i].row]) scale_[i] = 0;
+  }
+  Run({values, 0, least_pivot, false});
+}
+
+template <typename T>
+void PanelCholesky<T>::FindScale(const double* values) {
   for (int64_t i = 0; i < layout_.order(); ++i) {
     const double diagonal = values[layout_.unknowns[i].diagonal];
     scale_[i] = diagonal > 0 ? 1 / std::sqrt(diagonal) : 1;
   }
+}
+
+template <typename T>
+bool PanelCholesky<T>::Run(const Job& job) {
   failed_.store(false, std::memory_order_relaxed);
   if (tasks_.empty()) {
-    FactorAlone(values, shift);
+    RunAlone(job);
   } else {
     for (auto& finished : finished_slices_) finished.store(0, std::memory_order_relaxed);
     // The pool starts tasks in order, so whatever a task waits for is already running.
     threads_.For(static_cast<int64_t>(tasks_.size()),
-                 [&](int64_t task, int) { RunTask(tasks_[task], values, shift); });
+                 [&](int64_t task, int) { RunTask(tasks_[task], job); });
   }
   return !failed_;
 }
 
 template <typename T>
-void PanelCholesky<T>::FactorAlone(const double* values, double shift) {
+void PanelCholesky<T>::RunAlone(const Job& job) {
   [[maybe_unused]] const ScopedFlushToZero flush;
   const PanelsView view = layout_.view();
   for (const Panel& panel : layout_.panels) {
     for (int slice = 0; slice < SliceCount(panel); ++slice) {
       const Range rows = SliceRows(panel, slice);
-      kernels_.Load(view, panel, rows, values, scale_.data(), shift, factor_.data());
+      kernels_.Load(view, panel, rows, job.values, scale_.data(), job.shift, factor_.data());
       kernels_.Update(view, panel, rows, panel.updates, factor_.data());
-      if (!kernels_.Eliminate(panel, rows, 0, factor_.data())) {
+      if (!kernels_.Eliminate(panel, rows, job.least_pivot, factor_.data()) &&
+          job.must_be_definite) {
         failed_ = true;
         return;
       }
@@ -83,14 +104,14 @@ void PanelCholesky<T>::FactorAlone(const double* values, double shift) {
 }
 
 template <typename T>
-void PanelCholesky<T>::RunTask(const PanelTask& task, const double* values, double shift) {
+void PanelCholesky<T>::RunTask(const PanelTask& task, const Job& job) {
   [[maybe_unused]] const ScopedFlushToZero flush;
   const PanelsView view = layout_.view();
   for (auto index = static_cast<int32_t>(task.panels.begin); index < task.panels.end; ++index) {
     if (failed_) return;
     const Panel& panel = view.panels[index];
     const Range rows = SliceRows(panel, task.slice);
-    kernels_.Load(view, panel, rows, values, scale_.data(), shift, factor_.data());
+    kernels_.Load(view, panel, rows, job.values, scale_.data(), job.shift, factor_.data());
     // Sources ascend, and those within this task need no waiting.
     int64_t next = panel.updates.begin;
     for (; next < panel.updates.end && view.updates[next].source < task.panels.begin; ++next) {
@@ -100,7 +121,9 @@ void PanelCholesky<T>::RunTask(const PanelTask& task, const double* values, doub
     }
     kernels_.Update(view, panel, rows, {next, panel.updates.end}, factor_.data());
     if (task.slice > 0 && !Await(index, 1)) return;
-    if (!kernels_.Eliminate(panel, rows, 0, factor_.data())) failed_ = true;
+    if (!kernels_.Eliminate(panel, rows, job.least_pivot, factor_.data()) && job.must_be_definite) {
+      failed_ = true;
+    }
     finished_slices_[index].fetch_add(1, std::memory_order_release);
   }
 }
@@ -118,9 +141,14 @@ template <typename T>
 void PanelCholesky<T>::Solve(const double* b, double* x) {
   const auto& unknowns = layout_.unknowns;
   for (int64_t i = 0; i < layout_.order(); ++i) solution_[i] = b[unknowns[i].row] * scale_[i];
-  kernels_.SolveLower(layout_.view(), factor_.data(), solution_.data(), scratch_.data());
+  SolveLower(solution_.data());
   kernels_.SolveUpper(layout_.view(), factor_.data(), solution_.data(), scratch_.data());
   for (int64_t i = 0; i < layout_.order(); ++i) x[unknowns[i].row] = solution_[i] * scale_[i];
+}
+
+template <typename T>
+void PanelCholesky<T>::SolveLower(double* x) {
+  kernels_.SolveLower(layout_.view(), factor_.data(), x, scratch_.data());
 }
 
 template class PanelCholesky<float>;

@@ -21,9 +21,29 @@ class PanelCholesky final : public Factorization {
   bool Factor(const double* values, double shift) override;
   void Solve(const double* b, double* x) override;
 
+  // For a finite, positive semidefinite matrix. Unknowns are held at zero if they are marked in
+  // `held`, by row of the matrix, or if their pivot is not above `least_pivot`.
+  void FactorSemidefinite(const double* values, const std::vector<bool>& held, T least_pivot);
+
+  const PanelLayout& layout() const { return layout_; }
+  const std::vector<PanelTask>& tasks() const { return tasks_; }
+  // These take the unknowns in the order of elimination, and concern the scaled matrix.
+  const T* factor() const { return factor_.data(); }
+  double scale(int64_t unknown) const { return scale_[unknown]; }
+  void SolveLower(double* x);
+
  private:
-  void FactorAlone(const double* values, double shift);
-  void RunTask(const PanelTask& task, const double* values, double shift);
+  struct Job {
+    const double* values;
+    double shift;
+    T least_pivot;
+    bool must_be_definite;
+  };
+
+  void FindScale(const double* values);
+  bool Run(const Job& job);
+  void RunAlone(const Job& job);
+  void RunTask(const PanelTask& task, const Job& job);
   // False if the factorisation fails first.
   bool Await(int32_t panel, int slices) const;
 

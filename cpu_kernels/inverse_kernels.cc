@@ -1,0 +1,146 @@
+// Takahashi's recurrence by panels. With D a panel's diagonal square, B its rows below, R the part
+// of the inverse in those rows and columns, U = D^-T and Y = U B', the inverse has -R Y' below the
+// square and U U' + Y R Y' in it. That is twice the work of the factorisation.
+#include "piazzi/cpu_kernels/inverse_kernels.h"
+
+#include <algorithm>
+
+#include "piazzi/cpu_kernels/host_kernels.h"
+#include "piazzi/cpu_kernels/register_tiles.h"
+
+namespace piazzi::internal {
+namespace {
+
+// Column-major.
+struct Block {
+  double* values;
+  int rows, columns;
+  int64_t stride;
+
+  double* column(int c) const { return values + c * stride; }
+  double* end() const { return column(columns); }
+  Block Zeroed() const {
+    std::fill(values, end(), 0.0);
+    return *this;
+  }
+};
+
+Block Scratch(double* values, int rows, int columns) {
+  return {values, rows, columns, RoundUp(rows, kLanes)};
+}
+
+// target -= A B'. The depth goes in pieces whose tile of A stays in the first-level cache.
+template <TileMode kMode>
+void SubtractProduct(const Block& target, const TileProduct<double>& product) {
+  const int64_t across = kMode == TileMode::kTransposed ? product.b_stride : 1;
+  const int64_t along = kMode == TileMode::kTransposed ? 1 : product.b_stride;
+  for (int k = 0; k < product.depth; k += kWidestPanel) {
+    ForEachTileOfRows<double>({0, target.rows}, [&](const RowRun* strips, int height) {
+      for (int c = 0; c < target.columns; c += kTileColumns) {
+        const int width = std::min(kTileColumns, target.columns - c);
+        double* columns[kTileColumns];
+        for (int i = 0; i < width; ++i) columns[i] = target.column(c + i);
+        RunTile<kMode, double>(
+            strips, height,
+            {product.a + k * product.a_stride, product.a_stride, product.b + k * along + c * across,
+             product.b_stride, std::min(kWidestPanel, product.depth - k)},
+            columns, width);
+      }
+    });
+  }
+}
+
+// Divides the identity by the diagonal square. `upper` starts as zero.
+void InvertSquare(const double* square, int64_t stride, const Block& upper) {
+  double* columns[kWidestPanel];
+  for (int c = 0; c < upper.columns; ++c) {
+    columns[c] = upper.column(c);
+    columns[c][c] = 1;
+  }
+  ForEachTileOfRows<double>({0, upper.rows}, [&](const RowRun* strips, int height) {
+    const int first = strips->target;  // These rows stay zero to the left of it.
+    for (int c = first; c < upper.columns; c += kTileColumns) {
+      RunTile<TileMode::kDivide, double>(
+          strips, height,
+          {columns[first], upper.stride, square + c + first * stride, stride, c - first},
+          columns + c, upper.columns - c);
+    }
+  });
+}
+
+// Copies from a later panel the columns of R that an update names, from their diagonal down. Whole
+// vectors go over, and each overwrites what the one before had in excess.
+void Gather(const RowRun* runs, int64_t run_count, const double* later, int64_t stride,
+            const Block& gathered) {
+  int c = 0;
+  for (const RowRun* columns = runs; c < gathered.columns; ++columns) {
+    for (int i = 0; i < columns->length && c < gathered.columns; ++i, ++c) {
+      const double* source = later + (columns->target + i) * stride;
+      double* target = gathered.column(c);
+      for (const RowRun* run = runs; run != runs + run_count; target += run->length, ++run) {
+        for (int r = 0; r < run->length; r += kLanes) {
+          StoreLanes(LoadLanes(source + run->target + r), target + r);
+        }
+      }
+    }
+  }
+}
+
+class HostInverseKernels final : public InverseKernels {
+ public:
+  explicit HostInverseKernels(Backend& /*backend*/) {}
+
+  void Invert(const PanelsView& view, const Panel& panel, Span<const PanelLink> links,
+              const double* factor, double* inverse, double* scratch) const override {
+    const int width = panel.width, below = panel.height - width;
+    const int64_t stride = panel.stride;
+    const double* own = factor + panel.first_value;
+    double* result =
+        Block{inverse + panel.first_value, panel.height, width, stride}.Zeroed().values;
+
+    const Block upper = Scratch(scratch, width, width).Zeroed();
+    const Block negated = Scratch(upper.end(), width, width);
+    InvertSquare(own, stride, upper);
+    std::transform(upper.values, upper.end(), negated.values, [](double value) { return -value; });
+    const Block y = Scratch(negated.end(), width, below).Zeroed();
+    SubtractProduct<TileMode::kPlain>(y,
+                                      {negated.values, negated.stride, own + width, stride, width});
+
+    // Only the lower triangle of R is stored. What its upper one adds is summed in transposed form.
+    const Block mirrored = Scratch(y.end(), width, below).Zeroed();
+    for (const PanelLink& link : links) {
+      const PanelUpdate& update = view.updates[link.update];
+      const Panel& later = view.panels[link.target];
+      const RowRun* runs = view.runs + update.runs.begin;
+      const int first = runs->source - width, rows = below - first, columns = update.columns;
+      const Block gathered = Scratch(mirrored.end(), rows, columns);
+      Gather(runs, update.runs.size(), inverse + later.first_value, later.stride, gathered);
+      SubtractProduct<TileMode::kPlain>(
+          {result + width + first, rows, width, stride},
+          {gathered.values, gathered.stride, y.column(first), y.stride, columns});
+      SubtractProduct<TileMode::kTransposed>(
+          {mirrored.column(first), width, columns, mirrored.stride},
+          {y.column(first + columns), y.stride, gathered.values + columns, gathered.stride,
+           rows - columns});
+    }
+    for (int r = 0; r < below; ++r) {
+      for (int c = 0; c < width; ++c) result[width + r + c * stride] += mirrored.column(r)[c];
+    }
+
+    const Block square{result, width, width, stride};
+    SubtractProduct<TileMode::kPlain>(
+        square, {negated.values, negated.stride, upper.values, upper.stride, width});
+    SubtractProduct<TileMode::kTransposed>(square,
+                                           {y.values, y.stride, result + width, stride, below});
+    // Rounding must not leave the square unsymmetric: down a long chain that difference grows.
+    for (int c = 1; c < width; ++c) {
+      for (int r = 0; r < c; ++r) square.column(c)[r] = square.column(r)[c];
+    }
+  }
+};
+
+}  // namespace
+
+PIAZZI_HOST_KERNELS(InverseKernels, HostInverseKernels)
+
+}  // namespace piazzi::internal

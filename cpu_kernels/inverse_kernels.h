@@ -1,0 +1,31 @@
+// Selected inversion: the entries of a matrix's inverse wherever its Cholesky factor has one.
+#pragma once
+
+#include <cstdint>
+
+#include "piazzi/base/span.h"
+#include "piazzi/cpu_kernels/panel_kernels.h"
+
+namespace piazzi::internal {
+
+// A PanelUpdate as its source sees it.
+struct PanelLink {
+  int32_t target;
+  int64_t update;
+};
+
+class InverseKernels : public Kernels {
+ public:
+  static int64_t ScratchSize(int64_t height) {
+    return (3 * (height + 8) + 2 * int64_t{kWidestPanel}) * kWidestPanel;
+  }
+
+  // Computes one panel of `inverse`, which is laid out like the factor but has whole diagonal
+  // squares. The targets of `links` must be done. It runs on the calling thread.
+  virtual void Invert(const PanelsView& view, const Panel& panel, Span<const PanelLink> links,
+                      const double* factor, double* inverse, double* scratch) const = 0;
+};
+
+InverseKernels* MakeHostKernels(Backend&, InverseKernels*);
+
+}  // namespace piazzi::internal

@@ -1,0 +1,28 @@
+#pragma once
+
+#include <cstdint>
+#include <vector>
+
+#include "piazzi/base/internal/array.h"
+#include "piazzi/linear_solvers/panel_cholesky.h"
+
+namespace piazzi::internal {
+
+// The entries of a matrix's inverse wherever its factor has one, which includes wherever the matrix
+// has one. The rows and columns of held unknowns are zero.
+class SelectedInverse {
+ public:
+  // `cholesky` has been factored, and outlives this.
+  SelectedInverse(Backend& host, const PanelCholesky<double>& cholesky);
+
+  // Writes the entries in these rows and columns of the matrix, each those of one of its blocks,
+  // with `stride` between rows. False if they are not among the selected ones.
+  bool Read(Range rows, Range columns, double* target, int64_t stride) const;
+
+ private:
+  const PanelCholesky<double>& cholesky_;
+  std::vector<int32_t> unknown_of_row_;
+  Array<double> inverse_;
+};
+
+}  // namespace piazzi::internal

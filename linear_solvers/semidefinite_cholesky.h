@@ -1,0 +1,48 @@
+// A sparse Cholesky factorisation that finds the rank of its matrix, on the host.
+#pragma once
+
+#include <cstdint>
+#include <vector>
+
+#include "piazzi/linear_solvers/panel_cholesky.h"
+
+namespace piazzi::internal {
+
+// Factors a positive semidefinite A, holding one unknown at zero for each direction of its null
+// space. That gives a generalised inverse G: A G A = A. With A scaled to a unit diagonal, a
+// direction v is null if v'A v is below `tolerance` times v'v.
+class SemidefiniteCholesky {
+ public:
+  // The pattern and the values are borrowed. The values are finite.
+  SemidefiniteCholesky(Backend& host, const BlockPatternView& pattern, const double* values,
+                       double tolerance);
+
+  int64_t order() const { return cholesky_.layout().order(); }
+  // Ascending rows of the matrix, as many as its nullity.
+  const std::vector<int64_t>& held() const { return held_; }
+  // Factors again, holding these unknowns and any more that it takes.
+  void Hold(const std::vector<int64_t>& rows);
+
+  // x = G b. They may be the same array.
+  void Solve(const double* b, double* x) { cholesky_.Solve(b, x); }
+  // Makes x the null vector that agrees with it in the held unknowns.
+  void CompleteNullVector(double* x);
+  // For each row, whether any null vector moves it.
+  std::vector<bool> FreeRows();
+  // The length that A gives to a unit step of this unknown, or 1 if that is zero.
+  double ColumnNorm(int64_t row) const { return column_norms_[row]; }
+
+  const PanelCholesky<double>& cholesky() const { return cholesky_; }
+
+ private:
+  bool MarkNullPivots(std::vector<bool>& held);
+
+  BlockPatternView pattern_;
+  const double* values_;
+  double tolerance_;
+  PanelCholesky<double> cholesky_;
+  std::vector<double> column_norms_;
+  std::vector<int64_t> held_;
+};
+
+}  // namespace piazzi::internal
