@@ -1,0 +1,10 @@
+#pragma once
+
+namespace piazzi::internal {
+
+// Finds an upper triangular `root` with root' root = information. Both hold the upper triangle of a
+// matrix of at most 6 rows, row by row. Negative eigenvalues are taken as 0. Returns false if one
+// was too negative to come from rounding.
+bool SquareRootOfInformation(const double* information, int size, double* root);
+
+}  // namespace piazzi::internal
