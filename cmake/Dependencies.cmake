@@ -9,6 +9,9 @@ find_package(FastFloat REQUIRED)
 
 # Few distributions ship CMake packages for the two orderings.
 foreach(name amd metis)
+  if(TARGET Piazzi::${name})
+    continue()
+  endif()
   find_path(PIAZZI_${name}_INCLUDE_DIR ${name}.h PATH_SUFFIXES suitesparse REQUIRED)
   find_library(PIAZZI_${name}_LIBRARY ${name} REQUIRED)
   add_library(Piazzi::${name} UNKNOWN IMPORTED)

@@ -12,6 +12,9 @@ if(PROJECT_IS_TOP_LEVEL)
     set(CMAKE_CXX_COMPILER_LAUNCHER ${launcher})
     set(CMAKE_CUDA_COMPILER_LAUNCHER ${launcher})
   endif()
+else()
+  # Unoptimised, dual numbers are many times slower. Only an explicit Debug build gets that.
+  add_compile_options($<$<CONFIG:>:-O3>)
 endif()
 
 set(CMAKE_CXX_STANDARD 17)
