@@ -1,0 +1,14 @@
+// Watches the heap, by replacing operator new and posix_memalign in the test programs.
+#pragma once
+
+#include <cstdint>
+
+namespace piazzi::testing {
+
+// How often this thread has allocated so far.
+int64_t AllocationCount();
+
+// The bytes that the process has allocated and not freed.
+int64_t AllocatedBytes();
+
+}  // namespace piazzi::testing
