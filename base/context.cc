@@ -8,6 +8,7 @@
 #include "piazzi/base/internal/backend.h"
 #include "piazzi/base/internal/guard.h"
 #include "piazzi/base/internal/stopwatch.h"
+#include "piazzi/base/internal/tuning_cache.h"
 
 namespace piazzi {
 namespace {
@@ -47,6 +48,11 @@ const ContextOptions& Context::options() const { return resources_->options; }
 int Context::threads() const { return resources_->threads->size(); }
 double Context::start_up_seconds() const { return resources_->start_up_seconds; }
 
+std::vector<std::string> Context::warnings() const {
+  if (resources_->gpu == nullptr) return {};
+  return resources_->gpu->gpu_kernels<internal::LaunchShapes>().warnings;
+}
+
 void Context::StartThreads() {
   const internal::ScopedTimer timer(resources_->start_up_seconds);
   resources_->threads->Start();
@@ -63,6 +69,9 @@ Result<GpuInfo> Context::OpenGpu() {
       const int64_t free = resources.gpu->info().free_bytes;
       resources.gpu->set_memory_limit(
           options.memory_limit > 0 ? std::min(options.memory_limit, free) : free);
+      const GpuInfo& info = resources.gpu->info();
+      LoadTuningCache(internal::TuningCachePath(info), info,
+                      resources.gpu->gpu_kernels<internal::LaunchShapes>());
       resources.threads->Start();
       return Status();
     });

@@ -2,6 +2,8 @@
 
 #include <cstdint>
 #include <memory>
+#include <string>
+#include <vector>
 
 #include "piazzi/base/gpu_info.h"
 #include "piazzi/base/status.h"
@@ -38,6 +40,8 @@ class Context {
   Result<GpuInfo> OpenGpu();
   // The time that those two have taken so far. Summaries report it apart from the solve.
   double start_up_seconds() const;
+  // What has gone wrong without stopping anything, such as a damaged tuning cache.
+  std::vector<std::string> warnings() const;
 
   bool operator==(const Context& other) const { return resources_ == other.resources_; }
 

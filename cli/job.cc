@@ -105,6 +105,7 @@ void Job::Warn(const std::string& text) {
 
 void Job::Finish(const Summary& summary) {
   if (!settings_.quiet) PrintSummary(summary);
+  for (const std::string& warning : context_.warnings()) Warn(warning);
   for (const std::string& warning : summary.warnings) Warn(warning);
   if (!settings_.report.empty()) WriteReport(summary);
 }

@@ -9,6 +9,7 @@
 #include <mutex>
 #include <vector>
 
+#include "piazzi/base/internal/launch_shapes.h"
 #include "piazzi/cuda_kernels/cuda_backend.cuh"
 
 namespace piazzi::internal {
@@ -283,6 +284,8 @@ class Gpu final : public CudaBackend {
 };
 
 }  // namespace
+
+PIAZZI_GPU_KERNELS(LaunchShapes, LaunchShapes);
 
 bool PrepareOnOpening(void (*prepare)(CudaBackend&)) {
   Preparations().push_back(prepare);
