@@ -48,6 +48,8 @@ class OutputFile {
 
   // Buffered, so small pieces are cheap.
   void Write(std::string_view bytes);
+  // Where a library that wants a file's name may write the contents, in place of Write().
+  const std::string& working_path() const { return temporary_.empty() ? path_ : temporary_; }
   // Puts everything on the disk. Of several files that belong together, close all, then commit.
   void Close();
   // Closes the file and gives it its name.

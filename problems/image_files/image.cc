@@ -1,0 +1,97 @@
+#include "piazzi/problems/image_files/image.h"
+
+#include <absl/strings/str_format.h>
+#include <absl/strings/str_join.h>
+
+#include <cstring>
+#include <limits>
+
+#include "piazzi/base/internal/guard.h"
+#include "piazzi/problems/image_files/internal/frames.h"
+
+namespace piazzi {
+namespace internal {
+namespace {
+
+template <typename T>
+void EncodeAs(const float* values, int64_t count, char* target) {
+  for (int64_t i = 0; i < count; ++i) {
+    const float kept = std::fmin(std::fmax(values[i], 0.0F), std::numeric_limits<T>::max());
+    const auto sample = static_cast<T>(std::lrint(kept));
+    std::memcpy(target + i * sizeof(T), &sample, sizeof(T));
+  }
+}
+
+auto WriterOf(const std::string& path) -> void (*)(const Image&, OutputFile&) {
+  const std::string extension = ExtensionOf(path);
+  if (extension == ".npy") return WriteNpy;
+  if (extension == ".tif" || extension == ".tiff") return WriteTiff;
+  if (extension == ".png") return WritePng;
+  if (extension == ".h5" || extension == ".hdf5") return WriteHdf5;
+  if (extension == ".nrrd") return WriteNrrd;
+  FailInFile(path, "the name must end in .npy, .tif, .png, .h5 or .nrrd");
+}
+
+void CheckShape(const Image& image, const std::string& path) {
+  double count = image.shape.empty() ? 0 : 1;
+  for (const int64_t size : image.shape) count *= size > 0 ? static_cast<double>(size) : 0;
+  if (count == 0 || count != static_cast<double>(image.values.size())) {
+    FailInFile(path, absl::StrFormat("%d values do not make an image of shape (%s)",
+                                     image.values.size(), absl::StrJoin(image.shape, ", ")));
+  }
+  if (image.channels != 1 && (image.channels < 1 || image.channels > 4 || image.shape.size() < 3 ||
+                              image.shape.back() != image.channels)) {
+    FailInFile(path, "the last axis of a colour image must hold its 2 to 4 channels");
+  }
+}
+
+}  // namespace
+
+int SampleBytes(SampleType type) {
+  return type == SampleType::kFloat ? 4 : type == SampleType::kUint16 ? 2 : 1;
+}
+
+std::string Encode(const Image& image, int64_t first, int64_t count) {
+  std::string bytes(count * SampleBytes(image.type), '\0');
+  const float* values = image.values.data() + first;
+  if (image.type == SampleType::kUint8) EncodeAs<uint8_t>(values, count, bytes.data());
+  if (image.type == SampleType::kUint16) EncodeAs<uint16_t>(values, count, bytes.data());
+  if (image.type == SampleType::kFloat) std::memcpy(bytes.data(), values, bytes.size());
+  return bytes;
+}
+
+}  // namespace internal
+
+Result<Image> ReadImage(const std::string& path) {
+  return internal::Guard([&]() -> Result<Image> {
+    const std::unique_ptr<internal::Frames> frames = internal::OpenFrames(path);
+    Image image{frames->shape, frames->channels, {}, frames->type, frames->placement};
+    if (image.channels > 1) image.shape.push_back(image.channels);
+    image.values.resize(frames->count() * frames->samples());
+    for (int64_t k = 0; k < frames->count(); ++k) {
+      frames->Read(k, &image.values[k * frames->samples()]);
+    }
+    return image;
+  });
+}
+
+Status WriteImage(const Image& image, const std::string& path) {
+  return internal::Guard([&] {
+    const auto write = internal::WriterOf(path);
+    internal::CheckShape(image, path);
+    internal::OutputFile file(path);
+    write(image, file);
+    file.Commit();
+    return Status();
+  });
+}
+
+Status CheckImagePath(const std::string& path) {
+  return internal::Guard([&] {
+    internal::WriterOf(path);
+    internal::CheckWritable(path);
+    return Status();
+  });
+}
+
+}  // namespace piazzi

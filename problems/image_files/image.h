@@ -1,0 +1,47 @@
+// Images and volumes in files. The format follows the name's extension.
+//
+//   .npy .tif .tiff .png .h5 .hdf5 .nrrd     read and written
+//   .mha .dcm .nxs .nx                       read
+//
+// "scan.h5:/entry/data" names a dataset. A folder, or a name with * or ?, is read as a stack of
+// files in numerical order.
+#pragma once
+
+#include <array>
+#include <cstdint>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "piazzi/base/status.h"
+
+namespace piazzi {
+
+// How a file stores its samples. Any other type is read as kFloat.
+enum class SampleType { kUint8, kUint16, kFloat };
+
+// Where the samples are, along x, y and z: the last three axes of the shape, in reverse.
+struct Placement {
+  std::array<double, 3> spacing = {1, 1, 1};
+  std::array<double, 3> origin = {};  // The centre of the first sample.
+  bool in_millimetres = true;
+};
+
+struct Image {
+  std::vector<int64_t> shape;  // The last axis is contiguous.
+  int channels = 1;            // Above 1 the last axis is colour: grey and alpha, RGB, or RGBA.
+  std::vector<float> values;   // As stored, so up to 255 or 65535 for the integer types.
+  SampleType type = SampleType::kFloat;
+  std::optional<Placement> placement;  // NRRD, HDF5 and TIFF files keep it.
+};
+
+Result<Image> ReadImage(const std::string& path);
+
+// Integer types are rounded and clamped. PNG takes one image of an integer type. An earlier file
+// survives a failure.
+Status WriteImage(const Image& image, const std::string& path);
+
+// Fails if WriteImage would not know the format, or could not write there.
+Status CheckImagePath(const std::string& path);
+
+}  // namespace piazzi

@@ -1,0 +1,83 @@
+// A stack of equal images that stays on disk until a frame is asked for. Errors are Failures that
+// start with the file's name.
+#pragma once
+
+#include <cmath>
+#include <cstdint>
+#include <memory>
+#include <string>
+#include <vector>
+
+#include "piazzi/base/internal/file.h"
+#include "piazzi/problems/image_files/image.h"
+
+namespace piazzi::internal {
+
+// How one sample lies in memory.
+struct Encoding {
+  char kind = 'f';  // u, i or f, as in NumPy.
+  int bytes = 4;
+  bool swapped = false;  // From the other byte order.
+
+  // Reads `count` samples that are `stride` samples apart.
+  void Decode(const void* source, int64_t count, int64_t stride, float* target) const;
+};
+
+class Frames {
+ public:
+  virtual ~Frames() = default;
+
+  // Any number of threads may read at once.
+  virtual void Read(int64_t frame, float* target) const = 0;
+
+  int64_t count() const;
+  int rows() const { return shape.size() < 2 ? 1 : static_cast<int>(shape[shape.size() - 2]); }
+  int columns() const { return static_cast<int>(shape.back()); }
+  int64_t samples() const { return int64_t{rows()} * columns() * channels; }  // Of a frame.
+
+  std::vector<int64_t> shape;  // Without the channels. The last two axes make a frame.
+  int channels = 1;
+  SampleType type = SampleType::kFloat;
+  double saturation = HUGE_VAL;  // The largest value that the file can hold.
+  std::optional<Placement> placement;
+
+ protected:
+  // Refuses shapes that are empty or absurd, and samples that Encoding cannot decode.
+  void Describe(const std::string& path, std::vector<int64_t> sizes, const Encoding& encoding);
+};
+
+// Takes every kind of name that ReadImage does.
+std::unique_ptr<Frames> OpenFrames(const std::string& path);
+
+// The images in a folder, or the files that match a pattern, with numbers in names by their value.
+std::vector<std::string> ListFiles(const std::string& folder_or_pattern);
+// Gives both counts if the numbers in the names skip some.
+void CheckNoneIsMissing(const std::vector<std::string>& files);
+std::unique_ptr<Frames> OpenSequence(const std::vector<std::string>& files);
+
+// In lower case, with its dot.
+std::string ExtensionOf(const std::string& path);
+
+[[noreturn]] void FailInFile(const std::string& path, const std::string& cause);
+
+// The formats.
+
+std::unique_ptr<Frames> OpenNpy(const std::string& path);
+std::unique_ptr<Frames> OpenNrrd(const std::string& path);
+std::unique_ptr<Frames> OpenMetaImage(const std::string& path);
+std::unique_ptr<Frames> OpenTiff(const std::string& path);
+std::unique_ptr<Frames> OpenPng(const std::string& path);
+
+void WriteNpy(const Image& image, OutputFile& file);
+void WriteNrrd(const Image& image, OutputFile& file);
+void WriteTiff(const Image& image, OutputFile& file);
+void WritePng(const Image& image, OutputFile& file);
+void WriteHdf5(const Image& image, OutputFile& file);
+
+int SampleBytes(SampleType type);
+// Some of an image's values in its sample type, and in this machine's byte order.
+std::string Encode(const Image& image, int64_t first, int64_t count);
+
+inline constexpr bool kLittleEndian = __BYTE_ORDER__ == __ORDER_LITTLE_ENDIAN__;
+
+}  // namespace piazzi::internal

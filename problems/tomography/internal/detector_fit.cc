@@ -1,0 +1,82 @@
+#include "piazzi/problems/tomography/internal/detector_fit.h"
+
+#include <cmath>
+
+#include "piazzi/problems/tomography/internal/frame.h"
+#include "piazzi/problems/tomography/internal/points.h"
+
+namespace piazzi::internal {
+
+using namespace tomography;  // NOLINT(google-build-using-namespace)
+
+DetectorFit::DetectorFit(const Geometry& upright, const Calibration& calibration)
+    : motion_{ProjectionShape(upright),
+              static_cast<float>(Norm(upright.views[0].column_step) /
+                                 Norm(upright.views[0].row_step)),
+              nullptr},
+      unknowns_(upright.views.size() * kDetectorMotions, -1) {
+  constexpr int kLeastRows = 8;
+  const bool tall = upright.rows >= kLeastRows && upright.beam != Beam::kFan;
+  const auto add = [&](int motion, bool for_each_view) {
+    const int first = size_;
+    for (size_t v = 0; v < upright.views.size(); ++v) {
+      unknowns_[v * kDetectorMotions + motion] = for_each_view || v == 0 ? size_++ : first;
+    }
+  };
+  if (calibration.centre || calibration.shifts) add(0, calibration.shifts);
+  if (calibration.shifts && tall) add(1, true);
+  if (calibration.tilt && tall) add(2, false);
+}
+
+int64_t DetectorFit::BytesNeeded() const {
+  return size_ == 0 ? 0 : static_cast<int64_t>(unknowns_.size() * sizeof(double));
+}
+
+std::vector<float> DetectorFit::Amounts(Workspace& workspace, const float* step) const {
+  std::vector<float> values(size_), amounts;
+  workspace.home().Download(values.data(), step, size_ * kFloatBytes);
+  amounts.reserve(unknowns_.size());
+  for (const int unknown : unknowns_) amounts.push_back(unknown < 0 ? 0 : values[unknown]);
+  return amounts;
+}
+
+void DetectorFit::Multiply(Workspace& workspace, const float* images, const float* step,
+                           float* projections) {
+  if (size_ == 0) return;
+  motion_.images = images;
+  const std::vector<float> amounts = Amounts(workspace, step);
+  workspace.imaging().AddMotion(motion_, Array<float>(workspace.home(), amounts).data(),
+                                projections);
+}
+
+void DetectorFit::MultiplyTransposed(Workspace& workspace, const float* images,
+                                     const float* projections, bool squares, float* result) {
+  if (size_ == 0) return;
+  motion_.images = images;
+  Array<double> on_device(workspace.home(), static_cast<int64_t>(unknowns_.size()));
+  workspace.imaging().SumMotion(motion_, projections, squares, on_device.data());
+  const std::vector<double> sums = on_device.ToVector();
+  std::vector<double> totals(size_);
+  for (size_t k = 0; k < unknowns_.size(); ++k) {
+    if (unknowns_[k] >= 0) totals[unknowns_[k]] += sums[k];
+  }
+  const std::vector<float> rounded(totals.begin(), totals.end());
+  workspace.home().Upload(result, rounded.data(), size_ * kFloatBytes);
+}
+
+Geometry DetectorFit::Moved(Workspace& workspace, Geometry geometry, const float* step) {
+  const std::vector<float> amounts = Amounts(workspace, step);
+  const float* amount = amounts.data();
+  for (View& view : geometry.views) {
+    const Point across = view.column_step, up = view.row_step;
+    const double cosine = std::cos(double{amount[2]}), sine = std::sin(double{amount[2]});
+    const double aspect = Norm(across) / Norm(up);
+    view.centre = view.centre + amount[0] * across + amount[1] * up;
+    view.column_step = cosine * across + sine * aspect * up;
+    view.row_step = cosine * up - sine / aspect * across;
+    amount += kDetectorMotions;
+  }
+  return geometry;
+}
+
+}  // namespace piazzi::internal

@@ -1,0 +1,270 @@
+// Reconstruction as a problem for the minimizer:
+//
+//   sum rho(w (A x - b)^2) / 2 + penalty(grad x),   lower <= x <= upper,
+//
+// where A may depend on unknown motions of the detector. Those follow the voxels in every vector,
+// so one CG solves for both. Robust losses and total variation are reweighted at each
+// linearisation.
+#include <algorithm>
+#include <cmath>
+
+#include "piazzi/base/internal/guard.h"
+#include "piazzi/linear_solvers/conjugate_gradients.h"
+#include "piazzi/problems/tomography/internal/coverage.h"
+#include "piazzi/problems/tomography/internal/detector_fit.h"
+#include "piazzi/problems/tomography/internal/frame.h"
+#include "piazzi/problems/tomography/internal/methods.h"
+#include "piazzi/problems/tomography/internal/noise.h"
+#include "piazzi/problems/tomography/internal/scan_operator.h"
+
+namespace piazzi::internal {
+namespace {
+
+GradientPenalty PenaltyFor(const ReconstructionTask& task) {
+  const double noise = VoxelNoise(task.scan), strength = task.options.regularization;
+  GradientPenalty penalty;
+  if (task.options.penalty == tomography::Penalty::kTikhonov) {
+    penalty.strength = static_cast<float>(0.25 * strength / (noise * noise));
+  } else {
+    penalty.strength = static_cast<float>(strength / noise);
+    penalty.knee = static_cast<float>(0.5 * noise);
+  }
+  const tomography::Point& voxel = task.scan.geometry.grid.voxel;
+  const double sides[] = {voxel[1], voxel[0], voxel[2]};
+  for (int axis = 0; axis < 3; ++axis) {
+    penalty.axis_weight[axis] =
+        static_cast<float>(std::pow(std::min(voxel[0], voxel[1]) / sides[axis], 2));
+  }
+  return penalty;
+}
+
+class ReconstructionModel final : public Model {
+ public:
+  ReconstructionModel(const ReconstructionTask& task, const std::vector<float>& start)
+      : task_(task),
+        geometry_(task.scan.geometry),
+        shape_(VolumeShape(geometry_.grid)),
+        bounds_(task.bounds()),
+        penalty_(PenaltyFor(task)),
+        fit_(geometry_, task.options.calibration),
+        voxels_(shape_.count()),
+        unknowns_(voxels_ + fit_.size()),
+        pixels_(geometry_.pixel_count()),
+        workspace_(task.context, task.options.device, Sizes(), {BytesNeeded()}),
+        vectors_(workspace_.vectors()),
+        imaging_(workspace_.imaging()),
+        matrix_(workspace_, geometry_),
+        solver_(workspace_.home(), unknowns_) {
+    Backend& home = workspace_.home();
+    for (Array<float>* array : UnknownArrays()) *array = workspace_.Filled(unknowns_, 0);
+    for (Array<float>* array : PixelArrays()) *array = workspace_.Filled(pixels_, 1);
+    measured_.Upload(task.scan.projections.data());
+    if (!task.scan.weights.empty()) weights_.Upload(task.scan.weights.data());
+    vectors_.Combine(pixels_, std::pow(PixelNoise(task.scan), -2), weights_.data(), 0,
+                     weights_.data());
+    matrix_.Back(matrix_.all_views(), weights_.data(), data_diagonal_.data());
+    vectors_.Combine(voxels_, TypicalEntry(geometry_), data_diagonal_.data(), 0,
+                     data_diagonal_.data());
+    if (vectors_.MaxAbs(voxels_, data_diagonal_.data()) == 0) {
+      throw Failure(InvalidInput("no usable ray of the scan passes through the grid"));
+    }
+    if (!start.empty()) home.Upload(step_.data(), start.data(), voxels_ * kFloatBytes);
+    imaging_.ForEachElement(voxels_, BoundedStep{bounds_, 1, x_.data(), step_.data(), x_.data()});
+    matrix_.Forward(matrix_.all_views(), x_.data(), predicted_.data());
+  }
+
+  Result<Linearization> Linearize() override {
+    const MisfitStep misfit{predicted_.data(),  measured_.data(),  weights_.data(),
+                            task_.options.loss, curvature_.data(), rays_.data()};
+    const double cost =
+        imaging_.ForEachElement(pixels_, misfit) +
+        imaging_.ForEachStencil(shape_, PenaltyStep{penalty_, x_.data(), diffusivity_.data()});
+    if (!std::isfinite(cost)) return NumericalFailure("the cost of the volume is not finite");
+    PullBack(x_.data(), gradient_.data());
+
+    diagonal_.CopyFrom(data_diagonal_.data());
+    imaging_.ForEachStencil(shape_,
+                            DiffusionDiagonalStep{penalty_, diffusivity_.data(), diagonal_.data()});
+    fit_.MultiplyTransposed(workspace_, predicted_.data(), curvature_.data(), true,
+                            diagonal_.data() + voxels_);
+    WithBounds([&](const Bounds& bounds, int64_t first, int64_t count) {
+      imaging_.ForEachElement(count,
+                              FreeGradientStep{bounds, x_.data() + first, gradient_.data() + first,
+                                               step_.data() + first});
+    });
+    return Linearization{cost, vectors_.MaxAbs(unknowns_, step_.data())};
+  }
+
+  // The result is the step's negative, which spares an array for the right side.
+  DampedSolve Solve(double damping, FunctionRef<bool()> stop) override {
+    WithBounds([&](const Bounds& bounds, int64_t first, int64_t count) {
+      imaging_.ForEachElement(
+          count, FreeInverseStep{bounds, static_cast<float>(1 + damping), x_.data() + first,
+                                 gradient_.data() + first, diagonal_.data() + first,
+                                 inverse_.data() + first});
+    });
+    const auto product = [&](const float* x, float* y, const CgState* on_device) {
+      CgState state;
+      workspace_.home().Download(&state, on_device, sizeof(state));
+      if (state.stop != CgStop::kRunning) return;
+      PushForward(x);
+      imaging_.ForEachElement(pixels_, MultiplyStep{curvature_.data(), rays_.data()});
+      PullBack(x, y);
+      imaging_.ForEachElement(unknowns_,
+                              AddProductStep{static_cast<float>(damping), diagonal_.data(), x, y});
+    };
+    const auto precondition = [&](const float* x, float* y, const CgState*) {
+      imaging_.ForEachElement(unknowns_, ProductStep{inverse_.data(), x, y});
+    };
+    const CgRule rule{20, 0.1, 0};
+    const CgState state =
+        solver_.Solve(product, precondition, rule, gradient_.data(), step_.data(), stop);
+    return {state.iterations > 0, state.iterations};
+  }
+
+  Trial Try(const StepMix& mix) override {
+    WithBounds([&](const Bounds& bounds, int64_t first, int64_t count) {
+      imaging_.ForEachElement(
+          count, BoundedStep{bounds, static_cast<float>(-mix.newton), x_.data() + first,
+                             step_.data() + first, candidate_.data() + first});
+    });
+    Trial trial;
+    const double wanted = std::sqrt(vectors_.Dot(unknowns_, step_.data(), step_.data()));
+    step_.CopyFrom(candidate_.data());
+    vectors_.Combine(unknowns_, -1, x_.data(), 1, step_.data());
+    trial.step_norm = std::sqrt(vectors_.Dot(unknowns_, step_.data(), step_.data()));
+    trial.clipped = trial.step_norm < 0.5 * wanted;
+
+    PushForward(step_.data());
+    inverse_.Zero();
+    imaging_.ForEachStencil(
+        shape_, DiffusionStep{penalty_, diffusivity_.data(), step_.data(), inverse_.data()});
+    const double curvature =
+        imaging_.ForEachElement(pixels_, WeightedSquareStep{curvature_.data(), rays_.data()}) +
+        vectors_.Dot(voxels_, step_.data(), inverse_.data());
+    trial.predicted_decrease =
+        -vectors_.Dot(unknowns_, gradient_.data(), step_.data()) - curvature / 2;
+
+    if (fit_.size() == 0) {
+      vectors_.Combine(pixels_, 1, predicted_.data(), 1, rays_.data());
+    } else if (!PredictWithMovedDetector()) {
+      trial.cost = HUGE_VAL;
+      return trial;
+    }
+    trial.cost = imaging_.ForEachElement(pixels_, MisfitStep{rays_.data(), measured_.data(),
+                                                             weights_.data(), task_.options.loss}) +
+                 imaging_.ForEachStencil(shape_, PenaltyStep{penalty_, candidate_.data()});
+    return trial;
+  }
+
+  void Accept() override {
+    x_.swap(candidate_);
+    predicted_.swap(rays_);
+    if (fit_.size() == 0) return;
+    geometry_ = moved_;
+    matrix_.SetGeometry(geometry_);
+  }
+
+  std::vector<float> Finish() {
+    workspace_.Describe(task_.summary);
+    std::vector<float> volume = x_.ToVector();
+    volume.resize(voxels_);
+    return volume;
+  }
+
+ private:
+  std::array<Array<float>*, 8> UnknownArrays() {
+    return {&x_,        &candidate_,     &step_,    &gradient_,
+            &diagonal_, &data_diagonal_, &inverse_, &diffusivity_};
+  }
+  std::array<Array<float>*, 5> PixelArrays() {
+    return {&measured_, &weights_, &curvature_, &predicted_, &rays_};
+  }
+  int64_t BytesNeeded() {
+    return static_cast<int64_t>(sizeof(float) * (UnknownArrays().size() * unknowns_ +
+                                                 PixelArrays().size() * pixels_) +
+                                sizeof(CgState)) +
+           ConjugateGradients<float>::BytesNeeded(unknowns_) + fit_.BytesNeeded();
+  }
+  // A detector that tilts needs an upright image, larger than itself, beside its staged copy.
+  ScanSizes Sizes() const {
+    ScanSizes sizes = SizesOf(geometry_);
+    if (task_.options.calibration.tilt) sizes.scratch_bytes_per_view *= 4;
+    return sizes;
+  }
+
+  // Calls body(bounds, first, count) for the voxels, and for the motions, which have no bounds.
+  template <typename Body>
+  void WithBounds(const Body& body) const {
+    body(bounds_, 0, voxels_);
+    if (fit_.size() > 0) body(Bounds(), voxels_, fit_.size());
+  }
+
+  // rays = J x, for the data's rows of the Jacobian.
+  void PushForward(const float* x) {
+    matrix_.Forward(matrix_.all_views(), x, rays_.data());
+    fit_.Multiply(workspace_, predicted_.data(), x + voxels_, rays_.data());
+  }
+  // y = J' rays, plus the penalty's matrix times x.
+  void PullBack(const float* x, float* y) {
+    matrix_.Back(matrix_.all_views(), rays_.data(), y);
+    fit_.MultiplyTransposed(workspace_, predicted_.data(), rays_.data(), false, y + voxels_);
+    imaging_.ForEachStencil(shape_, DiffusionStep{penalty_, diffusivity_.data(), x, y});
+  }
+
+  // False if the step has moved the detector where the projector cannot follow.
+  bool PredictWithMovedDetector() {
+    moved_ = fit_.Moved(workspace_, geometry_, step_.data() + voxels_);
+    const Status status = Guard([&] {
+      matrix_.SetGeometry(moved_);
+      return Status();
+    });
+    if (status.ok()) matrix_.Forward(matrix_.all_views(), candidate_.data(), rays_.data());
+    matrix_.SetGeometry(geometry_);
+    return status.ok();
+  }
+
+  const ReconstructionTask& task_;
+  tomography::Geometry& geometry_;
+  tomography::Geometry moved_;
+  const Shape shape_;
+  const Bounds bounds_;
+  const GradientPenalty penalty_;
+  DetectorFit fit_;
+  const int64_t voxels_, unknowns_, pixels_;
+  Workspace workspace_;
+  VectorKernels<float>& vectors_;
+  ImagingKernels& imaging_;
+  ScanOperator matrix_;
+  ConjugateGradients<float> solver_;
+  Array<float> x_, candidate_, step_, gradient_, diagonal_, inverse_, diffusivity_;
+  Array<float> data_diagonal_;  // An estimate of that of A' W A.
+  Array<float> measured_, weights_, curvature_, predicted_;
+  Array<float> rays_;  // Scratch; after Try(), the candidate's projections.
+};
+
+}  // namespace
+
+std::vector<float> LeastSquares(const ReconstructionTask& task) {
+  tomography::ReconstructOptions smooth = task.options;
+  smooth.filter = tomography::Filter::kHann;
+  ReconstructionModel model(task, Coverage(task.scan.geometry).helical
+                                      ? std::vector<float>()
+                                      : FilteredBackProjection({task.scan, smooth, task.context,
+                                                                task.clock, task.summary}));
+  task.summary.setup_seconds = task.clock.seconds();
+
+  Options options;
+  options.max_iterations = task.options.max_iterations;
+  options.time_limit_seconds = task.options.time_limit_seconds;
+  options.callback = task.options.callback;
+  options.interrupt = task.options.interrupt;
+  options.initial_radius = 1e2;
+  options.function_tolerance = 1e-4;
+  options.gradient_tolerance = 0;
+  MinimizerState state;
+  ThrowIfError(Minimize(model, options, task.clock, state, task.summary));
+  return model.Finish();
+}
+
+}  // namespace piazzi::internal

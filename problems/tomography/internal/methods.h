@@ -1,0 +1,30 @@
+// The reconstruction methods. Each takes an upright scan on the host, and gives an upright volume.
+#pragma once
+
+#include <vector>
+
+#include "piazzi/math/internal/imaging_steps.h"
+#include "piazzi/problems/tomography/reconstruct.h"
+#include "piazzi/solver/internal/minimizer.h"
+
+namespace piazzi::internal {
+
+struct ReconstructionTask {
+  tomography::Scan& scan;                         // Calibration changes its geometry.
+  const tomography::ReconstructOptions& options;  // With a device and an iteration limit.
+  Context& context;
+  const SolveClock& clock;
+  Summary& summary;
+
+  Bounds bounds() const {
+    return {static_cast<float>(options.lower_bound), static_cast<float>(options.upper_bound)};
+  }
+};
+
+std::vector<float> FilteredBackProjection(const ReconstructionTask& task);
+std::vector<float> Cgls(const ReconstructionTask& task);
+// SIRT, SART, SART-TV and MLEM.
+std::vector<float> OrderedSubsets(const ReconstructionTask& task);
+std::vector<float> LeastSquares(const ReconstructionTask& task);
+
+}  // namespace piazzi::internal

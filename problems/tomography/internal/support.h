@@ -1,0 +1,21 @@
+// Which rows of an upright scan, and which voxels, a reconstruction of its grid has to involve.
+#pragma once
+
+#include "piazzi/base/internal/integer.h"
+#include "piazzi/problems/tomography/reconstruct.h"
+
+namespace piazzi::internal {
+
+// The rows that the grid shades in any view.
+Range RowsBehindGrid(const tomography::Geometry& upright);
+
+// Keeps these rows of every view. They may reach beyond the present ones.
+void SelectRows(tomography::Geometry& geometry, Range rows);
+
+// The scan's grid, grown by whole voxels until it holds all that casts a shadow. Otherwise an
+// iterative method would pile what lies outside onto the grid's rim. A shadow that runs off the
+// detector is taken to go a quarter further. Arcs too short to locate anything in depth add
+// nothing.
+tomography::Grid GridAroundObject(const tomography::Scan& upright);
+
+}  // namespace piazzi::internal

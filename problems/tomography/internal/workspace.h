@@ -1,0 +1,54 @@
+// Where one method's arrays live and its kernels run.
+#pragma once
+
+#include <memory>
+
+#include "piazzi/base/context.h"
+#include "piazzi/base/internal/array.h"
+#include "piazzi/cpu_kernels/imaging_kernels.h"
+#include "piazzi/cpu_kernels/vector_kernels.h"
+#include "piazzi/problems/tomography/geometry.h"
+#include "piazzi/problems/tomography/internal/memory_plan.h"
+#include "piazzi/solver/summary.h"
+
+namespace piazzi::internal {
+
+inline constexpr int64_t kFloatBytes = sizeof(float);
+
+// Settles kAuto: the GPU, if there is one and this many voxel updates repay opening it.
+Device ChooseDevice(Context& context, Device asked, double updates);
+
+ScanSizes SizesOf(const tomography::Geometry& upright);
+
+// Arrays must not outlive their workspace.
+class Workspace {
+ public:
+  // `device` is not kAuto.
+  Workspace(Context& context, Device device, const ScanSizes& sizes, const MemoryNeed& need);
+
+  const MemoryPlan& plan() const { return plan_; }
+  // The projector runs on device(). The method's arrays, and the kernels below, are on home(),
+  // which is the same back end unless the plan is streamed.
+  Backend& device() { return *device_; }
+  Backend& home() { return overflow_ != nullptr ? *overflow_ : *device_; }
+  VectorKernels<float>& vectors() { return home().kernels<VectorKernels<float>>(); }
+  ImagingKernels& imaging() { return home().kernels<ImagingKernels>(); }
+
+  Array<float> Filled(int64_t count, double value);
+  // Between an array at home and the caller's, on whichever side is faster and has room. The
+  // caller's is on the host unless it is `at_home`.
+  Array<float> Import(const Permutation& permutation, const float* host, bool at_home = false);
+  void Export(const Permutation& permutation, const Array<float>& array, float* host,
+              bool at_home = false);
+
+  // Adds the plan and the peak of memory.
+  void Describe(Summary& summary);
+
+ private:
+  Backend& host_;
+  std::unique_ptr<Backend> limited_host_, overflow_;
+  Backend* device_;
+  MemoryPlan plan_;
+};
+
+}  // namespace piazzi::internal

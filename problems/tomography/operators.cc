@@ -1,0 +1,112 @@
+#include "piazzi/problems/tomography/operators.h"
+
+#include <absl/strings/str_format.h>
+
+#include <algorithm>
+#include <cmath>
+
+#include "piazzi/base/internal/guard.h"
+#include "piazzi/problems/tomography/internal/frame.h"
+#include "piazzi/problems/tomography/internal/scan_operator.h"
+
+namespace piazzi::tomography {
+namespace {
+
+using internal::Array;
+using internal::kFloatBytes;
+
+Status CheckSize(const char* name, int64_t size, int64_t expected) {
+  if (size == expected) return {};
+  return InvalidInput(
+      absl::StrFormat("%d values are given for the %s, and %d are needed", size, name, expected));
+}
+
+Status Apply(bool transposed, const Geometry& geometry, Span<const float> input, Span<float> output,
+             const ProjectOptions& options, Context& context) {
+  Span<const int> views = options.views;
+  const bool on_gpu = options.arrays_on_gpu;
+  if (on_gpu && options.device == Device::kCpu) {
+    return InvalidInput("the CPU cannot project arrays that are on the GPU");
+  }
+  const Device device = on_gpu ? Device::kGpu : options.device;
+  PIAZZI_RETURN_IF_ERROR(Check(geometry));
+  const auto all = static_cast<int>(geometry.views.size());
+  for (const int view : views) {
+    if (view >= 0 && view < all) continue;
+    return InvalidInput(
+        absl::StrFormat("there is no view %d among the %d of the geometry", view, all));
+  }
+  const int count = views.empty() ? all : static_cast<int>(views.size());
+  const int64_t voxels = geometry.grid.count(), pixels = count * geometry.pixels_per_view();
+  PIAZZI_RETURN_IF_ERROR(CheckSize("volume", transposed ? output.size() : input.size(), voxels));
+  PIAZZI_RETURN_IF_ERROR(
+      CheckSize("projections", transposed ? input.size() : output.size(), pixels));
+
+  return internal::Guard([&] {
+    const internal::Frame frame(geometry);
+    const Geometry upright = frame.ToUpright(geometry);
+    internal::Workspace workspace(
+        context, internal::ChooseDevice(context, device, static_cast<double>(voxels) * count),
+        internal::SizesOf(upright), {kFloatBytes * (voxels + pixels), 0, on_gpu});
+    Array<float> result;
+    {
+      const Array<float> source =
+          workspace.Import(transposed ? frame.ProjectionsToUpright(geometry, count)
+                                      : frame.VolumeToUpright(geometry.grid),
+                           input.data(), on_gpu);
+      result = Array<float>(workspace.home(), output.size());
+      internal::ScanOperator matrix(workspace, upright);
+      if (views.empty()) views = matrix.all_views();
+      if (transposed) {
+        matrix.Back(views, source.data(), result.data());
+      } else {
+        matrix.Forward(views, source.data(), result.data());
+      }
+    }
+    workspace.Export(transposed ? frame.VolumeFromUpright(geometry.grid)
+                                : frame.ProjectionsFromUpright(geometry, count),
+                     result, output.data(), on_gpu);
+    return Status();
+  });
+}
+
+}  // namespace
+
+Status Project(const Geometry& geometry, Span<const float> volume, Span<float> projections,
+               const ProjectOptions& options, Context context) {
+  return Apply(false, geometry, volume, projections, options, context);
+}
+
+Status BackProject(const Geometry& geometry, Span<const float> projections, Span<float> volume,
+                   const ProjectOptions& options, Context context) {
+  return Apply(true, geometry, projections, volume, options, context);
+}
+
+Status DenoiseTv(const std::array<int, 3>& size, Span<float> volume, double weight, int iterations,
+                 Device device, Context context) {
+  const internal::Shape shape{{size[2], size[1], size[0]}};
+  if (*std::min_element(size.begin(), size.end()) < 1) return InvalidInput("the volume is empty");
+  PIAZZI_RETURN_IF_ERROR(CheckSize("volume", volume.size(), shape.count()));
+  if (!(weight >= 0 && std::isfinite(weight)) || iterations < 0) {
+    return InvalidInput("the weight and the number of iterations must be finite and at least 0");
+  }
+  if (!std::all_of(volume.begin(), volume.end(), [](float x) { return std::isfinite(x); })) {
+    return InvalidInput("the volume holds a value that is not finite");
+  }
+  if (static_cast<float>(weight) == 0) return {};
+  return internal::Guard([&] {
+    constexpr double kUpdatesPerStep = 10;
+    const double updates = kUpdatesPerStep * iterations * static_cast<double>(volume.size());
+    const int images = 2 + internal::ImagingKernels::kDenoiseScratchImages;
+    internal::Workspace workspace(context, internal::ChooseDevice(context, device, updates),
+                                  {1, 1, 1, 1, 0}, {images * kFloatBytes * volume.size()});
+    const Array<float> noisy(workspace.home(), volume);
+    Array<float> denoised(workspace.home(), volume.size());
+    workspace.imaging().Denoise(shape, static_cast<float>(weight), iterations, noisy.data(),
+                                denoised.data());
+    denoised.Download(volume.data());
+    return Status();
+  });
+}
+
+}  // namespace piazzi::tomography

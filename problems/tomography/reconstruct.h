@@ -1,0 +1,96 @@
+// From line integrals to a volume, and back.
+#pragma once
+
+#include <atomic>
+#include <functional>
+#include <limits>
+#include <string>
+#include <vector>
+
+#include "piazzi/base/context.h"
+#include "piazzi/math/loss.h"
+#include "piazzi/problems/tomography/geometry.h"
+#include "piazzi/solver/summary.h"
+
+namespace piazzi::tomography {
+
+struct Scan {
+  Geometry geometry;
+  std::vector<float> projections;  // Line integrals.
+  // In proportion to the inverse variances, such as the counts; 0 leaves a pixel out of least
+  // squares. Empty means all equal.
+  std::vector<float> weights;
+  bool centre_known = true;    // If not, Reconstruct finds where the axis meets the detector.
+  bool in_millimetres = true;  // If not, the unit of length is one pixel.
+  std::vector<std::string> warnings;
+};
+
+enum class Method {
+  kLeastSquares,  // Weighted, regularised and bounded, started from kFbp.
+  kFbp,           // Filtered back-projection, which for a cone is FDK.
+  kCgls,
+  kSirt,
+  kSart,
+  kMlem,
+  kSartTv,  // SART, with TV denoising after each sweep.
+};
+
+const char* Name(Method method);
+
+enum class Penalty { kTotalVariation, kTikhonov };
+enum class Filter { kRamp, kSheppLogan, kHann };
+
+// What least squares refines together with the volume.
+struct Calibration {
+  bool centre = false, tilt = false;
+  bool shifts = false;  // Of each view's detector, along both its sides.
+};
+
+struct ReconstructOptions {
+  Method method = Method::kLeastSquares;
+  Device device = Device::kAuto;
+  int max_iterations = 0;  // 0: the method's own. An iteration of SART visits every view.
+
+  // For least squares and SART-TV, in units of the noise that is measured in the projections.
+  double regularization = 1;
+  Penalty penalty = Penalty::kTotalVariation;
+  Loss loss;  // For least squares. Its scale counts standard deviations of the noise.
+  Calibration calibration;
+
+  // For all methods but FBP and CGLS.
+  double lower_bound = 0, upper_bound = std::numeric_limits<double>::infinity();
+  int subsets = 0;  // 0: one for each view in SART, and one in all in MLEM.
+  double relaxation = 1;
+  Filter filter = Filter::kRamp;
+  // Where the object reaches beyond the grid, iterative methods solve on a larger one and crop it.
+  bool pad = true;
+
+  // As in Options.
+  double time_limit_seconds = std::numeric_limits<double>::infinity();
+  std::function<Action(const Iteration&)> callback;
+  const std::atomic<bool>* interrupt = nullptr;
+};
+
+// The limit that these options come to.
+int IterationLimit(const ReconstructOptions& options);
+
+struct Reconstruction {
+  std::vector<float> volume;  // Attenuation per unit of length, on the scan's grid.
+  Geometry geometry;          // With what was found or calibrated.
+  Summary summary;
+};
+
+Result<Reconstruction> Reconstruct(const Scan& scan, const ReconstructOptions& options = {},
+                                   Context context = Context());
+
+// A circular scan's detector positions, in the terms of Orbit.
+struct Alignment {
+  double centre_column = 0, tilt = 0;
+  // For each view, how many columns and rows the shadow of the orbit's centre is from its usual
+  // place.
+  std::vector<std::array<double, 2>> shifts;
+};
+
+Alignment MeasureAlignment(const Geometry& geometry);
+
+}  // namespace piazzi::tomography
