@@ -9,6 +9,49 @@
 namespace piazzi::internal {
 namespace {
 
+constexpr int kMostLoadedRows = 9, kEntriesAhead = 6;
+
+// The order of elimination visits the matrix's blocks in a way that the processor cannot foresee.
+PIAZZI_INLINE void Prefetch(const PanelEntry& entry, const double* matrix) {
+  const int last = (entry.rows - 1) * entry.row_step + (entry.columns - 1) * entry.column_step;
+  const double* first = matrix + entry.value;
+  for (int offset = 0; offset < last; offset += 8) __builtin_prefetch(first + offset);
+  __builtin_prefetch(first + last);
+}
+
+// A few columns of it at a time, from `first` on, so that its fetch overlaps the work on this one.
+template <typename T>
+PIAZZI_INLINE void PrefetchNextTile(const Panel& panel, const T* tile, int first) {
+  constexpr int kLeastWidth = 24, kSecondLevel = 2;
+  if (panel.width < kLeastWidth) return;
+  for (int64_t c = first; c < std::min(first + kTileColumns, panel.width); ++c) {
+    PIAZZI_UNROLL
+    for (int s = 0; s < kTileStrips; ++s) {
+      __builtin_prefetch(tile + c * panel.stride + s * Strip<T>::kLength, 0, kSecondLevel);
+    }
+  }
+}
+
+// Scales and copies a few rows of an entry, two at a time.
+template <int kRows, typename T>
+PIAZZI_INLINE void LoadRows(const PanelEntry& entry, const double* source, const double* row_scale,
+                            const double* column_scale, T* target, int64_t stride) {
+  using Pair [[gnu::vector_size(2 * sizeof(double))]] = double;
+  using NarrowPair [[gnu::vector_size(2 * sizeof(T))]] = T;
+  const int64_t row_step = entry.row_step, column_step = entry.column_step;
+  for (int left = entry.columns; left > 0; --left, source += column_step, target += stride) {
+    const double scale = *column_scale++;
+    PIAZZI_UNROLL
+    for (int r = 0; r < kRows; r += 2) {
+      const int next = std::min(r + 1, kRows - 1);
+      const Pair pair = Pair{source[r * row_step], source[next * row_step]} *
+                        Pair{row_scale[r], row_scale[next]} * scale;
+      const auto narrow = __builtin_convertvector(pair, NarrowPair);
+      std::memcpy(target + r, &narrow, (next - r + 1) * sizeof(T));
+    }
+  }
+}
+
 // Factors a square of a few columns in registers. The next pivot waits for a division, but not for
 // the square root.
 template <int kSize, typename T>
@@ -111,20 +154,20 @@ class HostPanelKernels final : public PanelKernels<T> {
         std::fill_n(values + rows.begin + c * stride, rows.size(), T{0});
       }
     }
+    const int64_t last_entry = view.panels[view.count - 1].entries.end - 1;
     for (int64_t index = panel.entries.begin; index < panel.entries.end; ++index) {
-      const PanelEntry entry = view.entries[index];
-      const int64_t begin = std::max<int64_t>(rows.begin - entry.row, 0);
+      const PanelEntry& entry = view.entries[index];
       const int64_t end = std::min<int64_t>(rows.end - entry.row, entry.rows);
-      if (begin >= end) continue;
+      int64_t r = std::max<int64_t>(rows.begin - entry.row, 0);
+      if (r >= end) continue;
+      Prefetch(view.entries[std::min(index + kEntriesAhead, last_entry)], matrix);
       const double* row_scale = scale + view.rows[panel.first_row + entry.row];
-      const bool diagonal = entry.row == entry.column;
-      for (int64_t c = 0; c < entry.columns; ++c) {
-        const double* source = matrix + entry.value + c * entry.column_step;
-        const double column_scale = scale[panel.first_column + entry.column + c];
-        T* target = values + entry.row + (entry.column + c) * stride;
-        for (int64_t r = diagonal ? std::max(begin, c) : begin; r < end; ++r) {
-          target[r] = static_cast<T>(source[r * entry.row_step] * row_scale[r] * column_scale);
-        }
+      for (; r < end; r += kMostLoadedRows) {
+        WithConstant<kMostLoadedRows>(static_cast<int>(end - r), [&](auto count) {
+          LoadRows<decltype(count)::value>(entry, matrix + entry.value + r * entry.row_step,
+                                           row_scale + r, scale + panel.first_column + entry.column,
+                                           values + entry.row + r + entry.column * stride, stride);
+        });
       }
     }
     for (int64_t c = rows.begin; c < panel.width; ++c) {
@@ -152,6 +195,7 @@ class HostPanelKernels final : public PanelKernels<T> {
         const RowRun& last = strips[height - 1];
         const int needed = std::min(count, last.source + last.length - first);
         for (int c = 0; c < needed; c += kTileColumns) {
+          PrefetchNextTile(source, a + last.source + last.length, c);
           RunTile<TileMode::kPlain, T>(
               strips, height, {a, source.stride, a + first + c, source.stride, source.width},
               columns + c, count - c);

@@ -96,6 +96,12 @@ bool SemidefiniteCholesky::MarkNullPivots(std::vector<bool>& held) {
   return found;
 }
 
+void SemidefiniteCholesky::SolveHalf(const double* b, double* y) {
+  const auto& unknowns = cholesky_.layout().unknowns;
+  for (int64_t i = 0; i < order(); ++i) y[i] = b[unknowns[i].row] * cholesky_.scale(i);
+  cholesky_.SolveLower(y);
+}
+
 // x -= G A x. The second pass removes most of the rounding error of the first.
 void SemidefiniteCholesky::CompleteNullVector(double* x) {
   for (int pass = 0; pass < 2; ++pass) {
@@ -105,14 +111,20 @@ void SemidefiniteCholesky::CompleteNullVector(double* x) {
   }
 }
 
-std::vector<bool> SemidefiniteCholesky::FreeRows() {
+std::vector<double> SemidefiniteCholesky::RandomNullVector(const std::vector<int64_t>& moved,
+                                                           std::mt19937& random) {
+  std::vector<double> direction(order());
+  for (const int64_t row : moved) direction[row] = Draw(random) / column_norms_[row];
+  CompleteNullVector(direction.data());
+  return direction;
+}
+
+std::vector<bool> SemidefiniteCholesky::FreeRows(const std::vector<int64_t>& moved) {
   constexpr double kLeastMotion = 1e-6;  // Beside a motion of about 1 in the held unknowns.
   std::vector<bool> free(order());
   std::mt19937 random;
-  for (int round = 0; round < kProbes && !held_.empty(); ++round) {
-    std::vector<double> direction(order());
-    for (const int64_t row : held_) direction[row] = Draw(random) / column_norms_[row];
-    CompleteNullVector(direction.data());
+  for (int round = 0; round < kProbes && !moved.empty(); ++round) {
+    const std::vector<double> direction = RandomNullVector(moved, random);
     for (int64_t i = 0; i < order(); ++i) {
       if (std::abs(direction[i]) * column_norms_[i] > kLeastMotion) free[i] = true;
     }

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <cstdint>
+#include <random>
 #include <vector>
 
 #include "piazzi/linear_solvers/panel_cholesky.h"
@@ -25,10 +26,14 @@ class SemidefiniteCholesky {
 
   // x = G b. They may be the same array.
   void Solve(const double* b, double* x) { cholesky_.Solve(b, x); }
+  // y = H b, where H'H = G.
+  void SolveHalf(const double* b, double* y);
   // Makes x the null vector that agrees with it in the held unknowns.
   void CompleteNullVector(double* x);
-  // For each row, whether any null vector moves it.
-  std::vector<bool> FreeRows();
+  // One that is about 1 / ColumnNorm() in these held unknowns, and 0 in the other held ones.
+  std::vector<double> RandomNullVector(const std::vector<int64_t>& moved, std::mt19937& random);
+  // For each row, whether any such null vector moves it.
+  std::vector<bool> FreeRows(const std::vector<int64_t>& moved);
   // The length that A gives to a unit step of this unknown, or 1 if that is zero.
   double ColumnNorm(int64_t row) const { return column_norms_[row]; }
 

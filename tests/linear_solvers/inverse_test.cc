@@ -100,7 +100,7 @@ TEST(SemidefiniteCholeskyTest, FindsTheNullSpaceAndTheRowsThatItMoves) {
   const std::vector<double> values = matrix.Values();
   SemidefiniteCholesky cholesky(Host(), pattern.view(), values.data(), kTolerance);
   ASSERT_EQ(cholesky.held().size(), 2);
-  const std::vector<bool> free = cholesky.FreeRows();
+  const std::vector<bool> free = cholesky.FreeRows(cholesky.held());
   for (int row = 0; row < 240; ++row) EXPECT_EQ(free[row], row / 80 != 1) << row;
 
   cholesky.Hold({7, 200});
