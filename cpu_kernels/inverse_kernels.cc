@@ -29,22 +29,29 @@ Block Scratch(double* values, int rows, int columns) {
   return {values, rows, columns, RoundUp(rows, kLanes)};
 }
 
+// Work that a product can leave out: A is upper triangular, or only the lower triangle of the
+// target is needed.
+constexpr unsigned kUpperA = 1, kLowerTarget = 2;
+
 // target -= A B'. The depth goes in pieces whose tile of A stays in the first-level cache.
-template <TileMode kMode>
-void SubtractProduct(const Block& target, const TileProduct<double>& product) {
+template <TileMode kMode, unsigned kSavings = 0>
+PIAZZI_INLINE void SubtractProduct(const Block& target, const TileProduct<double>& product) {
   const int64_t across = kMode == TileMode::kTransposed ? product.b_stride : 1;
   const int64_t along = kMode == TileMode::kTransposed ? 1 : product.b_stride;
-  for (int k = 0; k < product.depth; k += kWidestPanel) {
+  for (int piece = 0; piece < product.depth; piece += kWidestPanel) {
+    const int end = std::min(piece + kWidestPanel, product.depth);
     ForEachTileOfRows<double>({0, target.rows}, [&](const RowRun* strips, int height) {
-      for (int c = 0; c < target.columns; c += kTileColumns) {
-        const int width = std::min(kTileColumns, target.columns - c);
+      const int k = (kSavings & kUpperA) != 0 ? std::max(piece, strips->target) : piece;
+      const RowRun& last = strips[height - 1];
+      const int needed =
+          (kSavings & kLowerTarget) != 0 ? last.target + last.length : target.columns;
+      for (int c = 0; c < needed; c += kTileColumns) {
         double* columns[kTileColumns];
-        for (int i = 0; i < width; ++i) columns[i] = target.column(c + i);
-        RunTile<kMode, double>(
-            strips, height,
-            {product.a + k * product.a_stride, product.a_stride, product.b + k * along + c * across,
-             product.b_stride, std::min(kWidestPanel, product.depth - k)},
-            columns, width);
+        for (int i = 0; i < kTileColumns; ++i) columns[i] = target.column(c + i);
+        RunTile<kMode, double>(strips, height,
+                               {product.a + k * product.a_stride, product.a_stride,
+                                product.b + k * along + c * across, product.b_stride, end - k},
+                               columns, needed - c);
       }
     });
   }
@@ -103,8 +110,8 @@ class HostInverseKernels final : public InverseKernels {
     InvertSquare(own, stride, upper);
     std::transform(upper.values, upper.end(), negated.values, [](double value) { return -value; });
     const Block y = Scratch(negated.end(), width, below).Zeroed();
-    SubtractProduct<TileMode::kPlain>(y,
-                                      {negated.values, negated.stride, own + width, stride, width});
+    SubtractProduct<TileMode::kPlain, kUpperA>(
+        y, {negated.values, negated.stride, own + width, stride, width});
 
     // Only the lower triangle of R is stored. What its upper one adds is summed in transposed form.
     const Block mirrored = Scratch(y.end(), width, below).Zeroed();
@@ -123,16 +130,15 @@ class HostInverseKernels final : public InverseKernels {
           {y.column(first + columns), y.stride, gathered.values + columns, gathered.stride,
            rows - columns});
     }
-    for (int r = 0; r < below; ++r) {
-      for (int c = 0; c < width; ++c) result[width + r + c * stride] += mirrored.column(r)[c];
+    for (int c = 0; c < width; ++c) {
+      for (int r = 0; r < below; ++r) result[width + r + c * stride] += mirrored.column(r)[c];
     }
 
     const Block square{result, width, width, stride};
-    SubtractProduct<TileMode::kPlain>(
+    SubtractProduct<TileMode::kPlain, kUpperA | kLowerTarget>(
         square, {negated.values, negated.stride, upper.values, upper.stride, width});
-    SubtractProduct<TileMode::kTransposed>(square,
-                                           {y.values, y.stride, result + width, stride, below});
-    // Rounding must not leave the square unsymmetric: down a long chain that difference grows.
+    SubtractProduct<TileMode::kTransposed, kLowerTarget>(
+        square, {y.values, y.stride, result + width, stride, below});
     for (int c = 1; c < width; ++c) {
       for (int r = 0; r < c; ++r) square.column(c)[r] = square.column(r)[c];
     }
