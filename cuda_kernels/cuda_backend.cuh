@@ -18,15 +18,6 @@ class CudaBackend : public GpuBackend {
   void Launch(Kernel kernel, const Grid& grid, const Arguments&... arguments) const {
     internal::Launch(cuda_stream(), kernel, grid, arguments...);
   }
-
-  // Host memory that kernels write to directly; read it after Synchronize().
-  static constexpr int kMailboxDoubles = 512;
-  virtual double* mailbox() = 0;
-  // Device memory for the partial results of one kernel at a time. The counter is 0 between
-  // kernels.
-  static constexpr int kPartialDoubles = 1 << 14;
-  virtual double* partials() = 0;
-  virtual unsigned* arrival_counter() = 0;
 };
 
 // Asks that the GPU's opening prepare something, so that no solve pays for it. Returns true.

@@ -45,4 +45,22 @@ std::array<double, N> Reduce(CudaBackend& backend, int64_t count, const Body& bo
   return totals;
 }
 
+// The GPU's side of kernel families that are written once for both back ends; see HostLoops.
+class GpuLoops {
+ public:
+  explicit GpuLoops(CudaBackend& gpu) : gpu_(gpu) {}
+
+  template <typename Body>
+  void ForEach(int64_t count, const Body& body, int64_t /*cost*/ = 1) const {
+    internal::ForEach(gpu_, count, body);
+  }
+  template <int N, typename Body, typename Combine = SumOf>
+  std::array<double, N> Reduce(int64_t count, const Body& body, Combine combine = {}) const {
+    return internal::Reduce<N>(gpu_, count, body, combine);
+  }
+
+ private:
+  CudaBackend& gpu_;
+};
+
 }  // namespace piazzi::internal

@@ -2,19 +2,9 @@
 #pragma once
 
 #include "piazzi/cuda_kernels/launch.cuh"
+#include "piazzi/math/internal/combine.h"
 
 namespace piazzi::internal {
-
-struct SumOf {
-  __device__ double operator()(int /*component*/, double a, double b) const { return a + b; }
-};
-
-// Of numbers that are not negative. NaN wins.
-struct MaxOf {
-  __device__ double operator()(int /*component*/, double a, double b) const {
-    return a > b || a != a ? a : b;
-  }
-};
 
 // Combines each component over a one-dimensional block of whole warps. All its threads call it, and
 // all get the result. 0 must be neutral.
@@ -53,12 +43,6 @@ __device__ void ReducePartials(const double* partials, double (&values)[N], Comb
   }
   ReduceBlock(values, combine);
 }
-
-struct GridReduction {
-  double* partials;   // N for each block.
-  unsigned* counter;  // 0 before and after.
-  double* result;     // N.
-};
 
 // Combines each component over a one-dimensional grid. The block that arrives last finishes the
 // work, in the order of the blocks' indices.

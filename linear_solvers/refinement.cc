@@ -42,7 +42,8 @@ Refined Refinement::Solve(FunctionRef<void(const double*, double*)> multiply,
     total += fall;
     // The next fall is taken to shrink as this one did.
     const double contraction = result.steps == 1 ? 1 : fall / previous;
-    result.converged = fall * contraction <= rule.tolerance * rule.tolerance * total;
+    result.converged = fall * contraction <= rule.tolerance * rule.tolerance * total ||
+                       (result.steps == 1 && std::abs(length - 1) < rule.trust);
     if (result.converged || fall > kSlowestContraction * previous) break;
     previous = fall;
   }

@@ -12,6 +12,9 @@ struct RefinementRule {
   int max_steps = 10;
   // Stop when the error left in x, in the norm of A, is estimated at this share of x or less.
   double tolerance = 1e-3;
+  // For solvers that stop early on purpose: the first solution stands if the best multiple of it,
+  // measured in FP64, is within this of 1.
+  double trust = 0;
 };
 
 struct Refined {

@@ -64,12 +64,13 @@ class Backend {
   }
 
   // Like Find(), but also sees what the CUDA module has registered.
+  AnyFunction FindRegistered(const char* name) const {
+    const AnyFunction function = FindFunction(name);
+    return function != nullptr ? function : FindInModule(name);
+  }
   template <typename Key>
   typename Key::Function FindRegistered() const {
-    const auto function = Find<Key>();
-    return function != nullptr
-               ? function
-               : reinterpret_cast<typename Key::Function>(FindInModule(typeid(Key).name()));
+    return reinterpret_cast<typename Key::Function>(FindRegistered(typeid(Key).name()));
   }
 
   // Use Array rather than these two. Memory is aligned to 64 bytes, is not initialised, and may be
@@ -171,6 +172,15 @@ class GpuBackend : public Backend {
 
   // Pinning takes about 0.45 s per GiB, so it pays only for memory that travels many times.
   virtual std::shared_ptr<std::byte> AllocatePinned(int64_t bytes) = 0;
+
+  // Host memory that kernels write to directly; read it after Synchronize().
+  static constexpr int kMailboxDoubles = 512;
+  virtual double* mailbox() = 0;
+  // Device memory for the partial results of one kernel at a time. The counter is 0 between
+  // kernels.
+  static constexpr int kPartialDoubles = 1 << 14;
+  virtual double* partials() = 0;
+  virtual unsigned* arrival_counter() = 0;
 };
 
 std::unique_ptr<Backend> MakeHostBackend(ThreadPool& threads);

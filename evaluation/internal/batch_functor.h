@@ -73,6 +73,24 @@ FunctorTraits TraitsOf() {
 
 inline namespace PIAZZI_ISA {
 
+template <typename S>
+inline __attribute__((always_inline)) void LoadValue(const double* source, S& value) {
+  if constexpr (std::is_same_v<S, double>) {
+    value = *source;
+  } else {
+    value = LoadLanes(source);
+  }
+}
+
+template <typename S>
+inline __attribute__((always_inline)) void StoreValue(const S& value, double* target) {
+  if constexpr (std::is_same_v<S, double>) {
+    *target = value;
+  } else {
+    StoreLanes(value, target);
+  }
+}
+
 // Evaluates the residuals of a chunk that start at `lane`: one if S is double, else kLanes.
 template <typename F, typename SlotList, typename S>
 inline __attribute__((always_inline)) void EvaluateLanes(const F& functor, int data_size,
@@ -81,11 +99,11 @@ inline __attribute__((always_inline)) void EvaluateLanes(const F& functor, int d
   constexpr int kRows = F::kResiduals, kColumns = SlotList::kTotal;
   const auto load = [lane](const double* rows, int count, S* values) {
     PIAZZI_UNROLL
-    for (int i = 0; i < count; ++i) std::memcpy(&values[i], rows + i * kChunk + lane, sizeof(S));
+    for (int i = 0; i < count; ++i) LoadValue(rows + i * kChunk + lane, values[i]);
   };
   const auto store = [lane](const S* values, int count, double* rows) {
     PIAZZI_UNROLL
-    for (int i = 0; i < count; ++i) std::memcpy(rows + i * kChunk + lane, &values[i], sizeof(S));
+    for (int i = 0; i < count; ++i) StoreValue(values[i], rows + i * kChunk + lane);
   };
   S x[kColumns], residual[kRows];
   load(chunk.data, data_size, data);
@@ -101,12 +119,17 @@ inline __attribute__((always_inline)) void EvaluateLanes(const F& functor, int d
     store(jacobian, kRows * kColumns, chunk.jacobian);
   }
   store(residual, kRows, chunk.residuals);
+}
+
+template <typename S, typename F>
+void EvaluateOwnLoss(const F& functor, int lane, const double* squared_norm, double* rho,
+                     double* slope) {
   if constexpr (kHasLoss<F>) {
-    S square = 0.0;
-    for (const S& value : residual) square += value * value;
-    const Dual<S, 1> rho = functor.loss(Dual<S, 1>(square, 0));
-    store(&rho.value, 1, chunk.rho);
-    store(rho.partial, 1, chunk.slope);
+    S square;
+    LoadValue(squared_norm + lane, square);
+    const Dual<S, 1> loss = functor.loss(Dual<S, 1>(square, 0));
+    StoreValue(loss.value, rho + lane);
+    StoreValue(loss.partial[0], slope + lane);
   }
 }
 
@@ -141,6 +164,12 @@ class SharedFunctor final : public BatchFunctor {
   }
 
   void Evaluate(const ResidualChunk& chunk) const override { evaluate_(functor_, chunk); }
+  void EvaluateLoss(const ResidualChunk& chunk, const double* squared_norm, double* rho,
+                    double* slope) const override {
+    for (int lane = 0; lane < chunk.count; lane += kLanes) {
+      EvaluateOwnLoss<Lanes>(functor_, lane, squared_norm, rho, slope);
+    }
+  }
   const void* shared() const override { return &functor_; }
   const BatchFunctor* guess() const override { return guess_.get(); }
 
@@ -159,6 +188,12 @@ class OwnFunctors final : public BatchFunctor {
   void Evaluate(const ResidualChunk& chunk) const override {
     for (int lane = 0; lane < chunk.count; ++lane) {
       EvaluateLanes<F, SlotList, double>(functors_[chunk.positions[lane]], 0, chunk, lane, nullptr);
+    }
+  }
+  void EvaluateLoss(const ResidualChunk& chunk, const double* squared_norm, double* rho,
+                    double* slope) const override {
+    for (int lane = 0; lane < chunk.count; ++lane) {
+      EvaluateOwnLoss<double>(functors_[chunk.positions[lane]], lane, squared_norm, rho, slope);
     }
   }
   void Append(void* functor) override { functors_.push_back(std::move(*static_cast<F*>(functor))); }

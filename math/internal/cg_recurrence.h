@@ -26,6 +26,11 @@ struct CgState {
   double model = 0;  // Q.
   double rhs_square = 0, residual_square = 0;
 
+  // CG has ended, and x is a step that lowers Q, or is exact.
+  PIAZZI_INLINE bool usable() const {
+    return stop != CgStop::kRunning && (stop != CgStop::kBreakdown || iterations > 0);
+  }
+
   // Each of these takes the sum that the vectors gave, and returns the factor for the next update.
 
   PIAZZI_INLINE void Start(double b_dot_b) {

@@ -17,8 +17,6 @@ struct ResidualChunk {
   double* residuals = nullptr;
   double* jacobian = nullptr;    // Null, or a row for each pair of residual row and variable value.
   const bool* wanted = nullptr;  // For each slot, whether its derivatives will be read.
-  // A functor with a loss of its own writes rho and its derivative. Others leave these alone.
-  double *rho = nullptr, *slope = nullptr;
 };
 
 // The functors of a batch, with their type erased.
@@ -26,6 +24,9 @@ class ChunkFunction {
  public:
   virtual ~ChunkFunction() = default;
   virtual void Evaluate(const ResidualChunk& chunk) const = 0;
+  // Overwrites rho and its derivative for the residuals whose functor has a loss of its own.
+  virtual void EvaluateLoss(const ResidualChunk& chunk, const double* squared_norm, double* rho,
+                            double* slope) const = 0;
 };
 
 }  // namespace piazzi::internal

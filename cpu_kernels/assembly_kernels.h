@@ -1,0 +1,31 @@
+// The Schur complement, or the normal equations, as an explicit symmetric matrix. It is FP64
+// whatever the Jacobian is: the complement is a difference of nearly equal matrices, and FP32 would
+// lose its small eigenvalues.
+#pragma once
+
+#include <cstdint>
+
+#include "piazzi/cpu_kernels/schur_kernels.h"
+#include "piazzi/math/internal/block_pattern.h"
+
+namespace piazzi::internal {
+
+struct SymmetricView {
+  BlockPatternView pattern;
+  int64_t order = 0, value_count = 0;
+  double* values = nullptr;
+};
+
+class AssemblyKernels : public Kernels {
+ public:
+  // Adds one page's F' M F, given its factors. Blocks that the pattern lacks are left out.
+  virtual void Assemble(const JacobianView& jacobian, const SystemView& system,
+                        const SymmetricView& matrix, Array<double>& scratch) = 0;
+  virtual void AddDiagonal(const SymmetricView& matrix, double damping, const double* scale) = 0;
+  // y = matrix x.
+  virtual void Multiply(const SymmetricView& matrix, const double* x, double* y) = 0;
+};
+
+AssemblyKernels* MakeHostKernels(Backend&, AssemblyKernels*);
+
+}  // namespace piazzi::internal

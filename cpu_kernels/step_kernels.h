@@ -1,0 +1,64 @@
+// The element-wise parts of a trust-region step: scaling, bounds, and the re-fitting of tracks.
+#pragma once
+
+#include <cstdint>
+
+#include "piazzi/base/internal/backend.h"
+
+namespace piazzi::internal {
+
+// The scaling D^2 of a column that is held at its bound. Damping by it takes the column out of
+// any linear solve, so the solvers need not know about bounds.
+inline constexpr double kHeld = 1e100;
+
+// The values of one group of variables that have no manifold.
+struct BoxView {
+  int64_t size = 0;
+  const double *lower = nullptr, *upper = nullptr;  // Null if there are no bounds.
+};
+
+struct ColumnExtremes {
+  double gradient = 0, diagonal = 0;  // NaN if any is.
+};
+
+// Sums over the columns that are not held, for a step s.
+struct StepSums {
+  double slope = 0;           // g's
+  double scaled_square = 0;   // |D s|^2
+  double square = 0;          // |s|^2
+  double descent_square = 0;  // |D^-1 g|^2
+};
+
+class StepKernels : public Kernels {
+ public:
+  // Turns diag(J'J) into D^2, in place, by raising it to `floor`. The first call of a solve sets
+  // the floor to 1e-6 (1 + column norm)^2, which is Jacobi scaling followed by a clamp at 1e-6.
+  virtual ColumnExtremes Rescale(int64_t size, bool first, const double* gradient, float* floor,
+                                 double* scale) = 0;
+  virtual StepSums Sum(int64_t size, const double* gradient, const double* scale,
+                       const double* step) = 0;
+  // step = a newton - b D^-2 gradient, and 0 in the held columns.
+  virtual void Mix(int64_t size, double a, const double* newton, double b, const double* gradient,
+                   const double* scale, double* step) = 0;
+
+  // Holds the values that are on a bound and that `sign` times `direction` points out of it, and
+  // returns how many are newly held. Their gradient becomes 0.
+  virtual int64_t Hold(const BoxView& box, const double* x, double sign, const double* direction,
+                       double* gradient, double* scale) = 0;
+  // The largest ratio of a step to the room that its bound leaves it.
+  virtual double Overshoot(const BoxView& box, const double* x, const double* step) = 0;
+  // result = x + step, projected onto the bounds. Where that cuts the step, `step` is rewritten.
+  virtual void Move(const BoxView& box, const double* x, double* step, double* result) = 0;
+
+  // For each of `count` variables, the Gauss-Newton step of its TrackSumsSize(width) sums, or zeros
+  // if that is not finite.
+  virtual void SolveTracks(int32_t count, int width, const double* sums, double* step) = 0;
+  // For each variable whose trial cost (every `stride`-th number) is below its best so far, keeps
+  // the trial's cost and its `size` values.
+  virtual void KeepBetter(int32_t count, int size, const double* trial_costs, int stride,
+                          const double* trial, double* best_costs, double* best) = 0;
+};
+
+StepKernels* MakeHostKernels(Backend&, StepKernels*);
+
+}  // namespace piazzi::internal

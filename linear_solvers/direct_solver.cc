@@ -1,0 +1,75 @@
+#include "piazzi/linear_solvers/direct_solver.h"
+
+#include <utility>
+
+namespace piazzi::internal {
+
+DirectSolver::DirectSolver(Backend& host, Backend& backend, DirectMethod method)
+    : backend_(backend),
+      factor_backend_(method.analysis ? host : backend),
+      method_(std::move(method)),
+      values_(backend, method_.pattern.value_count()) {
+  const BlockPattern& pattern = method_.pattern;
+  matrix_ = {pattern.view(), pattern.order(), pattern.value_count(), values_.data()};
+  if (backend.is_gpu()) {
+    first_row_ = Array<int64_t>(backend, pattern.first_row);
+    row_start_ = Array<int64_t>(backend, pattern.row_start);
+    value_start_ = Array<int64_t>(backend, pattern.value_start);
+    column_ = Array<int32_t>(backend, pattern.column);
+    matrix_.pattern = {pattern.blocks(), first_row_.data(), row_start_.data(), column_.data(),
+                       value_start_.data()};
+  }
+  if (&factor_backend_ != &backend_) {
+    downloaded_ = Array<double>(host, matrix_.value_count + 2 * matrix_.order);
+  }
+  if (method_.precision == FactorPrecision::kFloat) {
+    refinement_.emplace(factor_backend_, matrix_.order);
+  }
+  MakeFactorization();
+}
+
+void DirectSolver::MakeFactorization() {
+  factorization_ = nullptr;
+  factorization_ = method_.analysis ? MakeSparseCholesky(factor_backend_, method_.pattern.view(),
+                                                         *method_.analysis, method_.precision)
+                                    : MakeDenseCholesky(backend_, matrix_.pattern, matrix_.order,
+                                                        method_.precision);
+}
+
+bool DirectSolver::Solve(const double* b, double* x) {
+  if (downloaded_.empty()) return SolveWhereFactored(matrix_, b, x);
+  const int64_t bytes = matrix_.order * int64_t{sizeof(double)};
+  double* host_b = downloaded_.data() + matrix_.value_count;
+  double* host_x = host_b + matrix_.order;
+  values_.Download(downloaded_.data());
+  backend_.Download(host_b, b, bytes);
+  const SymmetricView on_host{method_.pattern.view(), matrix_.order, matrix_.value_count,
+                              downloaded_.data()};
+  if (!SolveWhereFactored(on_host, host_b, host_x)) return false;
+  backend_.Upload(x, host_x, bytes);
+  return true;
+}
+
+bool DirectSolver::SolveWhereFactored(const SymmetricView& matrix, const double* b, double* x) {
+  if (refinement_) {
+    auto& kernels = factor_backend_.kernels<AssemblyKernels>();
+    const auto multiply = [&](const double* v, double* y) { kernels.Multiply(matrix, v, y); };
+    const auto approximate = [&](const double* r, double* v) {
+      factorization_->Solve(r, v);
+      return true;
+    };
+    if (factorization_->Factor(matrix.values, 0) &&
+        refinement_->Solve(multiply, approximate, {}, b, x).converged) {
+      return true;
+    }
+    refinement_.reset();
+    fell_back_ = true;
+    method_.precision = FactorPrecision::kDouble;
+    MakeFactorization();
+  }
+  if (!factorization_->Factor(matrix.values, 0)) return false;
+  factorization_->Solve(b, x);
+  return true;
+}
+
+}  // namespace piazzi::internal

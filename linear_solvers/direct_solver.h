@@ -1,0 +1,46 @@
+// An explicit symmetric matrix and its Cholesky factor.
+#pragma once
+
+#include <memory>
+#include <optional>
+
+#include "piazzi/cpu_kernels/assembly_kernels.h"
+#include "piazzi/linear_solvers/refinement.h"
+#include "piazzi/linear_solvers/sparse_cholesky.h"
+
+namespace piazzi::internal {
+
+struct DirectMethod {
+  BlockPattern pattern;
+  std::optional<SparseAnalysis> analysis;  // Without it the factor is dense.
+  FactorPrecision precision = FactorPrecision::kDouble;
+};
+
+// An FP32 factor is refined against the FP64 matrix, and gives way to an FP64 one for good when
+// that stalls. A sparse factor is always on the host.
+class DirectSolver {
+ public:
+  DirectSolver(Backend& host, Backend& backend, DirectMethod method);
+
+  // On the back end, for the caller to fill.
+  const SymmetricView& matrix() const { return matrix_; }
+  // False if the matrix is not positive definite. The vectors are on the back end.
+  bool Solve(const double* b, double* x);
+  bool fell_back() const { return fell_back_; }
+
+ private:
+  void MakeFactorization();
+  bool SolveWhereFactored(const SymmetricView& matrix, const double* b, double* x);
+
+  Backend &backend_, &factor_backend_;
+  DirectMethod method_;
+  Array<int64_t> first_row_, row_start_, value_start_;  // The pattern, on a GPU.
+  Array<int32_t> column_;
+  Array<double> values_, downloaded_;
+  SymmetricView matrix_;
+  std::unique_ptr<Factorization> factorization_;
+  std::optional<Refinement> refinement_;
+  bool fell_back_ = false;
+};
+
+}  // namespace piazzi::internal

@@ -1,0 +1,119 @@
+// Elimination of the track group, and the two ways to solve what is left.
+#include <utility>
+
+#include "piazzi/cpu_kernels/vector_kernels.h"
+#include "piazzi/linear_solvers/block_jacobi.h"
+#include "piazzi/linear_solvers/conjugate_gradients.h"
+#include "piazzi/linear_solvers/step_solver.h"
+#include "piazzi/math/internal/small_cholesky.h"
+
+namespace piazzi::internal {
+namespace {
+
+class SchurSolver : public StepSolver {
+ public:
+  explicit SchurSolver(Evaluator& evaluator)
+      : StepSolver(evaluator),
+        backend_(evaluator.backend()),
+        kernels_(backend_.kernels<SchurKernels>()),
+        scratch_(evaluator.scratch()),
+        width_(evaluator.jacobian().page(0).eliminated_width),
+        rhs_(backend_, evaluator.jacobian().page(0).kept_columns),
+        factors_(backend_, int64_t{evaluator.program().track_count()} * TriangleSize(width_)) {}
+
+  StepOutcome Solve(const StepRequest& original, double* step) final {
+    StepRequest request = original;
+    request.system.factors = factors_.data();
+    backend_.kernels<VectorKernels<double>>().Combine(rhs_.size(), -1, request.system.gradient, 0,
+                                                      rhs_.data());
+    const StepOutcome outcome = SolveKept(request, step);
+    if (outcome.ok && width_ > 0) {
+      evaluator_.ForEachPage([&](const JacobianView& page) {
+        kernels_.BackSubstitute(page, request.system, step, scratch_);
+      });
+    }
+    return outcome;
+  }
+
+ protected:
+  // Eliminates, which completes `rhs_`, and solves for the kept columns.
+  virtual StepOutcome SolveKept(const StepRequest& request, double* step) = 0;
+
+  Backend& backend_;
+  SchurKernels& kernels_;
+  Array<double>& scratch_;
+  int width_;
+  Array<double> rhs_, factors_;
+};
+
+class IterativeSchur final : public SchurSolver {
+ public:
+  explicit IterativeSchur(Evaluator& evaluator)
+      : SchurSolver(evaluator),
+        preconditioner_(backend_, evaluator.jacobian()),
+        cg_(backend_, rhs_.size()) {}
+
+ private:
+  StepOutcome SolveKept(const StepRequest& request, double* step) override {
+    const SystemView& system = request.system;
+    Array<double>& blocks = preconditioner_.values();
+    blocks.Zero();
+    evaluator_.ForEachPage([&](const JacobianView& page) {
+      kernels_.Eliminate(page, system, rhs_.data(), blocks.data(), blocks.size(), scratch_);
+    });
+    if (rhs_.empty()) return {true, 0};
+    preconditioner_.Invert(system.damping, system.scale);
+
+    const auto multiply = [&](const double* x, double* y, const CgState* cg) {
+      bool first = true;
+      evaluator_.ForEachPage([&](const JacobianView& page) {
+        kernels_.Multiply(page, system, std::exchange(first, false), x, y, cg, scratch_);
+      });
+    };
+    const CgState state =
+        cg_.Solve(multiply, preconditioner_.view(), request.rule, rhs_.data(), step, request.stop);
+    return {state.usable(), state.iterations};
+  }
+
+  BlockJacobi preconditioner_;
+  ConjugateGradients<double> cg_;
+};
+
+class DirectSchur final : public SchurSolver {
+ public:
+  DirectSchur(Evaluator& evaluator, DirectMethod method) : SchurSolver(evaluator) {
+    if (!rhs_.empty()) solver_.emplace(evaluator.host(), backend_, std::move(method));
+  }
+
+  bool Adapted() const override { return solver_ && solver_->fell_back(); }
+
+ private:
+  StepOutcome SolveKept(const StepRequest& request, double* step) override {
+    const SystemView& system = request.system;
+    auto& assembly = backend_.kernels<AssemblyKernels>();
+    const SymmetricView matrix = solver_ ? solver_->matrix() : SymmetricView();
+    if (solver_) backend_.Zero(matrix.values, matrix.value_count * int64_t{sizeof(double)});
+    evaluator_.ForEachPage([&](const JacobianView& page) {
+      if (width_ > 0) kernels_.Eliminate(page, system, rhs_.data(), nullptr, 0, scratch_);
+      if (solver_) assembly.Assemble(page, system, matrix, scratch_);
+    });
+    if (!solver_) return {true, 0};
+    if (request.stop()) return {};
+    assembly.AddDiagonal(matrix, system.damping, system.scale);
+    return {solver_->Solve(rhs_.data(), step), 0};
+  }
+
+  std::optional<DirectSolver> solver_;  // Empty if every column is eliminated.
+};
+
+}  // namespace
+
+std::unique_ptr<StepSolver> MakeIterativeSchur(Evaluator& evaluator) {
+  return std::make_unique<IterativeSchur>(evaluator);
+}
+
+std::unique_ptr<StepSolver> MakeDirectSchur(Evaluator& evaluator, DirectMethod method) {
+  return std::make_unique<DirectSchur>(evaluator, std::move(method));
+}
+
+}  // namespace piazzi::internal

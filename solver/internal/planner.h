@@ -1,0 +1,52 @@
+// Chooses how to solve a problem. These are pure functions of sizes, hardware and options. They do
+// not know the number of threads, so that it cannot change a result.
+#pragma once
+
+#include <cstdint>
+#include <optional>
+#include <string>
+
+#include "piazzi/evaluation/internal/jacobian.h"
+#include "piazzi/solver/internal/problem_shape.h"
+#include "piazzi/solver/summary.h"
+
+namespace piazzi::internal {
+
+struct Hardware {
+  std::optional<GpuInfo> gpu;
+  std::string why_no_gpu;
+  int64_t gpu_bytes = 0;  // Free, and within the limit.
+  int64_t host_bytes = Backend::kUnlimited;
+};
+
+struct SolvePlan : Plan {
+  JacobianLayout layout;
+  bool adaptive = false;  // The linear solver is ours to change as more becomes known.
+  int64_t bytes = 0;      // The peak on the device that solves, without a sparse factor.
+};
+
+// Whether to open the GPU before planning. Small problems never pay for that.
+bool WantsGpu(const ProblemShape& shape, const Options& options);
+
+Result<SolvePlan> MakePlan(const ProblemShape& shape, const Hardware& hardware,
+                           const Options& options);
+
+// An upper estimate of the memory that a plan takes.
+int64_t BytesNeeded(const ProblemShape& shape, const SolvePlan& plan);
+
+// Rough times of the parts of a Schur solve on one core or one GPU, in seconds.
+struct SchurCosts {
+  SchurCosts(const ProblemShape& shape, bool gpu) : shape(shape), gpu(gpu) {}
+
+  double Product() const;
+  // `pairs` are those of residuals that share a track.
+  double Assembly(double pairs) const;
+  double Pattern(double pairs) const;
+  double DenseFactor(int64_t order) const;
+  double SparseFactor(double flops, int64_t matrix_values) const;
+
+  const ProblemShape& shape;
+  bool gpu;
+};
+
+}  // namespace piazzi::internal

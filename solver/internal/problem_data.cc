@@ -1,0 +1,87 @@
+#include "piazzi/solver/internal/problem_data.h"
+
+#include <absl/strings/str_format.h>
+
+#include <atomic>
+
+#include "piazzi/solver/problem.h"
+
+namespace piazzi {
+namespace internal {
+namespace {
+
+uint64_t NextSerial() {
+  // Threads draw runs of numbers, so that adding a residual touches no shared memory.
+  constexpr uint64_t kRun = 1 << 20;
+  static std::atomic<uint64_t> runs = 1;
+  thread_local uint64_t next = 0;
+  if (next % kRun == 0) next = kRun * runs++;
+  return next++;
+}
+
+Status UnknownHandle(const char* call, const char* kind, int32_t set, int32_t index) {
+  if (set < 0) {
+    return InvalidInput(absl::StrFormat("%s: the %s comes from a refused call", call, kind));
+  }
+  return InvalidInput(absl::StrFormat(
+      "%s: %s %d of set %d is unknown: it is out of range, was removed, or is another problem's",
+      call, kind, index, set));
+}
+
+}  // namespace
+
+void HandleTable::MakeBulk(int32_t count) {
+  bulk_serial_ = NextSerial();
+  bulk_count_ = count;
+}
+
+int32_t HandleTable::Add() {
+  if (unused_.empty()) {
+    serials_.push_back(NextSerial());
+    return capacity() - 1;
+  }
+  const int32_t index = unused_.back();
+  unused_.pop_back();
+  serials_[index] = NextSerial();
+  return index;
+}
+
+void HandleTable::Remove(int32_t index) {
+  serials_[index] = 0;
+  unused_.push_back(index);
+}
+
+Status Unknown(const char* call, VariableId variable) {
+  return UnknownHandle(call, "variable", variable.set, variable.index);
+}
+
+Status Unknown(const char* call, ResidualId residual) {
+  return UnknownHandle(call, "residual", residual.set, residual.index);
+}
+
+ProgramBatch BatchOf(const ProblemData& data, int32_t set) {
+  const ResidualSet& source = *data.residual_sets[set];
+  ProgramBatch batch;
+  batch.functor = source.functor.get();
+  batch.count = source.count();
+  batch.data = source.data();
+  batch.settings = &source.settings;
+  batch.set = set;
+  batch.ids = source.handles.bulk() ? nullptr : source.id_at_position.data();
+  batch.slots.reserve(source.variable_sets.size());
+  for (size_t slot = 0; slot < source.variable_sets.size(); ++slot) {
+    batch.slots.push_back({source.variable_sets[slot], source.Indices(slot), {}});
+  }
+  return batch;
+}
+
+}  // namespace internal
+
+Problem::Problem() : data_(std::make_unique<internal::ProblemData>()) {}
+Problem::Problem(Problem&&) noexcept = default;
+Problem& Problem::operator=(Problem&&) noexcept = default;
+Problem::~Problem() = default;
+
+Status Problem::TakeError() { return std::exchange(data_->error, Status()); }
+
+}  // namespace piazzi

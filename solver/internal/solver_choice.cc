@@ -1,0 +1,175 @@
+#include "piazzi/solver/internal/solver_choice.h"
+
+#include <absl/strings/str_format.h>
+
+#include <algorithm>
+#include <cmath>
+
+#include "piazzi/linear_solvers/system_pattern.h"
+
+namespace piazzi::internal {
+namespace {
+
+// An FP32 factor pays for its refinement once factoring takes this long.
+constexpr double kLeastMixedSeconds = 2e-3;
+// Beyond this a factorisation loses to CG on almost any problem.
+constexpr double kMostFactorSeconds = 60;
+
+struct Candidate {
+  DirectMethod method;
+  double seconds = 0;  // Of one factorisation.
+  int64_t bytes = 0;   // On the back end.
+};
+
+class Chooser {
+ public:
+  Chooser(Evaluator& evaluator, const ProblemShape& shape, const Options& options, SolvePlan& plan)
+      : evaluator_(evaluator),
+        plan_(plan),
+        costs_(shape, plan.device == Device::kGpu),
+        eliminate_(plan.layout.form == JacobianForm::kEliminated),
+        order_(evaluator.jacobian().page(0).kept_columns),
+        mixed_requested_(options.precision == Precision::kMixed),
+        ordering_(options.ordering == Ordering::kAmd     ? FillOrdering::kAmd
+                  : options.ordering == Ordering::kMetis ? FillOrdering::kMetis
+                                                         : FillOrdering::kAuto) {}
+
+  const SchurCosts& costs() const { return costs_; }
+  double DenseSeconds() const { return costs_.DenseFactor(order_); }
+
+  Candidate Dense() const {
+    Candidate dense{{FullPattern(evaluator_.program(), eliminate_), {}}, DenseSeconds()};
+    dense.bytes = 8 * (dense.method.pattern.value_count() + order_ * order_);
+    return dense;
+  }
+
+  // Sparse, unless the choice is free and the fill makes dense faster.
+  Candidate FromPattern() const {
+    Candidate best;
+    BlockPattern& pattern = best.method.pattern;
+    pattern = SparsePattern(evaluator_.host().threads(), evaluator_.program(), eliminate_);
+    const SparseAnalysis& analysis =
+        best.method.analysis.emplace(AnalyzePattern(pattern.view(), ordering_));
+    best.seconds = costs_.SparseFactor(analysis.flops, pattern.value_count());
+    best.bytes = 8 * (pattern.value_count() + (costs_.gpu ? 0 : 3 * analysis.factor_entries / 2));
+    return plan_.adaptive && DenseSeconds() < best.seconds ? Dense() : best;
+  }
+
+  bool Fits(const Candidate& candidate) const {
+    return candidate.bytes <= evaluator_.backend().available_bytes() - evaluator_.scratch().bytes();
+  }
+
+  std::unique_ptr<StepSolver> Take(Candidate candidate) const {
+    const bool mixed =
+        plan_.precision == Precision::kMixed &&
+        (mixed_requested_ || (candidate.seconds > kLeastMixedSeconds && !costs_.gpu));
+    candidate.method.precision = mixed ? FactorPrecision::kFloat : FactorPrecision::kDouble;
+    if (plan_.adaptive) {
+      const bool sparse = candidate.method.analysis.has_value();
+      plan_.linear_solver =
+          eliminate_ ? (sparse ? LinearSolver::kSparseSchur : LinearSolver::kDenseSchur)
+                     : (sparse ? LinearSolver::kSparseCholesky : LinearSolver::kDenseCholesky);
+    }
+    return MakeDirectSchur(evaluator_, std::move(candidate.method));
+  }
+
+ private:
+  Evaluator& evaluator_;
+  SolvePlan& plan_;
+  SchurCosts costs_;
+  bool eliminate_;
+  int64_t order_;
+  bool mixed_requested_;
+  FillOrdering ordering_;
+};
+
+// CG on the implicit Schur complement, until a solve takes longer than a factorisation would. The
+// steps are counted and not timed, so the switch repeats. Finding what a factorisation costs is
+// itself work, which is done only as CG's steps come to justify it.
+class EscalatingSchur final : public StepSolver {
+ public:
+  EscalatingSchur(Evaluator& evaluator, const Chooser& chooser, SolvePlan& plan)
+      : StepSolver(evaluator),
+        chooser_(chooser),
+        plan_(plan),
+        solver_(MakeIterativeSchur(evaluator)) {}
+
+  StepOutcome Solve(const StepRequest& request, double* step) override {
+    if (!direct_ && latest_steps_ > 0) Consider();
+    const StepOutcome outcome = solver_->Solve(request, step);
+    latest_steps_ = outcome.iterations;
+    total_steps_ += outcome.iterations;
+    return outcome;
+  }
+
+  void Restart() override { latest_steps_ = total_steps_ = 0; }
+  bool Adapted() const override { return candidate_.has_value(); }
+
+ private:
+  void Consider() {
+    const SchurCosts& costs = chooser_.costs();
+    const double latest = latest_steps_ * costs.Product();
+    if (latest < costs.Assembly(static_cast<double>(costs.shape.track_residuals))) return;
+    if (pairs_ == 0) pairs_ = evaluator_.jacobian().CountPairs();
+    const double room = latest - costs.Assembly(pairs_);
+    if (room <= 0) return;
+    if (!candidate_ && chooser_.DenseSeconds() < std::min(room, costs.Pattern(pairs_))) {
+      candidate_ = chooser_.Dense();
+    } else if (!candidate_ && total_steps_ * costs.Product() > 2 * costs.Pattern(pairs_)) {
+      candidate_ = chooser_.FromPattern();
+    }
+    if (!candidate_ || candidate_->seconds > room || !Lean(*candidate_)) return;
+    absl::StrAppendFormat(&plan_.reason, "; CG came first, until a solve took %d steps",
+                          latest_steps_);
+    solver_ = nullptr;
+    solver_ = chooser_.Take(*std::move(candidate_));
+    direct_ = true;
+  }
+
+  // A change of solver may not multiply the memory that a solve takes.
+  bool Lean(const Candidate& candidate) const {
+    constexpr int64_t kAlwaysLean = 32 << 20;
+    return chooser_.Fits(candidate) && candidate.bytes <= std::max(kAlwaysLean, plan_.bytes / 2);
+  }
+
+  Chooser chooser_;
+  SolvePlan& plan_;
+  std::unique_ptr<StepSolver> solver_;
+  std::optional<Candidate> candidate_;
+  double pairs_ = 0;
+  int latest_steps_ = 0, total_steps_ = 0;
+  bool direct_ = false;
+};
+
+}  // namespace
+
+std::unique_ptr<StepSolver> MakeStepSolver(Evaluator& evaluator, const ProblemShape& shape,
+                                           const Options& options, SolvePlan& plan) {
+  const Chooser chooser(evaluator, shape, options, plan);
+  switch (plan.linear_solver) {
+    case LinearSolver::kCgnr:
+      return MakeCgnr(evaluator);
+    case LinearSolver::kDenseQr:
+      return MakeQrSolver(evaluator);
+    case LinearSolver::kDenseSchur:
+    case LinearSolver::kDenseCholesky:
+      return chooser.Take(chooser.Dense());
+    case LinearSolver::kSparseSchur:
+    case LinearSolver::kSparseCholesky: {
+      Candidate candidate = chooser.FromPattern();
+      if (!plan.adaptive || (chooser.Fits(candidate) && candidate.seconds < kMostFactorSeconds)) {
+        return chooser.Take(std::move(candidate));
+      }
+      plan.linear_solver = LinearSolver::kIterativeSchur;
+      plan.reason += "; a factorisation would fill in too much";
+      return MakeIterativeSchur(evaluator);
+    }
+    default:
+      if (plan.adaptive && plan.layout.form == JacobianForm::kEliminated) {
+        return std::make_unique<EscalatingSchur>(evaluator, chooser, plan);
+      }
+      return MakeIterativeSchur(evaluator);
+  }
+}
+
+}  // namespace piazzi::internal

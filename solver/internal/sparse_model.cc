@@ -1,0 +1,185 @@
+#include "piazzi/solver/internal/sparse_model.h"
+
+#include <cmath>
+#include <utility>
+
+#include "piazzi/cpu_kernels/vector_kernels.h"
+#include "piazzi/solver/internal/solver_choice.h"
+
+namespace piazzi::internal {
+
+SparseModel::SparseModel(Backend& host, Backend& backend, const Program& program,
+                         const ProblemShape& shape, const Options& options, SolvePlan& plan)
+    : backend_(backend),
+      program_(program),
+      plan_(plan),
+      kernels_(backend.kernels<StepKernels>()),
+      size_(program.column_count),
+      has_bounds_(shape.has_bounds),
+      evaluator_(host, backend, program, plan.layout, plan.evaluate == Evaluation::kDevice),
+      candidate_(host, backend, program.value_count),
+      gradient_(backend, size_),
+      scale_(backend, size_),
+      newton_(backend, size_),
+      floor_(backend, size_),
+      solver_(MakeStepSolver(evaluator_, shape, options, plan)) {}
+
+void SparseModel::Start(const Options& options, bool reload) {
+  if (reload) evaluator_.Reload();
+  rule_ = {options.max_linear_iterations, options.linear_tolerance};
+  dogleg_ = options.strategy == Strategy::kDogleg;
+  first_ = true;
+  solver_->Restart();
+  State& current = evaluator_.current();
+  evaluator_.space().ForBoxes([&](const BoxView& box, const VariableGroup& group) {
+    backend_.Zero(newton_.data(), box.size * int64_t{sizeof(double)});
+    double* x = current.Write() + group.first_value;
+    kernels_.Move(box, x, newton_.data(), x);
+  });
+  // Steps never write the constant groups, which come last.
+  for (const VariableGroup& group : program_.groups) {
+    if (group.free) continue;
+    backend_.Copy(candidate_.Write() + group.first_value, current.data() + group.first_value,
+                  (program_.value_count - group.first_value) * int64_t{sizeof(double)});
+    break;
+  }
+}
+
+Result<Linearization> SparseModel::Linearize() {
+  constexpr double kLargestFp32Square = 1e30;
+  Linearization result;
+  result.cost = evaluator_.Linearize({gradient_.data(), scale_.data(), solver_->residuals()});
+  const ColumnExtremes largest =
+      kernels_.Rescale(size_, first_, gradient_.data(), floor_.data(), scale_.data());
+  if (!std::isfinite(result.cost + largest.gradient + largest.diagonal)) {
+    const std::string fault = evaluator_.FindFault();
+    return NumericalFailure(fault.empty() ? "the cost or its gradient overflows" : fault);
+  }
+  if (largest.diagonal > kLargestFp32Square && RaisePrecision()) return Linearize();
+  first_ = false;
+  solver_->Linearized();
+  result.gradient_norm =
+      Hold(-1, gradient_.data()) == 0
+          ? largest.gradient
+          : backend_.kernels<VectorKernels<double>>().MaxAbs(size_, gradient_.data());
+  return result;
+}
+
+int64_t SparseModel::Hold(double sign, const double* direction) {
+  int64_t held = 0;
+  evaluator_.space().ForBoxes([&](const BoxView& box, const VariableGroup& group) {
+    const int64_t first = group.first_column;
+    held += kernels_.Hold(box, evaluator_.current().data() + group.first_value, sign,
+                          direction + first, gradient_.data() + first, scale_.data() + first);
+  });
+  return held;
+}
+
+// A variable on a bound may have an inward gradient and still an outward step. Holding it and
+// solving again is an active-set method. Some variable with a gradient always stays free.
+DampedSolve SparseModel::Solve(double damping, FunctionRef<bool()> stop) {
+  constexpr int kMostSolves = 8;
+  damping_ = damping;
+  DampedSolve result;
+  for (int solves = 1;; ++solves) {
+    const StepOutcome outcome =
+        solver_->Solve({{damping, scale_.data(), gradient_.data()}, rule_, stop}, newton_.data());
+    result = {outcome.ok, result.iterations + outcome.iterations};
+    if (!outcome.ok || solves == kMostSolves || Hold(1, newton_.data()) == 0) return result;
+  }
+}
+
+double* SparseModel::MixStep(const StepMix& mix) {
+  double* step = mixed_step_.Reserve(backend_, size_);
+  kernels_.Mix(size_, mix.newton, newton_.data(), mix.descent, gradient_.data(), scale_.data(),
+               step);
+  return step;
+}
+
+double SparseModel::Overshoot(const double* step) {
+  double largest = 0;
+  evaluator_.space().ForBoxes([&](const BoxView& box, const VariableGroup& group) {
+    largest =
+        std::fmax(largest, kernels_.Overshoot(box, evaluator_.current().data() + group.first_value,
+                                              step + group.first_column));
+  });
+  return largest;
+}
+
+void SparseModel::MakeCandidate(double* step) {
+  for (int index = 0; index < static_cast<int>(program_.groups.size()); ++index) {
+    const VariableGroup& group = program_.groups[index];
+    if (!group.free) break;
+    evaluator_.space().Plus(index, evaluator_.current(), step + group.first_column, candidate_);
+  }
+}
+
+void SparseModel::Predict(const double* step, Trial& trial) {
+  const StepSums sums = kernels_.Sum(size_, gradient_.data(), scale_.data(), step);
+  trial.step_norm = std::sqrt(sums.square);
+  trial.predicted_decrease = -sums.slope - 0.5 * solver_->SquaredNorm(step);
+}
+
+// Projecting a step can meet many bounds at once, but may go uphill. Stopping at the first bound
+// never does. The model says which is better.
+void SparseModel::MakeClippedCandidate(const StepMix& mix, double overshoot, Trial& trial) {
+  constexpr double kPastTheBound = 1 + 1e-12;  // So that the projection lands on it exactly.
+  const auto make = [&](double share) {
+    double* step = MixStep({share * mix.newton, share * mix.descent});
+    MakeCandidate(step);
+    Predict(step, trial);
+    return trial.predicted_decrease;
+  };
+  const double stopped = make(kPastTheBound / overshoot);
+  if (make(1) < stopped) make(kPastTheBound / overshoot);
+  trial.clipped = true;
+}
+
+Trial SparseModel::Try(const StepMix& mix) {
+  Trial trial;
+  const bool newton = mix.newton == 1 && mix.descent == 0;
+  double* step = newton && !has_bounds_ ? newton_.data() : MixStep(mix);
+  if (const double overshoot = Overshoot(step); overshoot > 1) {
+    MakeClippedCandidate(mix, overshoot, trial);
+  } else if (newton) {
+    // Direct solves and CG's iterates both have s'(J'J + damping D^2) s = -g's.
+    MakeCandidate(step);
+    const StepSums sums = kernels_.Sum(size_, gradient_.data(), scale_.data(), step);
+    trial.step_norm = std::sqrt(sums.square);
+    trial.predicted_decrease = 0.5 * (damping_ * sums.scaled_square - sums.slope);
+  } else {
+    MakeCandidate(step);
+    Predict(step, trial);
+  }
+  trial.cost = evaluator_.Cost(candidate_);
+  return trial;
+}
+
+void SparseModel::Accept() { std::swap(evaluator_.current(), candidate_); }
+
+DoglegTerms SparseModel::Dogleg() {
+  const StepSums sums = kernels_.Sum(size_, gradient_.data(), scale_.data(), newton_.data());
+  return {sums.scaled_square, sums.descent_square, -sums.slope,
+          solver_->SquaredNorm(MixStep({0, 1}))};
+}
+
+double SparseModel::Polish(double cost) {
+  if (program_.track_group < 0) return cost;
+  if (!polisher_) {
+    if (TrackPolisher::BytesNeeded(evaluator_) > backend_.available_bytes()) return cost;
+    polisher_.emplace(evaluator_);
+  }
+  // A dogleg needs the solver's step again after a rejection.
+  polisher_->Polish(candidate_, dogleg_ ? mixed_step_.data() : newton_.data());
+  return evaluator_.Cost(candidate_);
+}
+
+bool SparseModel::RaisePrecision() {
+  if (!evaluator_.RaisePrecision()) return false;
+  plan_.reason += "; the last iterations were FP64";
+  return raised_ = true;
+}
+
+void SparseModel::Publish() { evaluator_.space().Write(evaluator_.current()); }
+
+}  // namespace piazzi::internal

@@ -1,0 +1,62 @@
+// The minimizer's model of a block-sparse problem.
+#pragma once
+
+#include <memory>
+#include <optional>
+
+#include "piazzi/linear_solvers/step_solver.h"
+#include "piazzi/solver/internal/model.h"
+#include "piazzi/solver/internal/planner.h"
+#include "piazzi/solver/internal/track_polisher.h"
+
+namespace piazzi::internal {
+
+class SparseModel final : public Model {
+ public:
+  // The program, its shape and the plan outlive the model, which keeps the plan up to date.
+  SparseModel(Backend& host, Backend& backend, const Program& program, const ProblemShape& shape,
+              const Options& options, SolvePlan& plan);
+
+  // Begins a solve. With `reload`, reads the caller's memory again.
+  void Start(const Options& options, bool reload);
+  // True if a solve of the same problem would not go the same way again.
+  bool Adapted() const { return raised_ || solver_->Adapted(); }
+
+  Result<Linearization> Linearize() override;
+  DampedSolve Solve(double damping, FunctionRef<bool()> stop) override;
+  Trial Try(const StepMix& mix) override;
+  void Accept() override;
+  DoglegTerms Dogleg() override;
+  double Polish(double cost) override;
+  bool RaisePrecision() override;
+  void Publish() override;
+
+ private:
+  // Holds the variables that are on a bound and that `direction` times `sign` presses against it.
+  int64_t Hold(double sign, const double* direction);
+  double Overshoot(const double* step);
+  void MakeCandidate(double* step);
+  // Fills in the norm and the predicted decrease, by a product with the Jacobian.
+  void Predict(const double* step, Trial& trial);
+  void MakeClippedCandidate(const StepMix& mix, double overshoot, Trial& trial);
+  double* MixStep(const StepMix& mix);
+
+  Backend& backend_;
+  const Program& program_;
+  SolvePlan& plan_;
+  StepKernels& kernels_;
+  int64_t size_;
+  bool has_bounds_;
+  Evaluator evaluator_;
+  State candidate_;
+  Array<double> gradient_, scale_, newton_;
+  Array<double> mixed_step_;  // Only a dogleg or a bound needs a step besides the solver's.
+  Array<float> floor_;
+  std::unique_ptr<StepSolver> solver_;
+  std::optional<TrackPolisher> polisher_;
+  CgRule rule_;
+  double damping_ = 0;
+  bool first_ = true, dogleg_ = false, raised_ = false;
+};
+
+}  // namespace piazzi::internal

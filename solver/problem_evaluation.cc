@@ -1,0 +1,91 @@
+// The calls of Problem that evaluate residuals at the caller's values, outside any solve.
+#include <vector>
+
+#include "piazzi/base/internal/guard.h"
+#include "piazzi/evaluation/internal/batch_evaluator.h"
+#include "piazzi/solver/internal/problem_data.h"
+#include "piazzi/solver/problem.h"
+
+namespace piazzi {
+namespace internal {
+namespace {
+
+// Returns the cost of a range of a set, and gives use(piece, residuals) its
+// residuals piece by piece.
+template <typename Use>
+double EvaluateSet(ProblemData& data, int32_t set, Range range, const Use& use) {
+  constexpr int64_t kPiece = 1024;
+  const ProgramBatch batch = BatchOf(data, set);
+  std::vector<SlotInput> slots;
+  for (const ProgramSlot& slot : batch.slots) {
+    const VariableSet& variables = *data.variable_sets[slot.group];
+    const int32_t limit = variables.handles.capacity();
+    for (auto position = static_cast<int32_t>(range.begin); position < range.end; ++position) {
+      if (slot.index[position] < 0 || slot.index[position] >= limit) {
+        throw Failure(BadIndex(batch, static_cast<int>(slots.size()), position, limit));
+      }
+    }
+    slots.push_back({variables.size, variables.tangent, false, slot.index, variables.values,
+                     variables.handles.bulk() ? nullptr : variables.pointers.data()});
+  }
+  const BatchInput input = InputOf(batch, slots);
+  std::vector<double> scratch(ResidualScratchSize(input));
+  std::vector<double> residuals(std::min(kPiece, range.size()) * input.rows);
+  auto& kernels = data.DefaultContext().host().kernels<ResidualKernels>();
+  double cost = 0;
+  for (int64_t first = range.begin; first < range.end; first += kPiece) {
+    const Range piece{first, std::min(first + kPiece, range.end)};
+    cost += kernels.Residuals(input, piece, residuals.data(), scratch.data());
+    use(piece, residuals);
+  }
+  return cost;
+}
+
+}  // namespace
+}  // namespace internal
+
+using internal::Range;
+
+Result<ResidualValue> Problem::Evaluate(ResidualId residual) const {
+  return internal::Guard([&]() -> Result<ResidualValue> {
+    const internal::ResidualSet* set = data_->Find(residual);
+    if (set == nullptr) return Unknown("Evaluate", residual);
+    const int32_t position = set->Position(residual.index);
+    ResidualValue value;
+    value.cost = internal::EvaluateSet(
+        *data_, residual.set, {position, position + 1},
+        [&](Range, const std::vector<double>& rows) { value.residual = rows; });
+    return value;
+  });
+}
+
+Result<std::vector<double>> Problem::SquaredNorms(const Residuals& residuals) const {
+  return internal::Guard([&]() -> Result<std::vector<double>> {
+    const internal::ResidualSet* set = data_->FindWhole(residuals.first);
+    if (set == nullptr) return Unknown("SquaredNorms", residuals.first);
+    const int rows = set->functor->traits().rows;
+    std::vector<double> norms(set->count());
+    internal::EvaluateSet(*data_, residuals.first.set, {0, set->count()},
+                          [&](Range piece, const std::vector<double>& values) {
+                            for (int64_t k = 0; k < piece.size() * rows; ++k) {
+                              norms[piece.begin + k / rows] += values[k] * values[k];
+                            }
+                          });
+    return norms;
+  });
+}
+
+Result<double> Problem::Cost() const {
+  return internal::Guard([&]() -> Result<double> {
+    double cost = 0;
+    for (size_t set = 0; set < data_->residual_sets.size(); ++set) {
+      if (data_->residual_sets[set] == nullptr) continue;
+      cost += internal::EvaluateSet(*data_, static_cast<int32_t>(set),
+                                    {0, data_->residual_sets[set]->count()},
+                                    [](Range, const std::vector<double>&) {});
+    }
+    return cost;
+  });
+}
+
+}  // namespace piazzi

@@ -1,0 +1,269 @@
+// The calls of Problem that add, change and remove variables.
+#include <absl/strings/str_format.h>
+
+#include <algorithm>
+#include <cstring>
+#include <limits>
+
+#include "piazzi/solver/internal/problem_data.h"
+#include "piazzi/solver/problem.h"
+
+namespace piazzi {
+namespace {
+
+using internal::PlainManifold;
+using internal::ProblemData;
+using internal::VariableSet;
+
+constexpr double kInfinity = std::numeric_limits<double>::infinity();
+
+// The complaint about a size or manifold, if there is one.
+std::string CheckShape(int size, const Manifold* manifold) {
+  if (size < 1) return absl::StrFormat("a variable cannot have size %d", size);
+  if (manifold != nullptr && (manifold->ambient_size() != size || manifold->tangent_size() < 0 ||
+                              manifold->tangent_size() > size)) {
+    return absl::StrFormat(
+        "a manifold of %d values and %d tangents does not fit a variable of size %d",
+        manifold->ambient_size(), manifold->tangent_size(), size);
+  }
+  return {};
+}
+
+// The known memory that overlaps the given, or the end of the map.
+auto FindOverlap(const ProblemData& data, const double* begin, const double* end) {
+  auto next = data.extents.upper_bound(begin);
+  if (next != data.extents.begin() && std::prev(next)->second.end > begin) return std::prev(next);
+  return next != data.extents.end() && next->first < end ? next : data.extents.end();
+}
+
+std::string DescribeOverlap(const ProblemData& data, VariableId known) {
+  return absl::StrFormat("the memory overlaps variable %d of set %d, which has size %d",
+                         known.index, known.set, data.variable_sets[known.set]->size);
+}
+
+bool SameManifold(const Manifold* a, const Manifold* b) {
+  const auto* first = dynamic_cast<const PlainManifold*>(a);
+  const auto* second = dynamic_cast<const PlainManifold*>(b);
+  if (first == nullptr || second == nullptr) return a == b;
+  return std::strcmp(first->gpu_key(), second->gpu_key()) == 0 &&
+         std::memcmp(first->bytes(), second->bytes(), first->byte_count()) == 0;
+}
+
+std::unique_ptr<VariableSet> MakeSet(int size, const Manifold* manifold) {
+  auto set = std::make_unique<VariableSet>();
+  set->size = size;
+  set->tangent = manifold != nullptr ? manifold->tangent_size() : size;
+  return set;
+}
+
+// Run-time manifolds of one shape share a pool, since programs often make one for each variable.
+int32_t PoolFor(ProblemData& data, int size, const std::shared_ptr<const Manifold>& manifold,
+                bool own_manifold) {
+  for (size_t place = 0; place < data.variable_sets.size(); ++place) {
+    const VariableSet* set = data.variable_sets[place].get();
+    if (set == nullptr || set->handles.bulk() || set->size != size) continue;
+    if (set->own_manifolds.empty() ? SameManifold(set->manifold.get(), manifold.get())
+                                   : own_manifold && set->tangent == manifold->tangent_size()) {
+      return static_cast<int32_t>(place);
+    }
+  }
+  auto set = MakeSet(size, manifold.get());
+  if (!own_manifold) set->manifold = manifold;
+  return ProblemData::Insert(data.variable_sets, std::move(set));
+}
+
+// Removes the single residuals that read a variable, or any of its set if `index` is -1.
+Status RemoveReaders(ProblemData& data, int32_t set, int32_t index) {
+  const auto reads = [&](const internal::ResidualSet& residuals, int32_t position) {
+    for (size_t slot = 0; slot < residuals.variable_sets.size(); ++slot) {
+      if (residuals.variable_sets[slot] == set &&
+          (index < 0 || residuals.Indices(slot)[position] == index)) {
+        return true;
+      }
+    }
+    return false;
+  };
+  std::vector<int32_t> pools;
+  for (size_t place = 0; place < data.residual_sets.size(); ++place) {
+    const internal::ResidualSet* residuals = data.residual_sets[place].get();
+    if (residuals == nullptr) continue;
+    const std::vector<int32_t>& sets = residuals->variable_sets;
+    if (std::find(sets.begin(), sets.end(), set) == sets.end()) continue;
+    if (residuals->handles.bulk()) {
+      return InvalidInput(absl::StrFormat(
+          "Remove: batch %d reads the variables of set %d; remove that batch first", place, set));
+    }
+    pools.push_back(static_cast<int32_t>(place));
+  }
+  data.cache.reset();
+  for (const int32_t pool : pools) {
+    for (int32_t position = data.residual_sets[pool]->count() - 1; position >= 0; --position) {
+      if (reads(*data.residual_sets[pool], position)) RemoveFromPool(data, pool, position);
+    }
+  }
+  return {};
+}
+
+}  // namespace
+
+VariableArray Problem::AddVariables(Span<double> values, int size,
+                                    std::shared_ptr<const Manifold> manifold) {
+  const auto refuse = [&](const std::string& cause) {
+    return data_->Refuse<VariableArray>("AddVariables: " + cause);
+  };
+  if (const std::string cause = CheckShape(size, manifold.get()); !cause.empty()) {
+    return refuse(cause);
+  }
+  const int64_t count = values.size() / size;
+  if (values.size() % size != 0 || count > std::numeric_limits<int32_t>::max()) {
+    return refuse(
+        absl::StrFormat("%d values are not a whole number, below 2^31, of variables of size %d",
+                        values.size(), size));
+  }
+  if (const auto known = FindOverlap(*data_, values.begin(), values.end());
+      count > 0 && known != data_->extents.end()) {
+    return refuse(DescribeOverlap(*data_, known->second.first));
+  }
+  data_->cache.reset();
+  auto set = MakeSet(size, manifold.get());
+  set->handles.MakeBulk(static_cast<int32_t>(count));
+  set->values = values.data();
+  set->manifold = std::move(manifold);
+  const uint64_t serial = set->handles.serial(0);
+  const VariableId first{{ProblemData::Insert(data_->variable_sets, std::move(set)), 0, serial}};
+  if (count > 0) data_->extents.emplace(values.begin(), ProblemData::Extent{values.end(), first});
+  return {first, count};
+}
+
+VariableId Problem::AddVariable(double* values, int size,
+                                std::shared_ptr<const Manifold> manifold) {
+  const auto refuse = [&](const std::string& cause) {
+    return data_->Refuse<VariableId>("AddVariable: " + cause);
+  };
+  if (values == nullptr) return refuse("the pointer is null");
+  if (const std::string cause = CheckShape(size, manifold.get()); !cause.empty()) {
+    return refuse(cause);
+  }
+  if (const auto known = FindOverlap(*data_, values, values + size);
+      known != data_->extents.end()) {
+    VariableId variable = known->second.first;
+    const VariableSet& set = *data_->variable_sets[variable.set];
+    const int64_t offset = values - known->first;
+    if (set.size != size || offset % size != 0) return refuse(DescribeOverlap(*data_, variable));
+    variable.index += static_cast<int32_t>(offset / size);
+    if (manifold != nullptr && !SameManifold(set.ManifoldOf(variable.index), manifold.get())) {
+      return refuse(absl::StrFormat("variable %d of set %d was added with another manifold",
+                                    variable.index, variable.set));
+    }
+    return variable;
+  }
+
+  data_->cache.reset();
+  const bool own_manifold =
+      manifold != nullptr && dynamic_cast<const PlainManifold*>(manifold.get()) == nullptr;
+  const int32_t place = PoolFor(*data_, size, manifold, own_manifold);
+  VariableSet& set = *data_->variable_sets[place];
+  const int32_t index = set.handles.Add();
+  const size_t capacity = set.handles.capacity();
+  set.pointers.resize(capacity);
+  set.pointers[index] = values;
+  if (own_manifold) {
+    set.own_manifolds.resize(capacity);
+    set.own_manifolds[index] = std::move(manifold);
+  }
+  if (!set.constant.empty()) set.constant.resize(capacity);
+  if (!set.lower.empty()) {
+    set.lower.resize(capacity * size, -kInfinity);
+    set.upper.resize(capacity * size, kInfinity);
+  }
+  const VariableId variable{{place, index, set.handles.serial(index)}};
+  data_->extents.emplace(values, ProblemData::Extent{values + size, variable});
+  return variable;
+}
+
+Status Problem::SetConstant(VariableId variable, bool constant) {
+  VariableSet* set = data_->Find(variable);
+  if (set == nullptr) return Unknown("SetConstant", variable);
+  if (set->IsConstant(variable.index) == constant) return {};
+  data_->cache.reset();
+  set->constant.resize(set->handles.capacity());
+  set->constant[variable.index] = static_cast<uint8_t>(constant);
+  return {};
+}
+
+Status Problem::SetConstant(const VariableArray& variables, bool constant) {
+  for (int32_t index = 0; index < variables.size(); ++index) {
+    PIAZZI_RETURN_IF_ERROR(SetConstant(variables[index], constant));
+  }
+  return variables.ok() ? Status() : Unknown("SetConstant", variables.first);
+}
+
+Status Problem::SetBounds(VariableId variable, int coordinate, double lower, double upper) {
+  VariableSet* set = data_->Find(variable);
+  if (set == nullptr) return Unknown("SetBounds", variable);
+  if (set->ManifoldOf(variable.index) != nullptr) {
+    return InvalidInput("SetBounds: a variable with a manifold cannot have bounds");
+  }
+  if (coordinate < 0 || coordinate >= set->size) {
+    return InvalidInput(absl::StrFormat("SetBounds: a variable of size %d has no coordinate %d",
+                                        set->size, coordinate));
+  }
+  if (!(lower <= upper) || lower == kInfinity || upper == -kInfinity) {
+    return InvalidInput(absl::StrFormat("SetBounds: [%g, %g] holds no number", lower, upper));
+  }
+  data_->cache.reset();
+  const size_t size = set->size;
+  set->lower.resize(set->handles.capacity() * size, -kInfinity);
+  set->upper.resize(set->lower.size(), kInfinity);
+  set->lower[variable.index * size + coordinate] = lower;
+  set->upper[variable.index * size + coordinate] = upper;
+  return {};
+}
+
+Status Problem::SetName(VariableId variable, std::string name) {
+  VariableSet* set = data_->Find(variable);
+  if (set == nullptr) return Unknown("SetName", variable);
+  set->names[variable.index] = std::move(name);
+  return {};
+}
+
+Status Problem::Remove(VariableId variable) {
+  VariableSet* set = data_->Find(variable);
+  if (set == nullptr) return Unknown("Remove", variable);
+  if (set->handles.bulk()) {
+    return InvalidInput("Remove: the variables of one AddVariables call can only go together");
+  }
+  PIAZZI_RETURN_IF_ERROR(RemoveReaders(*data_, variable.set, variable.index));
+  const size_t index = variable.index, size = set->size;
+  data_->extents.erase(set->pointers[index]);
+  set->handles.Remove(variable.index);
+  set->pointers[index] = nullptr;
+  set->names.erase(variable.index);
+  if (!set->own_manifolds.empty()) set->own_manifolds[index].reset();
+  if (!set->constant.empty()) set->constant[index] = 0;
+  if (!set->lower.empty()) {
+    std::fill_n(&set->lower[index * size], size, -kInfinity);
+    std::fill_n(&set->upper[index * size], size, kInfinity);
+  }
+  if (set->handles.live() == 0) data_->variable_sets[variable.set].reset();
+  return {};
+}
+
+Status Problem::Remove(const VariableArray& variables) {
+  const VariableSet* set = data_->FindWhole(variables.first);
+  if (set == nullptr) return Unknown("Remove", variables.first);
+  PIAZZI_RETURN_IF_ERROR(RemoveReaders(*data_, variables.first.set, -1));
+  if (set->handles.live() > 0) data_->extents.erase(set->values);
+  data_->variable_sets[variables.first.set].reset();
+  return {};
+}
+
+bool Problem::Has(VariableId variable) const { return data_->Find(variable) != nullptr; }
+
+int64_t Problem::variable_count() const {
+  int64_t count = 0;
+  for (const auto& set : data_->variable_sets) count += set != nullptr ? set->handles.live() : 0;
+  return count;
+}
+
+}  // namespace piazzi

@@ -1,0 +1,153 @@
+#include "piazzi/solver/solve.h"
+
+#include <algorithm>
+#include <memory>
+#include <tuple>
+#include <utility>
+
+#include "piazzi/base/internal/guard.h"
+#include "piazzi/solver/internal/minimizer.h"
+#include "piazzi/solver/internal/problem_data.h"
+#include "piazzi/solver/internal/sparse_model.h"
+
+namespace piazzi {
+namespace internal {
+namespace {
+
+// The options that a plan depends on.
+auto Requests(const Options& options) {
+  return std::tuple(options.device, options.evaluate, options.linear_solver, options.precision,
+                    options.ordering, options.strategy);
+}
+
+// All that is built before the first iteration.
+struct Prepared final : SolveCache {
+  Prepared(Context shared, const Options& options, Program compiled)
+      : context(std::move(shared)), requests(Requests(options)), program(std::move(compiled)) {}
+
+  Context context;  // Keeps alive the back ends of the arrays below.
+  decltype(Requests(Options())) requests;
+  Program program;
+  ProblemShape shape;
+  SolvePlan plan;
+  int64_t host_limit = Backend::kUnlimited;
+  std::optional<SparseModel> model;
+};
+
+Status PlanSolve(const Options& options, Prepared& prepared) {
+  Context& context = prepared.context;
+  prepared.shape = ShapeOf(prepared.program, nullptr);
+  Hardware hardware;
+  if (context.options().memory_limit > 0) hardware.host_bytes = context.options().memory_limit;
+  if (WantsGpu(prepared.shape, options)) {
+    const Result<GpuInfo> gpu = context.OpenGpu();
+    hardware.why_no_gpu = gpu.status().message();
+    if (gpu.ok()) {
+      hardware.gpu = *gpu;
+      hardware.gpu_bytes = context.gpu().available_bytes();
+      prepared.shape = ShapeOf(prepared.program, &context.gpu());
+    }
+  }
+  Result<SolvePlan> plan = MakePlan(prepared.shape, hardware, options);
+  if (!plan.ok()) return plan.status();
+  prepared.plan = *std::move(plan);
+  prepared.host_limit = hardware.gpu ? Backend::kUnlimited : hardware.host_bytes;
+  return {};
+}
+
+// Applies the memory limit to the host for as long as it is the device that solves.
+class HostLimit {
+ public:
+  HostLimit(Backend& host, int64_t bytes) : host_(host), before_(host.memory_limit()) {
+    if (bytes < before_ - host.used_bytes()) host.set_memory_limit(host.used_bytes() + bytes);
+  }
+  HostLimit(const HostLimit&) = delete;
+  HostLimit& operator=(const HostLimit&) = delete;
+  ~HostLimit() { host_.set_memory_limit(before_); }
+
+ private:
+  Backend& host_;
+  int64_t before_;
+};
+
+// Clears a summary, but keeps its memory.
+void Reset(const Prepared& prepared, Summary& summary) {
+  Summary fresh;
+  fresh.message.swap(summary.message);
+  fresh.iterations.swap(summary.iterations);
+  fresh.plan.reason.swap(summary.plan.reason);
+  summary = std::move(fresh);
+  summary.residuals = prepared.shape.residuals;
+  summary.residual_rows = prepared.shape.rows;
+  for (const VariableGroup& group : prepared.program.groups) {
+    const int64_t free =
+        group.free ? group.count - std::count(group.constant.begin(), group.constant.end(), 1) : 0;
+    summary.variables += free;
+    summary.parameters += free * group.tangent;
+  }
+}
+
+Status Run(ProblemData& data, const Options& options, Context& context, Summary& summary) {
+  SolveClock clock;
+  const double started_before = context.start_up_seconds();
+  PIAZZI_RETURN_IF_ERROR(std::exchange(data.error, Status()));
+  PIAZZI_RETURN_IF_ERROR(CheckOptions(options));
+
+  // It is the problem's again only after a solve that leaves it fit for the next.
+  std::unique_ptr<Prepared> prepared(static_cast<Prepared*>(data.cache.release()));
+  const bool reuse =
+      prepared && prepared->context == context && prepared->requests == Requests(options);
+  if (!reuse) {
+    prepared = nullptr;
+    Result<Program> program = CompileProgram(data);
+    if (!program.ok()) return program.status();
+    prepared = std::make_unique<Prepared>(context, options, *std::move(program));
+    PIAZZI_RETURN_IF_ERROR(PlanSolve(options, *prepared));
+  }
+  Reset(*prepared, summary);
+  summary.context_seconds = context.start_up_seconds() - started_before;
+  clock.offset = -summary.context_seconds;
+
+  Backend& host = context.host();
+  Backend& backend = prepared->plan.device == Device::kGpu ? context.gpu() : host;
+  const HostLimit limit(host, prepared->host_limit);
+  host.ResetPeak();
+  backend.ResetPeak();
+  if (!reuse) {
+    prepared->model.emplace(host, backend, prepared->program, prepared->shape, options,
+                            prepared->plan);
+  }
+  SparseModel& model = *prepared->model;
+  model.Start(options, reuse);
+  summary.setup_seconds = clock.seconds();
+
+  MinimizerState state;
+  PIAZZI_RETURN_IF_ERROR(Minimize(model, options, clock, state, summary));
+  model.Publish();
+  summary.plan = prepared->plan;
+  summary.peak_host_bytes = host.peak_bytes();
+  summary.peak_device_bytes = backend.is_gpu() ? backend.peak_bytes() : 0;
+  if (!backend.is_gpu() && !model.Adapted()) data.cache = std::move(prepared);
+  prepared = nullptr;
+  summary.total_seconds = clock.seconds();
+  return {};
+}
+
+}  // namespace
+}  // namespace internal
+
+Status Solve(Problem& problem, const Options& options, Context& context, Summary& summary) {
+  return internal::Guard([&] { return internal::Run(problem.data(), options, context, summary); });
+}
+
+Result<Summary> Solve(Problem& problem, const Options& options, Context& context) {
+  Summary summary;
+  PIAZZI_RETURN_IF_ERROR(Solve(problem, options, context, summary));
+  return summary;
+}
+
+Result<Summary> Solve(Problem& problem, const Options& options) {
+  return Solve(problem, options, problem.data().DefaultContext());
+}
+
+}  // namespace piazzi
