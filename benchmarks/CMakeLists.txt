@@ -1,2 +1,3 @@
 # Programs that measure speed and memory.
 add_subdirectory(cholesky)
+add_subdirectory(bundle_adjustment)

@@ -4,7 +4,9 @@ namespace piazzi::cli {
 
 InputKinds MakeInputKinds() {
   InputKinds kinds;
+  kinds.push_back(ColmapInput());
   // BAL files have no extension of their own, so they come last.
+  kinds.push_back(BalInput());
   return kinds;
 }
 

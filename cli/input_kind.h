@@ -32,5 +32,6 @@ InputKinds MakeInputKinds();
 InputKind& KindOf(const std::string& path, const InputKinds& kinds);
 
 std::unique_ptr<InputKind> BalInput();
+std::unique_ptr<InputKind> ColmapInput();
 
 }  // namespace piazzi::cli

@@ -1,0 +1,38 @@
+#include "cli/input_kind.h"
+#include "cli/scene_text.h"
+#include "piazzi/base/internal/file.h"
+#include "piazzi/base/internal/guard.h"
+#include "piazzi/problems/bundle_adjustment/bal_scene.h"
+
+namespace piazzi::cli {
+namespace {
+
+class BalKind final : public InputKind {
+ public:
+  std::string name() const override { return "BAL file"; }
+  bool Accepts(const std::string&) const override { return true; }
+
+  void Solve(Job& job) override {
+    const Settings& settings = job.settings();
+    if (!settings.output.empty()) internal::CheckWritable(settings.output);
+    BalScene scene = *ReadBal(settings.input, job.context());
+    const SceneStatistics before = *Inspect(scene, job.context());
+    job.Begin(DescribeSize(before));
+    const Summary summary = *piazzi::Solve(scene, job.options(), job.context(), settings.loss);
+    if (!settings.output.empty()) {
+      internal::ThrowIfError(WriteBal(scene, settings.output, job.context()));
+    }
+    NoteScene(before, *Inspect(scene, job.context()), job);
+    job.Finish(summary);
+  }
+
+  std::string Describe(const std::string& path) const override {
+    return DescribeScene(*Inspect(*ReadBal(path)));
+  }
+};
+
+}  // namespace
+
+std::unique_ptr<InputKind> BalInput() { return std::make_unique<BalKind>(); }
+
+}  // namespace piazzi::cli

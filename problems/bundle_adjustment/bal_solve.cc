@@ -1,0 +1,111 @@
+#include <algorithm>
+
+#include "piazzi/base/internal/guard.h"
+#include "piazzi/problems/bundle_adjustment/bal_camera.h"
+#include "piazzi/problems/bundle_adjustment/bal_scene.h"
+#include "piazzi/problems/bundle_adjustment/internal/check_scene.h"
+#include "piazzi/problems/bundle_adjustment/internal/local_origin.h"
+#include "piazzi/problems/bundle_adjustment/internal/solve_since.h"
+
+namespace piazzi {
+namespace {
+
+using internal::Position;
+constexpr int kCameraSize = BalScene::kCameraSize;
+
+Result<Problem> BuildProblem(const BalScene& scene, Span<double> camera_values,
+                             Span<double> point_values, const Loss& loss) {
+  Problem problem;
+  const auto cameras = problem.AddVariables<kCameraSize>(camera_values);
+  const auto points = problem.AddVariables<3>(point_values);
+  const Residuals residuals =
+      problem.AddResiduals(BalReprojection{}, scene.pixels, cameras.At(scene.camera_indices),
+                           points.At(scene.point_indices));
+  PIAZZI_RETURN_IF_ERROR(problem.TakeError());
+  PIAZZI_RETURN_IF_ERROR(problem.SetLoss(residuals, loss));
+  return problem;
+}
+
+// Expresses a camera or a point about a new origin.
+template <int kSize>
+void MoveOrigin(const Position& origin, double* block) {
+  if constexpr (kSize == kCameraSize) {
+    double translation[3];
+    ToBalCameraFrame(block, origin.data(), translation);
+    std::copy_n(translation, 3, block + 3);
+  } else {
+    for (int axis = 0; axis < 3; ++axis) block[axis] -= origin[axis];
+  }
+}
+
+// A copy of cameras or points about a local origin.
+template <int kSize>
+class LocalBlocks {
+ public:
+  LocalBlocks(const std::vector<double>& world, const Position& origin)
+      : origin_(origin), world_(world), start_(world) {
+    for (size_t i = 0; i < start_.size(); i += kSize) MoveOrigin<kSize>(origin, &start_[i]);
+    values_ = start_;
+  }
+
+  Span<double> values() { return values_; }
+  void Undo(std::vector<double>& world) const { world = world_; }
+
+  // Blocks that have not moved keep their bits.
+  void MoveBack(std::vector<double>& world) const {
+    Undo(world);
+    for (size_t i = 0; i < values_.size(); i += kSize) {
+      if (std::equal(&values_[i], &values_[i] + kSize, &start_[i])) continue;
+      std::copy_n(&values_[i], kSize, &world[i]);
+      MoveOrigin<kSize>({-origin_[0], -origin_[1], -origin_[2]}, &world[i]);
+    }
+  }
+
+ private:
+  Position origin_;
+  std::vector<double> world_, start_, values_;
+};
+
+Result<Summary> SolveAbout(const Position& origin, BalScene& scene, const Options& options,
+                           Context& context, const Loss& loss, const internal::Stopwatch& clock) {
+  LocalBlocks<kCameraSize> cameras(scene.cameras, origin);
+  LocalBlocks<3> points(scene.points, origin);
+  const auto move_back = [&] {
+    cameras.MoveBack(scene.cameras);
+    points.MoveBack(scene.points);
+  };
+  Options local = options;
+  if (options.callback && options.update_values_for_callback) {
+    local.callback = [&](const Iteration& step) {
+      move_back();
+      return options.callback(step);
+    };
+  }
+  try {
+    Problem problem = *BuildProblem(scene, cameras.values(), points.values(), loss);
+    Summary summary = *internal::SolveSince(clock, problem, local, context);
+    move_back();
+    return summary;
+  } catch (...) {
+    cameras.Undo(scene.cameras);
+    points.Undo(scene.points);
+    throw;
+  }
+}
+
+}  // namespace
+
+Result<Summary> Solve(BalScene& scene, const Options& options, Context context, const Loss& loss) {
+  const internal::Stopwatch clock;
+  PIAZZI_RETURN_IF_ERROR(internal::CheckSizes(scene));
+  return internal::Guard([&] {
+    const auto origin = internal::FindLocalOrigin(scene.point_count(), [&](int64_t i) {
+      return Position{scene.points[3 * i], scene.points[3 * i + 1], scene.points[3 * i + 2]};
+    });
+    if (origin) return SolveAbout(*origin, scene, options, context, loss, clock);
+    Problem problem = *BuildProblem(scene, scene.cameras, scene.points, loss);
+    return internal::SolveSince(clock, problem, options, context);
+  });
+}
+
+}  // namespace piazzi

@@ -1,0 +1,132 @@
+// COLMAP's sparse models. Every field of the files is kept, in the files' order.
+#pragma once
+
+#include <array>
+#include <cstdint>
+#include <limits>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "piazzi/base/context.h"
+#include "piazzi/base/status.h"
+#include "piazzi/math/loss.h"
+#include "piazzi/problems/bundle_adjustment/scene_statistics.h"
+#include "piazzi/solver/summary.h"
+
+namespace piazzi {
+
+enum class ColmapFormat { kText, kBinary };
+
+struct ColmapModel {
+  struct Pose {
+    std::array<double, 4> rotation = {1, 0, 0, 0};  // A quaternion: w, x, y, z.
+    std::array<double, 3> translation = {};
+  };
+
+  // Intrinsics, which any number of images may share.
+  struct Camera {
+    uint32_t id = 0;
+    std::string model;  // Such as "SIMPLE_RADIAL".
+    uint64_t width = 0, height = 0;
+    std::vector<double> parameters;
+  };
+
+  static constexpr uint64_t kNoPoint = std::numeric_limits<uint64_t>::max();
+  struct Keypoint {
+    double x = 0, y = 0;
+    uint64_t point_id = kNoPoint;
+  };
+  struct Image {
+    uint32_t id = 0, camera_id = 0;
+    Pose camera_from_world;  // If the model has frames, this follows from them.
+    std::string name;
+    std::vector<Keypoint> keypoints;
+  };
+
+  struct View {
+    uint32_t image_id = 0, keypoint = 0;
+  };
+  struct Point {
+    uint64_t id = 0;
+    std::array<double, 3> position = {};
+    std::array<uint8_t, 3> color = {};
+    double error = -1;  // The mean over its track, in pixels; -1 if unknown.
+    std::vector<View> track;
+  };
+
+  enum class SensorType { kCamera, kImu };
+  struct Sensor {
+    SensorType type = SensorType::kCamera;
+    uint32_t id = 0;
+    std::optional<Pose> sensor_from_rig;
+  };
+  // Sensors that move as one. The first is the rig's origin, and has no pose.
+  struct Rig {
+    uint32_t id = 0;
+    std::vector<Sensor> sensors;
+  };
+  struct Measurement {
+    SensorType sensor_type = SensorType::kCamera;
+    uint32_t sensor_id = 0;
+    uint64_t id = 0;  // For a camera, of the image.
+  };
+  // What a rig measured at one instant.
+  struct Frame {
+    uint32_t id = 0, rig_id = 0;
+    Pose rig_from_world;
+    std::vector<Measurement> measurements;
+  };
+
+  std::vector<Camera> cameras;
+  std::vector<Image> images;
+  std::vector<Point> points;
+  std::vector<Rig> rigs;  // Models from before COLMAP 3.12 have neither rigs nor frames.
+  std::vector<Frame> frames;
+  ColmapFormat format = ColmapFormat::kBinary;  // As it was read, and will be written.
+};
+
+// Where the centre of an image's camera is known to be, for example from GNSS.
+struct PositionPrior {
+  std::string image_name;
+  std::array<double, 3> position = {};  // Cartesian.
+  double sigma = 1;                     // The standard deviation along each axis.
+};
+
+struct ColmapOptions {
+  Loss loss;  // Of the reprojection errors, in pixels.
+
+  bool refine_poses = true, refine_points = true;
+  bool refine_focal_length = true, refine_distortion = true, refine_principal_point = false;
+  bool refine_rigs = false;  // The poses of the cameras within their rigs.
+
+  // With priors, the model moves into their coordinates. Without them the gauge is fixed: the first
+  // frame that has observations keeps its pose, and its distance to the frame that is furthest from
+  // it. Either way, rigs that are not refined set the scale.
+  std::vector<PositionPrior> priors;
+
+  // If finite, observations that end with a larger error or behind their camera are removed, with
+  // points that are left with fewer than two. Then the rest is solved again.
+  double max_error = std::numeric_limits<double>::infinity();
+};
+
+// Reads a folder of .bin files or, without them, of .txt files. A model whose records contradict
+// each other is an error.
+Result<ColmapModel> ReadColmap(const std::string& folder);
+
+// Makes the folder if need be. After an error the files that were there are as they were.
+Status WriteColmap(const ColmapModel& model, const std::string& folder);
+// Fails as WriteColmap would, and writes nothing: for use before a long solve.
+Status CheckColmapWritable(const ColmapModel& model, const std::string& folder);
+
+// Reads lines of "IMAGE_NAME X Y Z [SIGMA]".
+Result<std::vector<PositionPrior>> ReadPositionPriors(const std::string& path,
+                                                      double default_sigma = 1);
+
+Result<SceneStatistics> Inspect(const ColmapModel& model, Context context = Context());
+
+// Adjusts the model, and updates its points' errors. After an error it is as it was.
+Result<Summary> Solve(ColmapModel& model, const Options& options = {}, Context context = Context(),
+                      const ColmapOptions& colmap = {});
+
+}  // namespace piazzi

@@ -1,0 +1,186 @@
+#include <absl/strings/str_cat.h>
+
+#include <cmath>
+#include <unordered_map>
+
+#include "piazzi/base/internal/backend.h"
+#include "piazzi/base/internal/guard.h"
+#include "piazzi/base/internal/text.h"
+#include "piazzi/evaluation/manifolds.h"
+#include "piazzi/problems/bundle_adjustment/colmap_model.h"
+#include "piazzi/problems/bundle_adjustment/internal/colmap/errors.h"
+#include "piazzi/problems/bundle_adjustment/internal/colmap/lens_groups.h"
+#include "piazzi/problems/bundle_adjustment/internal/colmap/residuals.h"
+#include "piazzi/problems/bundle_adjustment/internal/solve_since.h"
+
+namespace piazzi {
+namespace {
+
+using internal::ThrowIfError;
+using internal::colmap::Geometry;
+using internal::colmap::LensGroup;
+
+// One solve of a model, which it leaves alone until it has a result.
+class Adjustment {
+ public:
+  Adjustment(ColmapModel& model, const ColmapOptions& options)
+      : model_(model),
+        options_(options),
+        links_(internal::colmap::Link(model)),
+        start_(model, links_),
+        geometry_(start_) {
+    CheckSupported(model, links_);
+    groups_ = LensGroup::Gather(model, links_, geometry_, options);
+    MatchPriors();
+  }
+
+  Summary Run(const internal::Stopwatch& clock, const Options& options, Context& context) {
+    const bool floats = options_.refine_poses && options_.refine_points;
+    const bool aligns = floats && !options_.priors.empty();
+    if (aligns) geometry_.AlignTo(priors_, ScaleIsFree());
+    Problem problem = BuildProblem();
+    Summary summary = *internal::SolveSince(clock, problem, options, context);
+    // Only weak priors, or none, resist a similarity, so damped steps are slow to find the best.
+    if (aligns) {
+      geometry_.AlignTo(priors_, ScaleIsFree());
+      summary.final_cost = *problem.Cost();
+    } else if (floats) {
+      geometry_.RestoreGauge(start_, links_, ScaleIsFree());
+    }
+    geometry_.Store(start_, links_, model_);
+    for (const LensGroup& group : groups_) group.Store(model_);
+    errors_ = MeasureErrors(model_, links_, context.host().threads());
+    RecordErrors(errors_, model_);
+    if (const size_t unused = options_.priors.size() - priors_.poses.size(); unused > 0) {
+      summary.warnings.push_back(
+          absl::StrCat("position priors of no image that has observations: ", unused));
+    }
+    return summary;
+  }
+
+  bool RemoveOutliers() {
+    return internal::colmap::RemoveOutliers(errors_, links_, options_.max_error, model_);
+  }
+
+ private:
+  void MatchPriors() {
+    if (options_.priors.empty()) return;
+    std::unordered_map<std::string_view, size_t> images;
+    for (size_t i = 0; i < model_.images.size(); ++i) {
+      if (links_.images[i].views > 0) images.emplace(model_.images[i].name, i);
+    }
+    for (const PositionPrior& prior : options_.priors) {
+      const auto& [x, y, z] = prior.position;
+      if (!std::isfinite(x + y + z) || !(prior.sigma >= 1e-100 && prior.sigma <= 1e100)) {
+        throw Failure(InvalidInput("the position prior of " + internal::Quoted(prior.image_name) +
+                                   " needs a finite position, and a sigma above 0"));
+      }
+      const auto found = images.find(prior.image_name);
+      if (found == images.end()) continue;
+      priors_.data.insert(priors_.data.end(), {x, y, z, 1 / prior.sigma});
+      priors_.poses.push_back(geometry_.PoseOf(links_.images[found->second], found->second));
+      priors_.mounts.push_back(geometry_.MountOf(links_.images[found->second]));
+    }
+    if (priors_.poses.empty()) {
+      throw Failure(
+          InvalidInput("no position prior names an image that has observations; the "
+                       "first names " +
+                       internal::Quoted(options_.priors[0].image_name)));
+    }
+  }
+
+  bool ScaleIsFree() const {
+    for (size_t i = 0; i < start_.mount_seen.size() && !options_.refine_rigs; ++i) {
+      const Vector<double, 3> baseline = start_.Mount(i).translation;
+      if (start_.mount_seen[i] && Dot(baseline, baseline) > 0) return false;
+    }
+    return true;
+  }
+
+  Problem BuildProblem() {
+    Problem problem;
+    const internal::colmap::GeometryVariables variables{
+        problem.AddVariables(geometry_.poses, SE3Manifold{}),
+        problem.AddVariables(geometry_.mounts, SE3Manifold{}),
+        problem.AddVariables<3>(geometry_.points)};
+    ThrowIfError(problem.TakeError());
+    for (int32_t i = 0; i < variables.poses.size(); ++i) {
+      if (options_.refine_poses && start_.pose_seen[i]) continue;
+      ThrowIfError(problem.SetConstant(variables.poses[i]));
+    }
+    for (int32_t i = 0; i < variables.mounts.size(); ++i) {
+      if (options_.refine_rigs && start_.mount_seen[i] && i > 0) continue;
+      ThrowIfError(problem.SetConstant(variables.mounts[i]));
+    }
+    if (!options_.refine_points) ThrowIfError(problem.SetConstant(variables.points));
+    for (LensGroup& group : groups_) group.AddTo(problem, variables, options_.loss);
+    if (!priors_.poses.empty()) {
+      problem.AddResiduals(internal::colmap::CentreError{}, priors_.data,
+                           variables.poses.At(priors_.poses), variables.mounts.At(priors_.mounts));
+    }
+    return problem;
+  }
+
+  ColmapModel& model_;
+  const ColmapOptions& options_;
+  const internal::colmap::Links links_;
+  const Geometry start_;
+  Geometry geometry_;
+  std::vector<LensGroup> groups_;
+  internal::colmap::Priors priors_;
+  std::vector<internal::colmap::ViewError> errors_;
+};
+
+// The summary of two solves in a row, the second of which counts its seconds from the first's
+// start.
+Summary Join(const Summary& first, Summary second) {
+  for (Iteration& step : second.iterations) step.index += static_cast<int>(first.iterations.size());
+  second.iterations.insert(second.iterations.begin(), first.iterations.begin(),
+                           first.iterations.end());
+  second.initial_cost = first.initial_cost;
+  second.setup_seconds += first.setup_seconds - first.total_seconds;
+  second.linearize_seconds += first.linearize_seconds;
+  second.linear_solver_seconds += first.linear_solver_seconds;
+  second.step_seconds += first.step_seconds;
+  second.context_seconds += first.context_seconds;
+  second.peak_device_bytes = std::max(first.peak_device_bytes, second.peak_device_bytes);
+  second.peak_host_bytes = std::max(first.peak_host_bytes, second.peak_host_bytes);
+  return second;
+}
+
+Summary SolveAndFilter(ColmapModel& model, const internal::Stopwatch& clock, Options options,
+                       Context& context, const ColmapOptions& colmap) {
+  Adjustment adjustment(model, colmap);
+  Summary first = adjustment.Run(clock, options, context);
+  if (first.termination == Termination::kInterrupted ||
+      first.termination == Termination::kTimeLimit) {
+    first.warnings.emplace_back("the solve was cut short, so no observation was removed");
+    return first;
+  }
+  if (!adjustment.RemoveOutliers()) return first;
+  options.max_iterations -= static_cast<int>(first.iterations.size()) - 1;
+  return Join(first, Adjustment(model, colmap).Run(clock, options, context));
+}
+
+}  // namespace
+
+Result<Summary> Solve(ColmapModel& model, const Options& options, Context context,
+                      const ColmapOptions& colmap) {
+  const internal::Stopwatch clock;
+  if (!(colmap.max_error > 0)) return InvalidInput("max_error must be above 0");
+  if (!colmap.refine_poses && !colmap.priors.empty()) {
+    return InvalidInput("position priors have no effect on fixed poses");
+  }
+  if (options.update_values_for_callback) {
+    return InvalidInput("a COLMAP model cannot be updated for the callback");
+  }
+  return internal::Guard([&]() -> Result<Summary> {
+    if (std::isinf(colmap.max_error)) return Adjustment(model, colmap).Run(clock, options, context);
+    ColmapModel copy = model;  // The second solve may fail.
+    Summary summary = SolveAndFilter(copy, clock, options, context, colmap);
+    model = std::move(copy);
+    return summary;
+  });
+}
+
+}  // namespace piazzi

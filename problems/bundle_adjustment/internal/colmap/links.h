@@ -1,0 +1,44 @@
+// A model's references by id, checked and turned into positions in its arrays.
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include "piazzi/math/lie_groups.h"
+#include "piazzi/problems/bundle_adjustment/colmap_model.h"
+
+namespace piazzi::internal::colmap {
+
+struct ImageLinks {
+  int32_t camera = 0;
+  int32_t frame = -1, rig = -1;  // -1 in a model without frames.
+  int32_t sensor = 0;            // Within the rig; 0 is at its origin.
+  int32_t views = 0;
+};
+
+struct Links {
+  std::vector<ImageLinks> images;
+  // The views of all tracks, one after another.
+  std::vector<int64_t> track_starts;  // One more than there are points.
+  std::vector<int32_t> view_images;
+};
+
+// Throws a Failure that names the file, within `folder`, and the record, unless the model is
+// consistent and its numbers are finite.
+Links Link(const ColmapModel& model, const std::string& folder = "");
+
+inline SE3<double> ToSE3(const ColmapModel::Pose& pose) {
+  const auto& [w, x, y, z] = pose.rotation;
+  const double quaternion[] = {x, y, z, w};
+  return {Vector<double, 3>::Load(pose.translation.data()), SO3<double>::Load(quaternion)};
+}
+
+inline ColmapModel::Pose ToPose(const SE3<double>& pose) {
+  const Vector<double, 3>&t = pose.translation, &v = pose.rotation.imaginary;
+  return {{pose.rotation.real, v[0], v[1], v[2]}, {t[0], t[1], t[2]}};
+}
+
+// By way of the image's frame, if it has one.
+SE3<double> CameraFromWorld(const ColmapModel& model, const Links& links, size_t image);
+
+}  // namespace piazzi::internal::colmap

@@ -1,0 +1,167 @@
+// tests/cli/test_colmap.py checks the files, the camera models and the solves against pycolmap.
+#include <gmock/gmock.h>
+
+#include "piazzi/evaluation/manifolds.h"
+#include "piazzi/problems/bundle_adjustment/colmap_model.h"
+#include "piazzi/problems/bundle_adjustment/internal/colmap/camera_models.h"
+#include "piazzi/problems/bundle_adjustment/internal/colmap/residuals.h"
+#include "tests/support/environment.h"
+#include "tests/support/scratch_folder.h"
+
+namespace piazzi::internal::colmap {
+namespace {
+
+using ::testing::HasSubstr;
+using testing::ScratchFolder;
+using Block = std::vector<double>;
+
+const Block kPose = {0.3, -0.2, -4, 0.1, -0.2, 0.05, 0.97},
+            kMount = {0.2, 0.1, 0, 0, 0.28, 0, 0.96};
+const Block kPoint = {0.9, -0.7, 0.4};
+
+Block LensOf(const LensLayout& layout) {
+  Block lens;
+  for (const Term term : layout.terms) lens.push_back(term < kK1 ? 100.0 + term : 0.2 / term);
+  return lens;
+}
+
+// Compares Jacobians by the tangent vectors with central differences. Blocks of 7 are poses.
+template <typename Evaluate>
+void ExpectDerivatives(const std::vector<Block>& blocks, const std::vector<Block>& jacobians,
+                       int rows, const Evaluate& evaluate) {
+  constexpr double kStep = 1e-6;
+  for (size_t block = 0; block < blocks.size(); ++block) {
+    const size_t width = jacobians[block].size() / rows;
+    for (size_t column = 0; column < width; ++column) {
+      double residuals[2][3];
+      for (const int side : {0, 1}) {
+        std::vector<Block> moved = blocks;
+        Block step(width);
+        step[column] = side == 0 ? kStep : -kStep;
+        moved[block][column] += step[column];
+        if (width == 6) SE3Manifold().Plus(blocks[block].data(), step.data(), moved[block].data());
+        evaluate(moved, residuals[side]);
+      }
+      for (int row = 0; row < rows; ++row) {
+        EXPECT_NEAR(jacobians[block][row * width + column],
+                    (residuals[0][row] - residuals[1][row]) / (2 * kStep), 1e-6)
+            << "block " << block << ", column " << column;
+      }
+    }
+  }
+}
+
+TEST(ColmapResidualTest, JacobiansOfEveryCameraModel) {
+  for (int id = 0; FindCameraModel(id) != nullptr; ++id) {
+    const CameraModel& model = *FindCameraModel(id);
+    if (!model.supported()) continue;
+    SCOPED_TRACE(model.name);
+    const Reprojection<MountedCamera, kWide> camera{{model.layout}};
+    const Block lens = LensOf(model.layout), pixel = {3, 4};
+    std::vector<Block> by = {Block(12), Block(12), Block(24), Block(6)};
+    double residual[2];
+    camera.Linearize(pixel.data(), kPose.data(), kMount.data(), lens.data(), kPoint.data(),
+                     residual, by[0].data(), by[1].data(), by[2].data(), by[3].data());
+    ExpectDerivatives({kPose, kMount, lens, kPoint}, by, 2, [&](const auto& x, double* result) {
+      camera(pixel.data(), x[0].data(), x[1].data(), x[2].data(), x[3].data(), result);
+    });
+
+    // A point is on the ray of its own pixel.
+    const double seen[] = {pixel[0] + residual[0], pixel[1] + residual[1]};
+    decltype(camera)::Guess{camera}(seen, kPose.data(), kMount.data(), lens.data(), kPoint.data(),
+                                    residual);
+    EXPECT_LT(std::hypot(residual[0], residual[1]), 1e-4);
+  }
+}
+
+TEST(ColmapResidualTest, JacobiansOfAPositionPrior) {
+  const double prior[] = {1, 2, 3, 4};
+  std::vector<Block> by = {Block(18), Block(18)};
+  double residual[3];
+  CentreError().Linearize(prior, kPose.data(), kMount.data(), residual, by[0].data(), by[1].data());
+  ExpectDerivatives({kPose, kMount}, by, 3, [&](const auto& x, double* result) {
+    CentreError()(prior, x[0].data(), x[1].data(), result);
+  });
+}
+
+TEST(ColmapFileTest, ReadsRealModels) {
+  for (const auto& [name, rms] : {std::pair("crane_mast", 1.3911), {"vesta", 0}}) {
+    const std::string path = testing::DataPath(std::string("colmap/") + name);
+    PIAZZI_SKIP_WITHOUT_FILE(path);
+    const Result<ColmapModel> model = ReadColmap(path);
+    ASSERT_OK(model);
+    EXPECT_NEAR(Inspect(*model)->rms_error, rms, 1e-4);
+  }
+}
+
+class ColmapTextTest : public ::testing::Test {
+ protected:
+  ColmapTextTest() { Reset(); }
+  void Reset() const {
+    folder.Write("cameras.txt", "7 SIMPLE_PINHOLE 9 9 1 0 0\n");
+    folder.Write("images.txt",
+                 "1 1 0 0 0 0 0 0 7 no keypoints 3\n\n"
+                 "4000000000 1 0 0 0 0 0 0 7 a#1.jpg\n\n\n0 0 -1 3 4 50000000000\n");
+    folder.Write("points3D.txt", "50000000000 0 0 1 1 2 3 -1 4000000000 1\n");
+  }
+  ScratchFolder folder;
+};
+
+TEST_F(ColmapTextTest, KeepsOddNamesAndLargeIdsThroughBothFormats) {
+  ColmapModel model = *ReadColmap(folder.Path());
+  for (const ColmapFormat format : {ColmapFormat::kText, ColmapFormat::kBinary}) {
+    model.format = format;
+    ASSERT_TRUE(WriteColmap(model, folder.Path("new/model")).ok());
+    model = *ReadColmap(folder.Path("new/model"));
+    EXPECT_EQ(model.images[0].name, "no keypoints 3");
+    EXPECT_EQ(model.images[1].name, "a#1.jpg");
+    EXPECT_EQ(Inspect(model)->rms_error, 5);
+  }
+  model.format = ColmapFormat::kText;
+  EXPECT_THAT(WriteColmap(model, folder.Path("new/model")).message(),
+              HasSubstr("cameras.bin is of another model"));
+}
+
+TEST_F(ColmapTextTest, ErrorsNameTheFileAndTheRecord) {
+  const std::string point = "50000000000 0 0 1 1 2 3 -1 ";
+  const std::tuple<const char*, std::string, const char*> cases[] = {
+      {"cameras.txt", "", "cameras.txt:1: the file is empty"},
+      {"cameras.txt", "7 MAGIC 9 9", "cameras.txt:1: unknown camera model \"MAGIC\""},
+      {"cameras.txt", "7 PINHOLE 9 9 1 0 0", "ends before one of the 4 parameters of PINHOLE"},
+      {"cameras.txt", "8 FISHEYE 9 9 1 1 0 0", "images.txt: image 1: it refers to camera 7, which"},
+      {"images.txt", "1 0 0 0 0 0 0 0 7 a\n", "images.txt: image 1: a pose has a zero quaternion"},
+      {"images.txt", "1 1 0 0 0 0 0 0 7 a\n1 2", "images.txt:2: the line ends before"},
+      {"images.txt", "", "points3D.txt: point 50000000000: it refers to image 4000000000"},
+      {"points3D.txt", "", "images.txt: image 4000000000: it refers to point 50000000000"},
+      {"points3D.txt", point, "keypoint 1 is not in the track of its point"},
+      {"points3D.txt", point + "\n" + point, "its id is used twice"},
+      {"points3D.txt", point + "4000000000 2", "keypoint 2 of image 4000000000, which has 2"},
+      {"points3D.txt", point + "4000000000 0", "whose point is -1"},
+      {"points3D.txt", point + "4000000000 1 4000000000 1", "4000000000 twice"},
+      {"rigs.txt", "1 1 CAMERA 7", "frames.txt: cannot read"},
+      {"frames.txt", "1 1 1 0 0 0 0 0 0 1 CAMERA 8 1", "frame 1: camera 8 must be on rig 1"},
+      {"frames.txt", "1 1 1 0 0 0 0 0 0 1 CAMERA 7 1", "image 4000000000: it is in no frame"}};
+  for (const auto& [file, text, error] : cases) {
+    Reset();
+    folder.Write(file, text);
+    EXPECT_THAT(ReadColmap(folder.Path()).status().message(), HasSubstr(error));
+  }
+}
+
+TEST_F(ColmapTextTest, EveryTruncationOfABinaryFileIsAnError) {
+  ColmapModel model = *ReadColmap(folder.Path());
+  model.format = ColmapFormat::kBinary;
+  ASSERT_TRUE(WriteColmap(model, folder.Path()).ok());
+  for (const char* file : {"cameras.bin", "images.bin", "points3D.bin"}) {
+    const std::string bytes = folder.Read(file);
+    for (size_t size = 0; size <= bytes.size(); ++size) {
+      folder.Write(file, bytes.substr(0, size));
+      const Status status = ReadColmap(folder.Path()).status();
+      EXPECT_THAT(status.message(), HasSubstr(size < bytes.size() ? file : ""));
+      EXPECT_EQ(status.ok(), size == bytes.size());
+    }
+  }
+}
+
+}  // namespace
+}  // namespace piazzi::internal::colmap
