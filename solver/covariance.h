@@ -1,0 +1,75 @@
+// How well a problem determines its variables, at their present values.
+#pragma once
+
+#include <cstdint>
+#include <memory>
+#include <vector>
+
+#include "piazzi/base/context.h"
+#include "piazzi/base/span.h"
+#include "piazzi/base/status.h"
+#include "piazzi/solver/problem.h"
+
+namespace piazzi {
+
+// The directions in which the variables can move without changing any residual, to first order.
+struct NullSpace {
+  int64_t dimension = 0;
+  // Those that any such direction moves: they are part of a gauge, or not fully observed.
+  std::vector<VariableId> free_variables;
+};
+
+struct CovarianceOptions {
+  // A free variable has no covariance until one of these two settles the null space.
+  //
+  // The pseudo-inverse of J'J, which is the gauge of all variables together.
+  bool pseudo_inverse = false;
+  // The covariance relative to these variables, whose total variance is made least. They may be a
+  // single pose, or a few control points. Null directions that move none of them stay free.
+  std::vector<VariableId> gauge;
+
+  // With the columns of J scaled to unit length, a unit direction v is null if |J v|^2 is below
+  // this.
+  double rank_tolerance = 1e-13;
+};
+
+// The inverse of J'J, with J by the variables' tangent vectors and weighted as a solve weights it.
+// That is the covariance if the residuals have unit variance; bounds are ignored. It keeps no
+// reference to the problem.
+class Covariance {
+ public:
+  Covariance(Covariance&&) noexcept;
+  Covariance& operator=(Covariance&&) noexcept;
+  ~Covariance();
+
+  // Of J, whatever the gauge.
+  const NullSpace& null_space() const;
+
+  // Square and symmetric, of the variable's tangent size. It is zero for a constant variable, and
+  // an error for a free one.
+  Result<std::vector<double>> Marginal(VariableId variable) const { return Joint({&variable, 1}); }
+  // The same for the variables' tangent vectors one after another. Variables that share a residual
+  // are looked up, and others cost triangular solves.
+  Result<std::vector<double>> Joint(Span<const VariableId> variables) const;
+
+  // Internal.
+  class State;
+  explicit Covariance(std::unique_ptr<State> state);
+
+ private:
+  std::unique_ptr<State> state_;
+};
+
+// Runs on the CPU, for the price of some three sparse factorisations, and makes every marginal
+// ready.
+Result<Covariance> EstimateCovariance(const Problem& problem, const CovarianceOptions& options,
+                                      Context& context);
+// With the default context that the problem keeps.
+Result<Covariance> EstimateCovariance(const Problem& problem,
+                                      const CovarianceOptions& options = {});
+
+// The null space alone, for about one factorisation.
+Result<NullSpace> FindNullSpace(const Problem& problem, Context& context);
+Result<NullSpace> FindNullSpace(const Problem& problem);
+
+}  // namespace piazzi

@@ -1,0 +1,269 @@
+#include "piazzi/solver/internal/information.h"
+
+#include <algorithm>
+#include <cmath>
+#include <numeric>
+
+#include "piazzi/cpu_kernels/residual_kernels.h"
+
+namespace piazzi::internal {
+namespace {
+
+bool AllFinite(const double* values, int64_t count) {
+  return std::all_of(values, values + count, [](double value) { return std::isfinite(value); });
+}
+
+BlockPattern FindPattern(const ProblemData& data, const std::vector<ResidualList>& residuals,
+                         const VariableNumbers& blocks) {
+  std::vector<std::vector<int32_t>> before(blocks.variables().size());
+  for (const ResidualList& list : residuals) {
+    const ResidualSet& set = *data.residual_sets[list.set];
+    for (const int32_t position : list.positions) {
+      const auto block = [&](size_t slot) {
+        return blocks.At(set.variable_sets[slot], set.Indices(slot)[position]);
+      };
+      for (size_t a = 0; a < set.variable_sets.size(); ++a) {
+        for (size_t b = 0; b < a; ++b) {
+          const auto [column, row] = std::minmax({block(a), block(b)});
+          if (column >= 0 && column != row) before[row].push_back(column);
+        }
+      }
+    }
+  }
+  BlockPattern pattern;
+  for (const VariableId variable : blocks.variables()) {
+    std::vector<int32_t>& row = before[pattern.blocks()];
+    std::sort(row.begin(), row.end());
+    row.erase(std::unique(row.begin(), row.end()), row.end());
+    pattern.AddRow(data.Find(variable)->tangent, row);
+  }
+  return pattern;
+}
+
+// Linearises a list piece by piece, each as a small batch whose residuals share no variable.
+class Accumulator {
+ public:
+  Accumulator(const ProblemData& data, const ResidualList& list, const VariableNumbers& blocks)
+      : data_(data),
+        list_(list),
+        set_(*data.residual_sets[list.set]),
+        blocks_(blocks),
+        rows_(set_.functor->traits().rows),
+        piece_(std::min<int64_t>(kChunk, static_cast<int64_t>(list.positions.size()))),
+        slots_(set_.variable_sets.size()),
+        residuals_(piece_ * rows_) {
+    std::iota(std::begin(lanes_), std::end(lanes_), 0);
+    const FunctorTraits& traits = set_.functor->traits();
+    for (size_t s = 0; s < slots_.size(); ++s) {
+      Slot& slot = slots_[s];
+      const VariableSet& variables = *data.variable_sets[set_.variable_sets[s]];
+      slot.width = PaddedWidth(variables.tangent);
+      slot.cells.resize(piece_ * rows_ * slot.width);
+      const bool curved = variables.manifold != nullptr || !variables.own_manifolds.empty();
+      if (curved && traits.tangent_sizes == nullptr) {
+        slot.plus_jacobians.resize(piece_ * variables.size * variables.tangent);
+      }
+      SlotInput& input = inputs_.emplace_back();
+      input.size = variables.size;
+      input.tangent = variables.tangent;
+      input.index = lanes_;
+      input.pointers = slot.values;
+      input.plus_jacobians = slot.plus_jacobians.empty() ? nullptr : slot.plus_jacobians.data();
+      outputs_.push_back({slot.cells.data(), rows_ * slot.width, slot.width});
+    }
+    batch_.function = set_.functor.get();
+    batch_.rows = rows_;
+    batch_.data_size = traits.data_size;
+    batch_.has_loss = traits.has_loss;
+    batch_.slots = inputs_;
+    batch_.data = set_.data();
+    batch_.settings = set_.settings.view();
+  }
+
+  void AddTo(Information& information, ResidualKernels& kernels) {
+    std::vector<double> scratch(ResidualScratchSize(batch_));
+    const auto total = static_cast<int64_t>(list_.positions.size());
+    for (int64_t first = 0; first < total; first += piece_) {
+      const int64_t count = std::min(piece_, total - first);
+      batch_.order = list_.positions.data() + first;
+      for (size_t s = 0; s < slots_.size(); ++s) Gather(s, count);
+      kernels.Linearize(batch_, {0, count}, {outputs_.data(), false, residuals_.data()},
+                        scratch.data());
+      for (int64_t lane = 0; lane < count; ++lane) {
+        CheckFinite(lane);
+        AddOne(lane, information);
+      }
+    }
+  }
+
+ private:
+  struct Slot {
+    int width = 0;  // Of the rows of `cells`.
+    int32_t blocks[kChunk] = {};
+    const double* values[kChunk] = {};
+    std::vector<double> plus_jacobians, cells;
+  };
+
+  const double* Cell(const Slot& slot, int64_t lane) const {
+    return slot.cells.data() + lane * rows_ * slot.width;
+  }
+
+  void Gather(size_t s, int64_t count) {
+    Slot& slot = slots_[s];
+    const VariableSet& variables = *data_.variable_sets[set_.variable_sets[s]];
+    inputs_[s].free = false;
+    for (int64_t lane = 0; lane < count; ++lane) {
+      const int32_t index = set_.Indices(s)[batch_.order[lane]];
+      slot.values[lane] = variables.Values(index);
+      slot.blocks[lane] = blocks_.At(set_.variable_sets[s], index);
+      if (slot.blocks[lane] < 0) continue;
+      inputs_[s].free = true;
+      if (slot.plus_jacobians.empty()) continue;
+      variables.ManifoldOf(index)->PlusJacobian(
+          slot.values[lane], &slot.plus_jacobians[lane * variables.size * variables.tangent]);
+    }
+  }
+
+  void CheckFinite(int64_t lane) const {
+    const auto fail = [&](const std::string& what) {
+      throw Failure(NumericalFailure(BatchOf(data_, list_.set).Describe(batch_.order[lane]) + what +
+                                     " is not finite"));
+    };
+    if (!AllFinite(&residuals_[lane * rows_], rows_)) fail("");
+    for (const Slot& slot : slots_) {
+      if (slot.blocks[lane] < 0 || AllFinite(Cell(slot, lane), int64_t{rows_} * slot.width))
+        continue;
+      fail(": its derivative by " + NameOf(data_, blocks_.variables()[slot.blocks[lane]]));
+    }
+  }
+
+  void AddOne(int64_t lane, Information& information) const {
+    const BlockPatternView pattern = information.pattern.view();
+    for (const Slot& left : slots_) {
+      const int32_t row = left.blocks[lane];
+      if (row < 0) continue;
+      AddProduct<1>(Cell(left, lane), left.width, pattern.size(row), &residuals_[lane * rows_], 1,
+                    &information.gradient[pattern.first_row[row]]);
+      for (const Slot& right : slots_) {
+        const int32_t column = right.blocks[lane];
+        if (column < 0 || column > row) continue;
+        AddProduct<PaddedWidth(1)>(Cell(left, lane), left.width, pattern.size(row),
+                                   Cell(right, lane), right.width,
+                                   &information.matrix[pattern.Find(row, column)]);
+      }
+    }
+  }
+
+  // target += left' right, kStep columns at a time. All three are row-major.
+  template <int kStep>
+  void AddProduct(const double* left, int64_t left_stride, int64_t left_columns,
+                  const double* right, int64_t width, double* target) const {
+    for (int64_t i = 0; i < left_columns; ++i) {
+      for (int64_t j = 0; j < width; j += kStep) {
+        double sums[kStep] = {};
+        for (int64_t r = 0; r < rows_; ++r) {
+          for (int k = 0; k < kStep; ++k)
+            sums[k] += left[r * left_stride + i] * right[r * width + j + k];
+        }
+        for (int k = 0; k < kStep; ++k) target[i * width + j + k] += sums[k];
+      }
+    }
+  }
+
+  const ProblemData& data_;
+  const ResidualList& list_;
+  const ResidualSet& set_;
+  const VariableNumbers& blocks_;
+  int rows_;
+  int64_t piece_;
+  int32_t lanes_[kChunk] = {};
+  std::vector<Slot> slots_;
+  std::vector<double> residuals_;
+  std::vector<SlotInput> inputs_;
+  std::vector<SlotOutput> outputs_;
+  BatchInput batch_;
+};
+
+}  // namespace
+
+std::vector<ResidualList> SelectResiduals(const ProblemData& data,
+                                          FunctionRef<bool(const ResidualSet&, int32_t)> wanted) {
+  std::vector<ResidualList> lists;
+  for (int32_t place = 0; place < static_cast<int32_t>(data.residual_sets.size()); ++place) {
+    const ResidualSet* set = data.residual_sets[place].get();
+    if (set == nullptr) continue;
+    ResidualList list{place, {}};
+    for (int32_t position = 0; position < set->count(); ++position) {
+      for (int slot = 0; slot < static_cast<int>(set->variable_sets.size()); ++slot) {
+        const int32_t index = set->Indices(slot)[position];
+        const int32_t limit = data.variable_sets[set->variable_sets[slot]]->handles.capacity();
+        if (index < 0 || index >= limit)
+          throw Failure(BadIndex(BatchOf(data, place), slot, position, limit));
+      }
+      if (wanted(*set, position)) list.positions.push_back(position);
+    }
+    if (!list.positions.empty()) lists.push_back(std::move(list));
+  }
+  return lists;
+}
+
+bool IsSwitchedOn(const ResidualSet& set, int32_t position) {
+  return set.settings.weights.empty() || set.settings.weights[position] > 0;
+}
+
+VariableId HandleOf(const ProblemData& data, int32_t set, int32_t index) {
+  return {{set, index, data.variable_sets[set]->handles.serial(index)}};
+}
+
+bool HasColumns(const ProblemData& data, VariableId variable) {
+  const VariableSet* set = data.Find(variable);
+  return set != nullptr && set->tangent > 0 && !set->IsConstant(variable.index);
+}
+
+std::string NameOf(const ProblemData& data, VariableId variable) {
+  VariableGroup group;
+  group.set = variable.set;
+  group.names = &data.variable_sets[variable.set]->names;
+  return group.Describe(variable.index);
+}
+
+VariableNumbers::VariableNumbers(const ProblemData& data) {
+  for (const auto& set : data.variable_sets) {
+    numbers_.emplace_back(set != nullptr ? set->handles.capacity() : 0, -1);
+  }
+}
+
+void VariableNumbers::Add(VariableId variable) {
+  int32_t& number = numbers_[variable.set][variable.index];
+  if (number >= 0) return;
+  number = static_cast<int32_t>(variables_.size());
+  variables_.push_back(variable);
+}
+
+int32_t VariableNumbers::Find(VariableId variable) const {
+  if (static_cast<size_t>(variable.set) >= numbers_.size() ||
+      static_cast<size_t>(variable.index) >= numbers_[variable.set].size()) {
+    return -1;
+  }
+  const int32_t number = At(variable.set, variable.index);
+  return number >= 0 && variables_[number] == variable ? number : -1;
+}
+
+Information GatherInformation(Backend& host, const ProblemData& data,
+                              const std::vector<ResidualList>& residuals,
+                              const VariableNumbers& blocks) {
+  Information information;
+  information.pattern = FindPattern(data, residuals, blocks);
+  information.matrix.resize(information.pattern.value_count());
+  information.gradient.resize(information.pattern.order());
+  for (const ResidualList& list : residuals) {
+    Accumulator(data, list, blocks).AddTo(information, host.kernels<ResidualKernels>());
+  }
+  if (!AllFinite(information.matrix.data(), information.pattern.value_count())) {
+    throw Failure(
+        NumericalFailure("the squares of the derivatives overflow; rescale the residuals"));
+  }
+  return information;
+}
+
+}  // namespace piazzi::internal
