@@ -5,6 +5,7 @@
 #include <optional>
 
 #include "piazzi/base/internal/array.h"
+#include "piazzi/linear_solvers/direct_solver.h"
 #include "piazzi/linear_solvers/refinement.h"
 #include "piazzi/linear_solvers/sparse_cholesky.h"
 #include "tests/linear_solvers/block_matrices.h"
@@ -177,6 +178,26 @@ TEST_P(DenseCholeskyTest, RefinesOrFallsBackAtEveryCondition) {
 }
 
 Backend& Host() { return testing::SharedContext().host(); }
+
+// The same through the solver that Solve uses, which asks only for three digits of a step.
+TEST_P(DenseCholeskyTest, TheDirectSolverFallsBackByItself) {
+  std::mt19937 random(12);
+  for (int exponent = 2; exponent <= 12; ++exponent) {
+    const BlockMatrix matrix = testing::ConditionedMatrix(random, 15, 7, std::pow(10.0, exponent));
+    const std::vector<double> b = RandomVector(random, matrix.order()), values = matrix.Values();
+    for (const bool sparse : {false, true}) {
+      SCOPED_TRACE(::testing::Message() << "condition 1e" << exponent << ", sparse " << sparse);
+      DirectMethod method{matrix.pattern, std::nullopt, FactorPrecision::kFloat};
+      if (sparse) method.analysis = AnalyzePattern(matrix.pattern.view());
+      DirectSolver solver(Host(), backend(), method);
+      backend().Upload(solver.matrix().values, values.data(), 8 * solver.matrix().value_count);
+      Array<double> x(backend(), matrix.order());
+      ASSERT_TRUE(solver.Solve(Array<double>(backend(), b).data(), x.data()));
+      EXPECT_TRUE(solver.fell_back() ? exponent > 6 : exponent < 10);
+      EXPECT_LT(RelativeError(matrix, x.ToVector(), matrix.Solve(b)), RefinementRule().tolerance);
+    }
+  }
+}
 
 TEST(SparseCholeskyTest, RefinesOrFallsBackAtEveryCondition) {
   ExpectRefinesOrFallsBack(Host(), FillOrdering::kAuto);
