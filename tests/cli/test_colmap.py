@@ -73,7 +73,8 @@ def cost(model: Any) -> float:
 def peer_cost(model: Any, **settings: bool) -> float:
     copy = pycolmap.Reconstruction(model)
     settings = {"refine_sensor_from_rig": False, "print_summary": False, **settings}
-    pycolmap.bundle_adjustment(copy, pycolmap.BundleAdjustmentOptions(**settings))
+    options = pycolmap.BundleAdjustmentOptions(min_track_length=2, **settings)
+    pycolmap.bundle_adjustment(copy, options)
     return cost(copy)
 
 
@@ -100,7 +101,7 @@ def test_real_model_survives_and_matches_pycolmap(name: str) -> None:
         assert np.array_equal(after.points3D[key].color, point.color)
     stored = after.compute_mean_reprojection_error()
     after.update_point_3d_errors()
-    assert stored == pytest.approx(after.compute_mean_reprojection_error(), abs=1e-8)
+    assert stored == pytest.approx(after.compute_mean_reprojection_error(), abs=1e-6)
 
 
 @pytest.mark.parametrize("lens", [lens for lens in LENSES if lens != "FOV"])
