@@ -1,3 +1,6 @@
 # Programs that measure speed and memory.
 add_subdirectory(cholesky)
 add_subdirectory(bundle_adjustment)
+if(PIAZZI_IMAGING)
+  add_subdirectory(tomography)
+endif()

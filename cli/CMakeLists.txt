@@ -13,6 +13,13 @@ target_compile_options(piazzi_commands PRIVATE -O1)  # It holds no numerics.
 target_link_libraries(piazzi_commands PUBLIC piazzi piazzi_private
                                       PRIVATE CLI11::CLI11 nlohmann_json::nlohmann_json)
 
+if(PIAZZI_IMAGING)
+  file(GLOB imaging_sources CONFIGURE_DEPENDS imaging/*.cc)
+  target_sources(piazzi_commands PRIVATE ${imaging_sources})
+  target_link_libraries(piazzi_commands PRIVATE piazzi_imaging)
+  set_source_files_properties(main.cc PROPERTIES COMPILE_DEFINITIONS PIAZZI_IMAGING)
+endif()
+
 add_executable(piazzi_cli main.cc)
 target_link_libraries(piazzi_cli PRIVATE piazzi_commands)
 set_target_properties(piazzi_cli PROPERTIES OUTPUT_NAME piazzi)

@@ -8,6 +8,9 @@ int main(int argc, char** argv) {
   generate.subcommands = {
       cli::GeneratePhotosCommand(),
       cli::GenerateStreetCommand(),
+#ifdef PIAZZI_IMAGING
+      cli::GenerateScanCommand(),
+#endif
   };
 
   cli::Command program;
@@ -15,6 +18,9 @@ int main(int argc, char** argv) {
   program.help = "Sparse nonlinear least squares on the CPU and the GPU";
   program.subcommands = {
       cli::SolveCommand(),
+#ifdef PIAZZI_IMAGING
+      cli::ReconstructCommand(),
+#endif
       generate,
       cli::InfoCommand(),
   };

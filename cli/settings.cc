@@ -13,6 +13,8 @@ Flag NamedFlag(std::string name, Enum last, Enum& value, std::string help) {
   return EnumFlag(std::move(name), std::move(names), value, std::move(help));
 }
 
+}  // namespace
+
 Flag LossFlag(Loss& loss) {
   Flag kind = EnumFlag(
       "--loss", {"squared", "huber", "soft_l1", "cauchy", "arctan", "tukey", "geman_mcclure"},
@@ -26,8 +28,6 @@ Flag LossFlag(Loss& loss) {
   };
   return kind;
 }
-
-}  // namespace
 
 std::vector<Flag> JobFlags(Settings& settings) {
   Options& options = settings.options;

@@ -22,6 +22,8 @@ struct Settings {
 // input and --output are left to the command, which knows what they are.
 std::vector<Flag> JobFlags(Settings& settings);
 
+Flag LossFlag(Loss& loss);
+
 // --loss, the planner's choices and the tolerances: for commands that solve a Problem.
 std::vector<Flag> SolverFlags(Settings& settings);
 

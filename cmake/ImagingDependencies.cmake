@@ -5,7 +5,6 @@ find_package(TIFF REQUIRED)
 find_package(PNG REQUIRED)
 find_package(PkgConfig REQUIRED)
 pkg_check_modules(KissFft REQUIRED IMPORTED_TARGET kissfft-float)
-pkg_check_modules(Inih REQUIRED IMPORTED_TARGET inih)
 find_package(tomlplusplus REQUIRED)
 
 # GDCM's own CMake package demands its command-line tools and language bindings too.

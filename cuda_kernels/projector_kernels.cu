@@ -1,7 +1,9 @@
 // Both directions are gathers with a warp's lanes along z, so all horizontal work is uniform and
-// nothing is atomic. They are bound by instruction issue: about 25 for each voxel and view.
+// nothing is atomic. Arithmetic and the first-level cache bound them, not memory. A launch shape's
+// name gives the outputs along z for each lane, and the blocks on each multiprocessor.
 #include <type_traits>
 
+#include "piazzi/base/internal/launch_shapes.h"
 #include "piazzi/cpu_kernels/projector_kernels.h"
 #include "piazzi/cuda_kernels/elementwise.cuh"
 
@@ -224,7 +226,16 @@ class GpuProjectorKernels final : public ProjectorKernels {
   void Forward(const SlabPass& pass, const ViewBatch& batch, const float* volume,
                float* projections) override {
     Tabulate(pass, batch);
-    if (pass.rows > 4 * kWarp && ForwardByWarps<8, 4>(pass, batch, volume, projections)) return;
+    bool done = false;
+    if (pass.rows > 12 * kWarp) {
+      LaunchTuned(gpu_, "project", {"16x3", "8x4"}, [&](int shape) {
+        done = shape == 0 && ForwardByWarps<16, 3>(pass, batch, volume, projections);
+        done = done || ForwardByWarps<8, 4>(pass, batch, volume, projections);
+      });
+    } else if (pass.rows > 4 * kWarp) {
+      done = ForwardByWarps<8, 4>(pass, batch, volume, projections);
+    }
+    if (done) return;
     if (pass.rows >= kLeastHeight && ForwardByWarps<2, 4>(pass, batch, volume, projections)) return;
     ForEach(gpu_, int64_t{batch.count} * pass.columns * pass.rows, [=] __device__(int64_t pixel) {
       const int64_t index = pixel / pass.rows;
@@ -242,8 +253,13 @@ class GpuProjectorKernels final : public ProjectorKernels {
       gpu_.Launch(StageKernel,
                   {dim3(Blocks(pass.columns, kWarps), batch.count), dim3(kWarp, kWarps)}, pass,
                   batch, projections);
-      if (pass.height > 4 * kWarp) return BackByWarps<8, 4, 2>(pass, batch, volume);
-      return BackByWarps<2, 4, 4>(pass, batch, volume);
+      if (pass.height <= 2 * kWarp) return BackByWarps<2, 4, 4>(pass, batch, volume);
+      if (pass.height <= 4 * kWarp) return BackByWarps<4, 4, 4>(pass, batch, volume);
+      return LaunchTuned(gpu_, "back_project", {"4x4", "8x3", "8x2"}, [&](int shape) {
+        if (shape == 0) BackByWarps<4, 4, 4>(pass, batch, volume);
+        if (shape == 1) BackByWarps<8, 4, 3>(pass, batch, volume);
+        if (shape == 2) BackByWarps<8, 4, 2>(pass, batch, volume);
+      });
     }
     const int cells = pass.end_cell - pass.first_cell;
     const int64_t voxels = int64_t{pass.end_slab - pass.first_slab} * cells * pass.height;

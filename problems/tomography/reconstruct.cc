@@ -53,9 +53,11 @@ bool Calibrates(const Calibration& calibration) {
 }
 
 Status CheckOptions(const ReconstructOptions& options) {
-  const std::pair<const char*, double> not_negative[] = {{"max_iterations", options.max_iterations},
-                                                         {"regularization", options.regularization},
-                                                         {"subsets", options.subsets}};
+  const std::pair<const char*, double> not_negative[] = {
+      {"max_iterations", IterationLimit(options)},
+      {"regularization", options.regularization},
+      {"function_tolerance", options.function_tolerance},
+      {"subsets", options.subsets}};
   for (const auto& [name, value] : not_negative) {
     if (!(value >= 0 && std::isfinite(value))) {
       return InvalidInput(
@@ -129,9 +131,8 @@ std::vector<float> RunMethod(const internal::ReconstructionTask& task) {
 }
 
 Reconstruction Run(const Scan& scan, ReconstructOptions options, Context& context) {
-  options.max_iterations = IterationLimit(options);
   const double passes =
-      options.method == Method::kLeastSquares ? 200 : 1 + 2 * options.max_iterations;
+      options.method == Method::kLeastSquares ? 200 : 1 + 2.0 * IterationLimit(options);
   const auto views = static_cast<double>(scan.geometry.views.size());
   options.device = internal::ChooseDevice(
       context, options.device, passes * views * static_cast<double>(scan.geometry.grid.count()));
@@ -146,8 +147,8 @@ Reconstruction Run(const Scan& scan, ReconstructOptions options, Context& contex
   const Grid grid = upright.grid;
   const Range all_rows{0, upright.rows};
   if (!scan.centre_known || options.calibration.centre) {
-    const auto centre = internal::FindCentre(UprightRows(scan, frame, upright, all_rows, context),
-                                             context.host().threads());
+    const auto centre =
+        internal::FindCentre(scan.geometry, scan.projections.data(), context.host().threads());
     if (centre) {
       internal::SetCentreColumn(upright, centre->column);
     } else if (!options.calibration.centre) {
@@ -191,8 +192,7 @@ const char* Name(Method method) {
 int IterationLimit(const ReconstructOptions& options) {
   constexpr int kDefaults[] = {30, 0, 20, 100, 5, 50, 10};
   if (options.method == Method::kFbp) return 0;
-  return options.max_iterations > 0 ? options.max_iterations
-                                    : kDefaults[static_cast<int>(options.method)];
+  return options.max_iterations.value_or(kDefaults[static_cast<int>(options.method)]);
 }
 
 Result<Reconstruction> Reconstruct(const Scan& scan, const ReconstructOptions& options,

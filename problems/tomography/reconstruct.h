@@ -4,6 +4,7 @@
 #include <atomic>
 #include <functional>
 #include <limits>
+#include <optional>
 #include <string>
 #include <vector>
 
@@ -17,12 +18,14 @@ namespace piazzi::tomography {
 struct Scan {
   Geometry geometry;
   std::vector<float> projections;  // Line integrals.
-  // In proportion to the inverse variances, such as the counts; 0 leaves a pixel out of least
-  // squares. Empty means all equal.
-  std::vector<float> weights;
+  // In proportion to the inverse variances, such as the counts; 0 leaves a pixel out of all
+  // methods but FBP and CGLS. Empty means all equal.
+  std::vector<float> weights = {};
   bool centre_known = true;    // If not, Reconstruct finds where the axis meets the detector.
   bool in_millimetres = true;  // If not, the unit of length is one pixel.
-  std::vector<std::string> warnings;
+  // From ReadScan.
+  std::vector<std::string> warnings = {}, files = {};
+  int64_t unusable_pixels = 0;
 };
 
 enum class Method {
@@ -49,13 +52,15 @@ struct Calibration {
 struct ReconstructOptions {
   Method method = Method::kLeastSquares;
   Device device = Device::kAuto;
-  int max_iterations = 0;  // 0: the method's own. An iteration of SART visits every view.
+  // By default the method's own. An iteration of SART visits every view.
+  std::optional<int> max_iterations = {};
 
   // For least squares and SART-TV, in units of the noise that is measured in the projections.
   double regularization = 1;
   Penalty penalty = Penalty::kTotalVariation;
-  Loss loss;  // For least squares. Its scale counts standard deviations of the noise.
-  Calibration calibration;
+  Loss loss = {};  // For least squares. Its scale counts standard deviations of the noise.
+  Calibration calibration = {};
+  double function_tolerance = 1e-3;  // Stop when a step changes the cost by less than this share.
 
   // For all methods but FBP and CGLS.
   double lower_bound = 0, upper_bound = std::numeric_limits<double>::infinity();
@@ -67,7 +72,7 @@ struct ReconstructOptions {
 
   // As in Options.
   double time_limit_seconds = std::numeric_limits<double>::infinity();
-  std::function<Action(const Iteration&)> callback;
+  std::function<Action(const Iteration&)> callback = {};
   const std::atomic<bool>* interrupt = nullptr;
 };
 

@@ -150,14 +150,10 @@ void Frames::Describe(const std::string& path, std::vector<int64_t> sizes,
 }
 
 std::unique_ptr<Frames> OpenFrames(const std::string& path) {
-  std::error_code error;
-  const bool exists = fs::exists(WithoutDataset(path), error);
-  if (exists ? fs::is_directory(path, error) : path.find_first_of("*?") != std::string::npos) {
-    const std::vector<std::string> files = ListFiles(path);
+  if (const std::vector<std::string> files = ListFiles(path); files[0] != path) {
     CheckNoneIsMissing(files);
     return OpenSequence(files);
   }
-  if (!exists) FailInFile(path, error ? error.message() : "there is no such file");
   const Opener open = OpenerOf(path);
   if (open == nullptr) {
     FailInFile(path, "images are read from npy, TIFF, PNG, HDF5, NRRD, mha and DICOM files");
@@ -165,26 +161,32 @@ std::unique_ptr<Frames> OpenFrames(const std::string& path) {
   return open(path);
 }
 
-std::vector<std::string> ListFiles(const std::string& folder_or_pattern) {
+std::vector<std::string> ListFiles(const std::string& path) {
   std::error_code error;
-  const fs::path given = folder_or_pattern;
+  const fs::path given = path;
   const bool whole = fs::is_directory(given, error);
+  if (!whole && fs::exists(WithoutDataset(path), error)) return {path};
+  if (!whole && path.find_first_of("*?") == std::string::npos) {
+    FailInFile(path, error ? error.message() : "there is no such file");
+  }
   const fs::path folder = whole ? given : given.has_parent_path() ? given.parent_path() : ".";
   const std::string pattern = whole ? "*" : given.filename();
-  std::vector<std::pair<std::string, std::string>> found;
+  std::vector<std::string> files;
   for (const fs::directory_entry& entry : fs::directory_iterator(folder, error)) {
-    const std::string name = entry.path().filename();
-    if (fnmatch(pattern.c_str(), name.c_str(), FNM_PERIOD | FNM_CASEFOLD) == 0 &&
+    if (fnmatch(pattern.c_str(), entry.path().filename().c_str(), FNM_PERIOD | FNM_CASEFOLD) == 0 &&
         !entry.is_directory(error) && (!whole || OpenerOf(entry.path()) != nullptr)) {
-      found.emplace_back(SortKey(name), entry.path());
+      files.push_back(entry.path());
     }
   }
-  if (found.empty()) FailInFile(folder_or_pattern, error ? error.message() : "no image is there");
-  std::sort(found.begin(), found.end());
-  std::vector<std::string> files;
-  files.reserve(found.size());
-  for (const auto& [key, file] : found) files.push_back(file);
+  if (files.empty()) FailInFile(path, error ? error.message() : "no image is there");
+  SortByNumber(files);
   return files;
+}
+
+void SortByNumber(std::vector<std::string>& files) {
+  std::sort(files.begin(), files.end(), [](const std::string& a, const std::string& b) {
+    return std::pair(SortKey(a), a) < std::pair(SortKey(b), b);
+  });
 }
 
 void CheckNoneIsMissing(const std::vector<std::string>& files) {

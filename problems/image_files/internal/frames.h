@@ -49,8 +49,10 @@ class Frames {
 // Takes every kind of name that ReadImage does.
 std::unique_ptr<Frames> OpenFrames(const std::string& path);
 
-// The images in a folder, or the files that match a pattern, with numbers in names by their value.
-std::vector<std::string> ListFiles(const std::string& folder_or_pattern);
+// The images in a folder, the files that match a pattern, or else the one file. It is never empty.
+std::vector<std::string> ListFiles(const std::string& path);
+// By name, with the numbers in names compared by their values.
+void SortByNumber(std::vector<std::string>& files);
 // Gives both counts if the numbers in the names skip some.
 void CheckNoneIsMissing(const std::vector<std::string>& files);
 std::unique_ptr<Frames> OpenSequence(const std::vector<std::string>& files);

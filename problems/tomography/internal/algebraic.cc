@@ -35,7 +35,7 @@ bool Record(const ReconstructionTask& task, double cost) {
       (options.interrupt != nullptr && *options.interrupt)) {
     return end(Termination::kInterrupted, "interrupted");
   }
-  if (iteration.index >= options.max_iterations)
+  if (iteration.index >= IterationLimit(options))
     return end(Termination::kMaxIterations, "finished");
   if (iteration.seconds >= options.time_limit_seconds) {
     return end(Termination::kTimeLimit, "time limit reached");
@@ -93,6 +93,7 @@ class SubsetIteration {
                                pixels_ * kFloatBytes);
     }
     matrix_.Forward(subsets_.views, volume_.data(), lengths_.data());
+    DropUnusableRays();
     Start();
   }
 
@@ -115,6 +116,21 @@ class SubsetIteration {
     return {kFloatBytes *
                 (volumes * voxels_ + 2 * geometry_.pixel_count() + subsets_.largest() * pixels_),
             subsets_.single() ? 0 : subsets_.largest()};
+  }
+
+  // A ray of no length brings no correction.
+  void DropUnusableRays() {
+    const std::vector<float>& weights = task_.scan.weights;
+    std::vector<float> usable(weights.empty() ? 0 : pixels_);
+    for (size_t k = 0; k < subsets_.views.size() && !weights.empty(); ++k) {
+      const float* first = &weights[subsets_.views[k] * pixels_];
+      if (std::find(first, first + pixels_, 0.0F) == first + pixels_) continue;
+      std::transform(first, first + pixels_, usable.begin(),
+                     [](float weight) { return weight > 0; });
+      workspace_.home().Upload(corrections_.data(), usable.data(), pixels_ * kFloatBytes);
+      workspace_.imaging().ForEachElement(
+          pixels_, MultiplyStep{corrections_.data(), lengths_.data() + k * pixels_});
+    }
   }
 
   // Every threshold is relative, so the unit of length does not matter.
@@ -229,10 +245,10 @@ std::vector<float> Cgls(const ReconstructionTask& task) {
     matrix.Back(matrix.all_views(), projections.data(), y);
   };
   constexpr double kRounding = 1e-6;
-  const CgState state =
-      ConjugateGradients<float>(home, voxels)
-          .Solve(product, BlockDiagonalView(), {task.options.max_iterations + 1, 0, kRounding},
-                 right_side.data(), volume.data(), [&] { return !running; });
+  const CgState state = ConjugateGradients<float>(home, voxels)
+                            .Solve(product, BlockDiagonalView(),
+                                   {std::max(IterationLimit(task.options), 1) + 1, 0, kRounding},
+                                   right_side.data(), volume.data(), [&] { return !running; });
   if (running) {
     if (state.iterations >= static_cast<int>(task.summary.iterations.size())) {
       Record(task, std::max(start + state.model, 0.0));

@@ -5,6 +5,7 @@
 #include <vector>
 
 #include "piazzi/problems/tomography/internal/coverage.h"
+#include "piazzi/problems/tomography/internal/frame.h"
 #include "piazzi/problems/tomography/internal/points.h"
 
 namespace piazzi::internal {
@@ -17,16 +18,10 @@ namespace {
 // otherwise hide most noise half way between pixels, and draw the answer there.
 class Sinogram {
  public:
-  explicit Sinogram(const Scan& scan) : coverage_(scan.geometry), columns_(scan.geometry.columns) {
-    const Geometry& geometry = scan.geometry;
+  Sinogram(const Geometry& geometry, const Permutation& layout, const float* projections)
+      : coverage_(geometry), columns_(geometry.columns) {
     const View& view = geometry.views[0];
-    int first = 0, last = geometry.rows - 1;
-    if (geometry.beam == Beam::kCone) {
-      const double row = ShadowOf(geometry, view, {0, 0, view.source[2]})[1];
-      const double reach = 1 + geometry.rows / 32.0;
-      first = static_cast<int>(std::clamp<double>(std::round(row - reach), 0, last));
-      last = static_cast<int>(std::clamp<double>(std::round(row + reach), 0, last));
-    }
+    const Range rows = CentralRows(geometry);
     if (geometry.beam != Beam::kParallel) {
       const Point inward = -1 * Unit(Flat(view.source));
       fan_step_ = Cross(view.column_step, inward)[2] / Dot(view.centre - view.source, inward);
@@ -36,8 +31,9 @@ class Sinogram {
       angles_.push_back(coverage_.angles[v]);
       std::vector<float>& line = lines_.emplace_back(columns_);
       for (int n = 0; n < columns_; ++n) {
-        const float* pixels = &scan.projections[(int64_t{v} * columns_ + n) * geometry.rows];
-        for (int m = first; m <= last; ++m) line[n] += pixels[m];
+        const float* pixels =
+            projections + layout.offset + v * layout.stride[0] + n * layout.stride[1];
+        for (int64_t m = rows.begin; m < rows.end; ++m) line[n] += pixels[m * layout.stride[2]];
       }
       Smooth(line);
     }
@@ -114,11 +110,25 @@ class Sinogram {
 
 }  // namespace
 
-std::optional<CentreEstimate> FindCentre(const Scan& upright, ThreadPool& threads) {
+Range CentralRows(const Geometry& upright) {
+  if (upright.beam != Beam::kCone) return {0, upright.rows};
+  const View& view = upright.views[0];
+  const double row = ShadowOf(upright, view, {0, 0, view.source[2]})[1];
+  const double reach = 1 + upright.rows / 32.0;
+  const auto within = [&](double place) {
+    return static_cast<int64_t>(std::clamp<double>(std::round(place), 0, upright.rows - 1));
+  };
+  return {within(row - reach), within(row + reach) + 1};
+}
+
+std::optional<CentreEstimate> FindCentre(const Geometry& geometry, const float* projections,
+                                         ThreadPool& threads) {
+  const Frame frame(geometry);
+  const Geometry upright = frame.ToUpright(geometry);
   constexpr double kWorstMismatch = 0.25;
-  const int columns = upright.geometry.columns;
+  const int columns = upright.columns;
   if (columns < 8) return std::nullopt;
-  const Sinogram sinogram(upright);
+  const Sinogram sinogram(upright, frame.ProjectionsToUpright(geometry, 1), projections);
   const auto best = [&](double first, double last, double step, size_t views, int stride) {
     std::vector<double> mismatches(static_cast<size_t>((last - first) / step) + 1);
     threads.For(static_cast<int64_t>(mismatches.size()), [&](int64_t k, int) {

@@ -10,13 +10,17 @@
 namespace piazzi::internal {
 
 struct CentreEstimate {
-  double column = 0;
+  double column = 0;    // Of the upright detector.
   double mismatch = 0;  // 0 if opposed rays agree, and about 1 if they are unrelated.
 };
 
 // Nothing if the scan has no opposed rays, or if they agree about no column. A half turn that stops
 // a step short of 180 degrees is extrapolated.
-std::optional<CentreEstimate> FindCentre(const tomography::Scan& upright, ThreadPool& threads);
+std::optional<CentreEstimate> FindCentre(const tomography::Geometry& geometry,
+                                         const float* projections, ThreadPool& threads);
+
+// The rows that it looks at: those near the plane of the orbit.
+Range CentralRows(const tomography::Geometry& upright);
 
 // Slides every detector along its rows, so that the axis meets it at this column.
 void SetCentreColumn(tomography::Geometry& geometry, double column);

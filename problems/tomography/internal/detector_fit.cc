@@ -68,12 +68,7 @@ Geometry DetectorFit::Moved(Workspace& workspace, Geometry geometry, const float
   const std::vector<float> amounts = Amounts(workspace, step);
   const float* amount = amounts.data();
   for (View& view : geometry.views) {
-    const Point across = view.column_step, up = view.row_step;
-    const double cosine = std::cos(double{amount[2]}), sine = std::sin(double{amount[2]});
-    const double aspect = Norm(across) / Norm(up);
-    view.centre = view.centre + amount[0] * across + amount[1] * up;
-    view.column_step = cosine * across + sine * aspect * up;
-    view.row_step = cosine * up - sine / aspect * across;
+    MoveDetector(amount[0], amount[1], amount[2], view);
     amount += kDetectorMotions;
   }
   return geometry;

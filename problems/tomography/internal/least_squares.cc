@@ -255,12 +255,12 @@ std::vector<float> LeastSquares(const ReconstructionTask& task) {
   task.summary.setup_seconds = task.clock.seconds();
 
   Options options;
-  options.max_iterations = task.options.max_iterations;
+  options.max_iterations = IterationLimit(task.options);
   options.time_limit_seconds = task.options.time_limit_seconds;
   options.callback = task.options.callback;
   options.interrupt = task.options.interrupt;
   options.initial_radius = 1e2;
-  options.function_tolerance = 1e-4;
+  options.function_tolerance = task.options.function_tolerance;
   options.gradient_tolerance = 0;
   MinimizerState state;
   ThrowIfError(Minimize(model, options, task.clock, state, task.summary));

@@ -11,7 +11,7 @@ namespace piazzi::internal {
 
 struct ReconstructionTask {
   tomography::Scan& scan;                         // Calibration changes its geometry.
-  const tomography::ReconstructOptions& options;  // With a device and an iteration limit.
+  const tomography::ReconstructOptions& options;  // Its device is not kAuto.
   Context& context;
   const SolveClock& clock;
   Summary& summary;

@@ -5,6 +5,7 @@
 #include <numeric>
 #include <vector>
 
+#include "piazzi/problems/tomography/internal/order_statistics.h"
 #include "piazzi/problems/tomography/internal/points.h"
 
 namespace piazzi::internal {
@@ -40,13 +41,13 @@ double MeanOverlap(double pixels) {
 
 double PixelNoise(const Scan& upright) {
   constexpr int64_t kSamples = 1 << 17;
-  constexpr double kMedianDeviations = 0.6745, kModelError = 0.003;
+  constexpr double kModelError = 0.003;
   const int64_t count = upright.geometry.pixel_count(), rows = upright.geometry.rows;
   const int64_t columns = upright.geometry.columns;
   const std::vector<float>& values = upright.projections;
   int64_t stride = count / kSamples + 1;
   while (std::gcd(stride, rows * columns) != 1) ++stride;
-  std::vector<double> differences;
+  std::vector<float> differences;
   double square = 0, samples = 0;
   for (int64_t i = 0; i < count; i += stride) {
     const double weight = upright.weights.empty() ? 1 : upright.weights[i];
@@ -54,15 +55,11 @@ double PixelNoise(const Scan& upright) {
     square += weight * values[i] * values[i];
     ++samples;
     if (const int64_t column = i / rows % columns; column == 0 || column + 1 == columns) continue;
-    differences.push_back(std::abs(values[i - rows] - 2.0 * values[i] + values[i + rows]) *
-                          std::sqrt(weight / 6));
+    differences.push_back(static_cast<float>(
+        std::abs(values[i - rows] - 2.0 * values[i] + values[i + rows]) * std::sqrt(weight / 6)));
   }
-  double noise = kModelError * std::sqrt(square / std::max(samples, 1.0));
-  if (!differences.empty()) {
-    const auto median = differences.begin() + static_cast<int64_t>(differences.size() / 2);
-    std::nth_element(differences.begin(), median, differences.end());
-    noise = std::max(noise, *median / kMedianDeviations);
-  }
+  const double noise = std::max(kModelError * std::sqrt(square / std::max(samples, 1.0)),
+                                Median(differences) / kMedianDeviations);
   return noise > 0 ? noise : 1;
 }
 

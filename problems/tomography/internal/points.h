@@ -42,6 +42,15 @@ inline Point PixelAt(const Geometry& geometry, const View& view, double column, 
          (row - 0.5 * (geometry.rows - 1)) * view.row_step;
 }
 
+// Slides a detector by so many pixels, and turns it in its plane as Orbit::tilt does.
+inline void MoveDetector(double columns, double rows, double turn, View& view) {
+  const Point across = view.column_step, up = view.row_step;
+  const double aspect = Norm(across) / Norm(up);
+  view.centre = view.centre + columns * across + rows * up;
+  view.column_step = std::cos(turn) * across + std::sin(turn) * aspect * up;
+  view.row_step = std::cos(turn) * up - std::sin(turn) / aspect * across;
+}
+
 // Along the ray that passes through a point, away from the source.
 inline Point RayThrough(Beam beam, const View& view, const Point& point) {
   if (beam == Beam::kParallel) return -1 * view.source;

@@ -211,13 +211,7 @@ TEST_P(ProjectorTest, UnitOfLengthDoesNotMatter) {
   const Geometry geometry = AwkwardGeometries()["tilted"];
   const std::vector<float> x = RandomValues(geometry.grid.count(), 7);
   for (const double unit : {1e-6, 1e3}) {
-    Geometry scaled = geometry;
-    scaled.grid.voxel = unit * scaled.grid.voxel;
-    for (View& view : scaled.views) {
-      view = {unit * view.source, unit * view.centre, unit * view.column_step,
-              unit * view.row_step};
-    }
-    std::vector<float> projections = Forward(scaled, x, device());
+    std::vector<float> projections = Forward(Scaled(geometry, unit), x, device());
     for (float& value : projections) value /= static_cast<float>(unit);
     EXPECT_LT(RelativeError(projections, Forward(geometry, x, device())), 1e-5) << unit;
   }

@@ -41,6 +41,14 @@ inline Geometry Coarsened(Tomosynthesis machine, int factor) {
   return *MakeGeometry(machine);
 }
 
+inline Geometry Scaled(Geometry geometry, double unit) {
+  geometry.grid.voxel = unit * geometry.grid.voxel;
+  for (View& view : geometry.views) {
+    view = {unit * view.source, unit * view.centre, unit * view.column_step, unit * view.row_step};
+  }
+  return geometry;
+}
+
 inline std::vector<float> RandomValues(int64_t count, unsigned seed) {
   std::mt19937 random(seed);
   std::vector<float> values(count);

@@ -1,0 +1,2 @@
+add_executable(benchmark_tomography projector_benchmark.cc)
+target_link_libraries(benchmark_tomography PRIVATE piazzi_imaging piazzi_private)

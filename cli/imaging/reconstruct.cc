@@ -1,0 +1,284 @@
+#include <absl/strings/match.h>
+#include <absl/strings/numbers.h>
+#include <absl/strings/str_cat.h>
+#include <absl/strings/str_format.h>
+#include <absl/strings/str_split.h>
+#include <unistd.h>
+
+#include <filesystem>
+#include <memory>
+
+#include "cli/commands.h"
+#include "cli/job.h"
+#include "piazzi/base/internal/text.h"
+#include "piazzi/problems/tomography/internal/points.h"
+#include "piazzi/problems/tomography/internal/preview.h"
+#include "piazzi/problems/tomography/internal/scan_recipe.h"
+#include "piazzi/problems/tomography/scan_files.h"
+
+namespace piazzi::cli {
+namespace {
+
+using tomography::Geometry;
+using tomography::Method;
+
+constexpr double kPositive = std::numeric_limits<double>::min();
+constexpr const char* kBeams[] = {"parallel", "fan", "cone"};
+
+// It redraws itself on a terminal. In a log it takes a line for each tenth of the way.
+class ProgressBar {
+ public:
+  void Show(int done, int total, const std::string& text) {
+    constexpr int kWidth = 30, kLines = 10;
+    total = std::max(total, 1);
+    if (!terminal_ && done * kLines / total == std::exchange(tenth_, done * kLines / total)) return;
+    const int filled = done * kWidth / total;
+    absl::PrintF("[%s%s] %d/%d  %s%s", std::string(filled, '#'), std::string(kWidth - filled, ' '),
+                 done, total, text, terminal_ ? "\033[K\r" : "\n");
+    std::fflush(stdout);
+  }
+  void Clear() const {
+    if (terminal_) absl::PrintF("\033[K");
+  }
+  bool terminal() const { return terminal_; }
+
+ private:
+  bool terminal_ = isatty(STDOUT_FILENO) != 0;
+  int tenth_ = -1;
+};
+
+Status SetRegion(const std::string& text, tomography::ReadScanOptions& reading) {
+  const std::vector<std::string> axes = absl::StrSplit(text, ',');
+  bool ok = axes.size() == 2 || axes.size() == 3;
+  for (size_t k = 0; ok && k < axes.size(); ++k) {
+    const std::vector<std::string> ends = absl::StrSplit(axes[k], ':');
+    auto& [first, end] = reading.region[k];
+    ok = ends.size() == 2 && (ends[0].empty() || absl::SimpleAtoi(ends[0], &first)) &&
+         (ends[1].empty() || (absl::SimpleAtoi(ends[1], &end) && end != 0));
+  }
+  return ok ? Status()
+            : InvalidInput("expected voxels such as 100:300,150:350,: but found " +
+                           internal::Quoted(text));
+}
+
+Status SetCalibration(const std::string& text, tomography::Calibration& calibration) {
+  for (const absl::string_view word : absl::StrSplit(text, ',')) {
+    const bool all = word == "all", centre = word == "centre" || word == "center";
+    if (!all && !centre && word != "tilt" && word != "shifts") {
+      return InvalidInput("expected all, or some of centre,tilt,shifts, but found " +
+                          internal::Quoted(text));
+    }
+    calibration.centre |= all || centre;
+    calibration.tilt |= all || word == "tilt";
+    calibration.shifts |= all || word == "shifts";
+  }
+  return {};
+}
+
+template <typename List>
+void ReportList(Report& report, const std::string& pointer, const List& values) {
+  report.SetArray(pointer);
+  for (const auto& value : values) report.Set(pointer + "/-", value);
+}
+
+class ReconstructRequest {
+ public:
+  std::vector<Flag> Flags();
+
+  Status Run() {
+    PIAZZI_RETURN_IF_ERROR(CheckImagePath(settings_.output));
+    const bool picture_only = absl::EndsWithIgnoreCase(settings_.output, ".png");
+    if (preview_.empty())
+      preview_ =
+          std::filesystem::path(settings_.output).replace_extension().string() + "_preview.png";
+    if (picture_only) preview_ = settings_.output;
+    if (preview_ != "none") PIAZZI_RETURN_IF_ERROR(CheckImagePath(preview_));
+
+    Job job(settings_);
+    const tomography::Scan scan = Read(job);
+    PIAZZI_RETURN_IF_ERROR(SpareInputs(scan));
+    tomography::Reconstruction result = Solve(job, scan);
+    const Image picture = internal::CentralSlices(scan.geometry.grid, result.volume);
+    if (!picture_only) {
+      PIAZZI_RETURN_IF_ERROR(
+          WriteImage(internal::VolumeImage(scan, std::move(result.volume)), settings_.output));
+    }
+    if (preview_ != "none") PIAZZI_RETURN_IF_ERROR(WriteImage(picture, preview_));
+    Describe(job, scan, result.geometry);
+    job.Finish(result.summary);
+    return {};
+  }
+
+ private:
+  tomography::Scan Read(Job& job) {
+    if (voxel_size_ > 0) reading_.voxel_size = voxel_size_;
+    if (ring_width_ >= 0) reading_.ring_width = ring_width_;
+    if (slice_ >= 0) reading_.region[2] = {slice_, slice_ + 1};
+    if (!settings_.quiet && bar_.terminal()) {
+      reading_.progress = [this](int done, int views) { bar_.Show(done, views, "views read"); };
+    }
+    tomography::Scan scan = *ReadScan(settings_.input, reading_, job.context());
+    if (!settings_.quiet) bar_.Clear();
+    const Geometry& geometry = scan.geometry;
+    job.Begin(absl::StrFormat("%d views of %d x %d pixels, %s beam", geometry.views.size(),
+                              geometry.rows, geometry.columns,
+                              kBeams[static_cast<int>(geometry.beam)]));
+    for (const std::string& warning : std::exchange(scan.warnings, {})) job.Warn(warning);
+    return scan;
+  }
+
+  Status SpareInputs(const tomography::Scan& scan) const {
+    for (const std::string& output : {settings_.output, preview_, settings_.report}) {
+      for (const std::string& input : scan.files) {
+        if (std::error_code ignored; std::filesystem::equivalent(input, output, ignored)) {
+          return InvalidInput(output + ": this file is part of the scan; choose another name");
+        }
+      }
+    }
+    return {};
+  }
+
+  tomography::Reconstruction Solve(Job& job, const tomography::Scan& scan) {
+    const Options common = job.options();
+    options_.device = common.device;
+    if (common.max_iterations >= 0) options_.max_iterations = common.max_iterations;
+    options_.time_limit_seconds = common.time_limit_seconds;
+    options_.interrupt = common.interrupt;
+    options_.loss = settings_.loss;
+    if (allow_negative_) options_.lower_bound = -HUGE_VAL;
+    options_.pad = !no_padding_;
+    if (!settings_.quiet) {
+      options_.callback = [this, limit = IterationLimit(options_)](const Iteration& step) {
+        bar_.Show(step.index, limit, absl::StrFormat("cost %.6e  %.1f s", step.cost, step.seconds));
+        return Action::kContinue;
+      };
+    }
+    return *Reconstruct(scan, options_, job.context());
+  }
+
+  // Columns and shifts count the pixels of the files, before binning.
+  void Describe(Job& job, const tomography::Scan& scan, const Geometry& geometry) const {
+    const tomography::Alignment alignment = MeasureAlignment(geometry);
+    const tomography::Grid& grid = geometry.grid;
+    const double bin = reading_.bin, centre = (alignment.centre_column + 0.5) * bin - 0.5;
+    const double tilt = alignment.tilt / tomography::kDegree;
+    const char* unit = scan.in_millimetres ? "mm" : "pixel";
+    job.Note("Method", Name(options_.method));
+    job.Note("Axis", absl::StrFormat("at column %.2f, tilted %.3f degrees", centre, tilt));
+    job.Note("Volume",
+             absl::StrFormat(
+                 "%d x %d x %d voxels along x, y and z, of %.4g x %.4g x %.4g %s; values in 1/%s",
+                 grid.size[0], grid.size[1], grid.size[2], grid.voxel[0], grid.voxel[1],
+                 grid.voxel[2], unit, unit));
+    Report& report = job.report();
+    report.Set("/method", Name(options_.method));
+    report.Set("/regularization", options_.regularization);
+    report.Set("/unusable_pixels", scan.unusable_pixels);
+    if (preview_ != "none") {
+      job.Note("Preview", preview_);
+      report.Set("/preview", preview_);
+    }
+    report.Set("/geometry/beam", kBeams[static_cast<int>(geometry.beam)]);
+    report.Set("/geometry/length_unit", unit);
+    report.Set("/geometry/centre_column", centre);
+    report.Set("/geometry/tilt_degrees", tilt);
+    report.Set("/geometry/bin", reading_.bin);
+    report.Set("/geometry/columns", geometry.columns);
+    report.Set("/geometry/rows", geometry.rows);
+    ReportList(report, "/geometry/grid_size", grid.size);
+    ReportList(report, "/geometry/voxel_size", grid.voxel);
+    ReportList(report, "/geometry/grid_centre", grid.centre);
+    for (size_t v = 0; v < geometry.views.size(); ++v) {
+      const tomography::View& view = geometry.views[v];
+      const std::string at = absl::StrCat("/geometry/views/", v);
+      ReportList(report, at + "/source", view.source);
+      ReportList(report, at + "/centre", view.centre);
+      ReportList(report, at + "/column_step", view.column_step);
+      ReportList(report, at + "/row_step", view.row_step);
+      ReportList(report, at + "/shift",
+                 std::array{bin * alignment.shifts[v][0], bin * alignment.shifts[v][1]});
+    }
+  }
+
+  Settings settings_;
+  tomography::ReadScanOptions reading_;
+  tomography::ReconstructOptions options_;
+  std::string preview_;
+  double centre_ = NAN, voxel_size_ = 0;
+  int slice_ = -1, ring_width_ = -1;
+  bool allow_negative_ = false, no_padding_ = false;
+  ProgressBar bar_;
+};
+
+std::vector<Flag> ReconstructRequest::Flags() {
+  const auto set_centre =
+      [this, number = NumberFlag("", "", centre_, "", -1e6, 1e6)](const std::string& text) {
+        reading_.find_centre = text == "auto";
+        if (reading_.find_centre) return Status();
+        PIAZZI_RETURN_IF_ERROR(number.set(text));
+        reading_.centre_column = centre_;
+        return Status();
+      };
+  const auto set_slice =
+      [this, number = IntegerFlag("", slice_, "", 0, 1 << 20)](const std::string& text) {
+        reading_.middle_slice = text == "middle";
+        return reading_.middle_slice ? Status() : number.set(text);
+      };
+  std::vector<std::string> methods;
+  for (int k = 0; k <= static_cast<int>(Method::kSartTv); ++k)
+    methods.emplace_back(Name(static_cast<Method>(k)));
+  methods.emplace_back("fdk");
+  const auto set_method = [this](int k) {
+    options_.method = k > static_cast<int>(Method::kSartTv) ? Method::kFbp : static_cast<Method>(k);
+  };
+  std::vector<Flag> flags = {
+      Required(
+          TextFlag("input", "SCAN", settings_.input,
+                   "Data Exchange, NXtomo, .xtekct, DICOM, TIFF, .npy, or a TOML description")),
+      Required(TextFlag("-o,--output", "FILE", settings_.output,
+                        "The volume: .npy, .tif, .h5 or .nrrd")),
+      TextFlag("--preview", "FILE.png|none", preview_, "The central slices [beside the output]"),
+      ChoiceFlag("--method", methods, set_method, "By default the first"),
+      NumberFlag("--regularization", "X", options_.regularization,
+                 "Its strength, relative to the measured noise"),
+      {"--centre,--center", "COLUMN|auto", "Where the axis meets the detector, from 0", set_centre},
+      {"--calibrate", "LIST", "Refine with the volume: all, or some of centre,tilt,shifts",
+       [this](const std::string& text) { return SetCalibration(text, options_.calibration); }},
+      NumberFlag("--voxel-size", "X", voxel_size_, "In mm, or in pixels if those have no size",
+                 kPositive),
+      {"--roi", "X0:X1,Y0:Y1,Z0:Z1", "Keep only these voxels, as in NumPy",
+       [this](const std::string& text) { return SetRegion(text, reading_); }},
+      {"--slice", "Z|middle", "Only this slice, for a quick look", set_slice},
+      IntegerFlag("--bin", reading_.bin, "Average this many pixels along each side", 1),
+      IntegerFlag("--ring-width", ring_width_, "The widest ring to remove [5, if there are any]")};
+  settings_.options.max_iterations = -1;  // Each method has its own.
+  for (const Flag& flag : JobFlags(settings_)) flags.push_back(flag);
+  for (Flag flag :
+       {EnumFlag("--penalty", {"tv", "tikhonov"}, options_.penalty, "Of least squares"),
+        LossFlag(settings_.loss),
+        NumberFlag("--function-tolerance", "X", options_.function_tolerance,
+                   "Stop when a step changes the cost by less than this share"),
+        SwitchFlag("--allow-negative", allow_negative_, "Drop the bound at 0"),
+        NumberFlag("--upper-bound", "X", options_.upper_bound, "On the voxels' values"),
+        SwitchFlag("--no-padding", no_padding_, "Take the object to lie within the grid"),
+        IntegerFlag("--subsets", options_.subsets, "Of SART [one for each view] and MLEM [1]", 1),
+        NumberFlag("--relaxation", "X", options_.relaxation, "Of SART and SIRT", kPositive, 2),
+        EnumFlag("--filter", {"ramp", "shepp_logan", "hann"}, options_.filter, "Of FBP")}) {
+    flag.group = "Methods";
+    flags.push_back(flag);
+  }
+  return flags;
+}
+
+}  // namespace
+
+Command ReconstructCommand() {
+  const auto request = std::make_shared<ReconstructRequest>();
+  return {"reconstruct",
+          "Turn a tomographic scan into a volume",
+          request->Flags(),
+          [request] { return request->Run(); },
+          {}};
+}
+
+}  // namespace piazzi::cli

@@ -1,0 +1,48 @@
+#include "piazzi/problems/tomography/internal/preview.h"
+
+#include <algorithm>
+#include <cmath>
+
+#include "piazzi/problems/tomography/internal/order_statistics.h"
+
+namespace piazzi::internal {
+
+Image CentralSlices(const tomography::Grid& grid, const std::vector<float>& volume) {
+  constexpr int kGap = 4, kWhite = 255;
+  constexpr double kLongestSide = 2048, kClipped = 0.002;
+  constexpr int kPanels[3][2] = {{0, 1}, {0, 2}, {1, 2}};  // The axes across and down.
+  double pixel = *std::min_element(grid.voxel.begin(), grid.voxel.end());
+  for (int k = 0; k < 3; ++k) pixel = std::max(pixel, grid.size[k] * grid.voxel[k] / kLongestSide);
+  const auto pixels = [&](int axis) {
+    return std::max<int64_t>(std::llround(grid.size[axis] * grid.voxel[axis] / pixel), 1);
+  };
+  const int panels = grid.size[2] == 1 ? 1 : 3;
+  int64_t width = -kGap, height = 0;
+  for (int p = 0; p < panels; ++p) {
+    width += pixels(kPanels[p][0]) + kGap;
+    height = std::max(height, pixels(kPanels[p][1]));
+  }
+
+  Image image{{height, width}, 1, std::vector<float>(height * width, NAN), SampleType::kUint8, {}};
+  std::vector<float> shown;
+  int64_t left = 0;
+  for (int p = 0; p < panels; ++p) {
+    const auto [across, down] = kPanels[p];
+    int64_t at[] = {grid.size[0] / 2, grid.size[1] / 2, grid.size[2] / 2};
+    for (int64_t m = 0; m < pixels(down); ++m) {
+      at[down] = (2 * m + 1) * grid.size[down] / (2 * pixels(down));
+      for (int64_t n = 0; n < pixels(across); ++n) {
+        at[across] = (2 * n + 1) * grid.size[across] / (2 * pixels(across));
+        shown.push_back(volume[(at[2] * grid.size[1] + at[1]) * grid.size[0] + at[0]]);
+        image.values[m * width + left + n] = shown.back();
+      }
+    }
+    left += pixels(across) + kGap;
+  }
+  const float black = Quantile(shown, kClipped), range = Quantile(shown, 1 - kClipped) - black;
+  for (float& value : image.values)
+    value = std::isnan(value) || range == 0 ? 0 : kWhite * (value - black) / range;
+  return image;
+}
+
+}  // namespace piazzi::internal
