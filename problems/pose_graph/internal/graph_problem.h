@@ -1,0 +1,49 @@
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include "piazzi/problems/pose_graph/internal/kinds.h"
+#include "piazzi/problems/pose_graph/internal/topology.h"
+#include "piazzi/solver/problem.h"
+
+namespace piazzi::internal {
+
+// The Problem of a checked graph, with one array of variables and one batch for each kind.
+class GraphProblem {
+ public:
+  GraphProblem(const PoseGraph& graph, const Loss& loss);
+
+  Problem& problem() { return problem_; }
+  const std::vector<std::string>& warnings() const { return warnings_; }
+  VariableId variable(size_t vertex) const;
+  ResidualId residual(size_t edge) const;
+
+  void SetValues(const Vertices& vertices);
+  // Leaves the anchors as they are.
+  void GetValues(Vertices& vertices) const;
+
+ private:
+  struct Arrays {
+    std::vector<double> values, data;
+    std::vector<int32_t> from, to;
+    VariableArray variables;
+    Residuals residuals;
+  };
+
+  Arrays& Of(VertexKind kind) { return arrays_[static_cast<int>(kind)]; }
+  const Arrays& Of(VertexKind kind) const { return arrays_[static_cast<int>(kind)]; }
+  void PackVertices();
+  void PackEdges();
+  template <typename Edge, int kFrom, int kTo>
+  void AddEdges(VertexKind kind, const Loss& loss);
+
+  const PoseGraph& graph_;
+  Arrays arrays_[kKindCount];
+  std::vector<int32_t> vertex_index_, edge_index_;  // Within the arrays of their kind.
+  std::vector<bool> anchors_;
+  std::vector<std::string> warnings_;
+  Problem problem_;
+};
+
+}  // namespace piazzi::internal

@@ -1,0 +1,158 @@
+#include "piazzi/problems/pose_graph/outliers.h"
+
+#include <absl/strings/str_cat.h>
+
+#include <algorithm>
+#include <cmath>
+#include <map>
+
+#include "piazzi/base/internal/guard.h"
+#include "piazzi/problems/pose_graph/internal/solve_series.h"
+
+namespace piazzi {
+namespace internal {
+namespace {
+
+constexpr double kSharpening = 1.4;  // Of the surrogate loss, each round.
+constexpr int kIterationsPerRound = 2;
+constexpr int kMostRounds = 200;
+constexpr int kMostLastSolves = 5;
+
+// The chance that a chi-squared variable exceeds x, by the recurrence in steps of two degrees.
+double ChiSquaredTail(int degrees, double x) {
+  double tail = degrees % 2 == 1 ? std::erfc(std::sqrt(x / 2)) : 0;
+  double log_term = -x / 2 + (degrees % 2 == 1 ? std::log(2 * x / M_PI) / 2 : 0);
+  for (int k = degrees % 2 + 2; k <= degrees; k += 2) {
+    tail += std::exp(log_term);
+    log_term += std::log(x / k);
+  }
+  return tail;
+}
+
+double ChiSquaredQuantile(int degrees, double probability) {
+  double low = 0, high = 100 + 4.0 * degrees;
+  for (int step = 0; step < 60; ++step) {
+    const double middle = (low + high) / 2;
+    (ChiSquaredTail(degrees, middle) > 1 - probability ? low : high) = middle;
+  }
+  return high;
+}
+
+// The slope of the surrogate at `excess`, a squared norm over its threshold. As `sharpness` grows
+// it goes from the slope of an absolute value to a step at 1.
+double SurrogateWeight(double excess, double sharpness) {
+  return std::clamp(std::sqrt(sharpness * (sharpness + 1) / excess) - sharpness, 0.0, 1.0);
+}
+
+class Graduation {
+ public:
+  Graduation(Problem& problem, Span<const ResidualId> suspects, double probability,
+             Context& context)
+      : problem_(problem),
+        suspects_(suspects),
+        probability_(probability),
+        context_(context),
+        series_(context),
+        excess_(suspects.size()),
+        weights_(suspects.size(), 1.0) {}
+
+  OutlierSummary Run(const Options& options) {
+    Measure();
+    for (int64_t i = 0; i < suspects_.size(); ++i) SetWeight(i, 1);
+    const double initial_cost = *problem_.Cost();
+    Options brief = options;
+    brief.callback = nullptr;
+    brief.max_iterations = std::min(options.max_iterations, kIterationsPerRound);
+
+    // At first the surrogate is convex up to beyond the largest residual.
+    double sharpness = 1;
+    for (const double excess : excess_) sharpness = std::min(sharpness, 0.5 / excess);
+    while (summary_.rounds < kMostRounds && !Weigh(sharpness)) {
+      SolveOnce(brief);
+      if (WasCutShort(summary_)) break;
+      sharpness *= kSharpening;
+    }
+    Decide();
+    for (int solve = 1;; ++solve) {
+      SolveOnce(options);
+      if (WasCutShort(summary_) || solve == kMostLastSolves || !Decide()) break;
+    }
+
+    for (int64_t i = 0; i < suspects_.size(); ++i) {
+      if (weights_[i] == 0) summary_.rejected.push_back(i);
+    }
+    summary_.initial_cost = initial_cost;
+    series_.WriteTimes(summary_);
+    return summary_;
+  }
+
+ private:
+  void SolveOnce(const Options& options) {
+    ThrowIfError(Solve(problem_, series_.Remaining(options), context_, summary_));
+    series_.Count(summary_);
+    ++summary_.rounds;
+    Measure();
+  }
+
+  void Measure() {
+    for (int64_t i = 0; i < suspects_.size(); ++i) {
+      const std::vector<double> residual = (*problem_.Evaluate(suspects_[i])).residual;
+      const auto degrees = static_cast<int>(residual.size());
+      double& threshold = thresholds_[degrees];
+      if (threshold == 0) threshold = ChiSquaredQuantile(degrees, probability_);
+      double square = 0;
+      for (const double entry : residual) square += entry * entry;
+      excess_[i] = std::isfinite(square) ? square / threshold : HUGE_VAL;
+    }
+  }
+
+  // Returns whether every weight is now 0 or 1.
+  bool Weigh(double sharpness) {
+    bool decided = true;
+    for (int64_t i = 0; i < suspects_.size(); ++i) {
+      SetWeight(i, SurrogateWeight(excess_[i], sharpness));
+      decided = decided && (weights_[i] == 0 || weights_[i] == 1);
+    }
+    return decided;
+  }
+
+  // Applies the threshold itself. Returns whether that changed a weight.
+  bool Decide() {
+    const std::vector<double> before = weights_;
+    for (int64_t i = 0; i < suspects_.size(); ++i) SetWeight(i, excess_[i] <= 1 ? 1 : 0);
+    return weights_ != before;
+  }
+
+  void SetWeight(int64_t i, double weight) {
+    weights_[i] = weight;
+    ThrowIfError(problem_.SetEnabled(suspects_[i], weight > 0));
+    ThrowIfError(problem_.SetWeight(suspects_[i], weight > 0 ? weight : 1));
+  }
+
+  Problem& problem_;
+  Span<const ResidualId> suspects_;
+  double probability_;
+  Context& context_;
+  SolveSeries series_;
+  std::map<int, double> thresholds_;  // By the size of the residual.
+  std::vector<double> excess_, weights_;
+  OutlierSummary summary_;
+};
+
+}  // namespace
+}  // namespace internal
+
+Result<OutlierSummary> SolveWithoutOutliers(Problem& problem, Span<const ResidualId> suspects,
+                                            const Options& options, Context& context,
+                                            double inlier_probability) {
+  if (!(inlier_probability > 0 && inlier_probability < 1)) {
+    return InvalidInput(absl::StrCat("the inlier probability is ", inlier_probability,
+                                     ", but must lie between 0 and 1"));
+  }
+  PIAZZI_RETURN_IF_ERROR(problem.TakeError());
+  return internal::Guard([&]() -> Result<OutlierSummary> {
+    return internal::Graduation(problem, suspects, inlier_probability, context).Run(options);
+  });
+}
+
+}  // namespace piazzi

@@ -1,0 +1,48 @@
+#pragma once
+
+#include <cstdint>
+#include <vector>
+
+#include "piazzi/problems/pose_graph/outliers.h"
+#include "piazzi/problems/pose_graph/pose_graph.h"
+#include "piazzi/solver/solve.h"
+
+namespace piazzi {
+
+enum class Start {
+  kAuto,     // Both of the others, and the lower result is kept.
+  kGiven,    // The vertices' values. Those without one are placed along the edges.
+  kChordal,  // Chordal initialisation.
+};
+
+struct PoseGraphOptions : Options {
+  // A graph bends most easily over its whole length, and damping would hold just those steps back.
+  PoseGraphOptions() { initial_radius = 1e12; }
+
+  Start start = Start::kAuto;
+  Loss loss;  // For every edge.
+
+  // Runs SolveWithoutOutliers. It trusts only odometry: the edges between poses that are next to
+  // each other in the order of their ids. kAuto then means kGiven.
+  bool reject_outliers = false;
+  double inlier_probability = kDefaultInlierProbability;
+};
+
+// Of the solve whose result was kept, but with the time of the whole call. The initial cost is that
+// of Start::kGiven.
+struct PoseGraphSummary : Summary {
+  Start start = Start::kGiven;
+  std::vector<int64_t> rejected;  // Ascending positions in `edges`. The final cost is without them.
+};
+
+// Gives every vertex its best value. In a connected part without a fixed vertex, the pose of lowest
+// id stays where it is. Negative eigenvalues of information are taken as 0, with a warning. After
+// an error the graph is as it was.
+Result<PoseGraphSummary> SolvePoseGraph(PoseGraph& graph, const PoseGraphOptions& options,
+                                        Context& context);
+Result<PoseGraphSummary> SolvePoseGraph(PoseGraph& graph, const PoseGraphOptions& options = {});
+
+// Gives every vertex its value at Start::kChordal, without solving.
+Status InitializePoseGraph(PoseGraph& graph, Context& context);
+
+}  // namespace piazzi
