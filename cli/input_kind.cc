@@ -5,6 +5,7 @@ namespace piazzi::cli {
 InputKinds MakeInputKinds() {
   InputKinds kinds;
   kinds.push_back(ColmapInput());
+  kinds.push_back(G2oInput());
   // BAL files have no extension of their own, so they come last.
   kinds.push_back(BalInput());
   return kinds;

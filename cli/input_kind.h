@@ -33,5 +33,6 @@ InputKind& KindOf(const std::string& path, const InputKinds& kinds);
 
 std::unique_ptr<InputKind> BalInput();
 std::unique_ptr<InputKind> ColmapInput();
+std::unique_ptr<InputKind> G2oInput();
 
 }  // namespace piazzi::cli

@@ -1,0 +1,119 @@
+// Pose graphs in g2o files.
+#include <absl/strings/match.h>
+#include <absl/strings/str_cat.h>
+#include <absl/strings/str_join.h>
+
+#include <algorithm>
+#include <filesystem>
+
+#include "cli/input_kind.h"
+#include "piazzi/base/internal/guard.h"
+#include "piazzi/base/internal/text.h"
+#include "piazzi/problems/pose_graph/g2o.h"
+#include "piazzi/problems/pose_graph/solve.h"
+
+namespace piazzi::cli {
+namespace {
+
+std::string Count(const PoseGraph& graph) {
+  const auto count = [&graph](PoseGraph::Kind kind) {
+    return std::count_if(graph.vertices.begin(), graph.vertices.end(),
+                         [kind](const PoseGraph::Vertex& vertex) { return vertex.kind == kind; });
+  };
+  std::string text;
+  for (const auto& [kind, name] : {std::pair{PoseGraph::Kind::kPose2, " planar poses, "},
+                                   std::pair{PoseGraph::Kind::kPose3, " poses in space, "},
+                                   std::pair{PoseGraph::Kind::kPoint2, " landmarks, "}}) {
+    if (count(kind) > 0) absl::StrAppend(&text, count(kind), name);
+  }
+  return absl::StrCat(text, graph.edges.size(), " edges");
+}
+
+// In a file that defines some vertices, one that it leaves out may be a slip.
+void WarnOfMissingVertices(const PoseGraph& graph, Job& job) {
+  const auto missing = [](const PoseGraph::Vertex& vertex) { return !vertex.has_value; };
+  const size_t count = std::count_if(graph.vertices.begin(), graph.vertices.end(), missing);
+  if (count == 0 || count == graph.vertices.size()) return;
+  job.Warn(absl::StrCat("vertices that no line defines are placed from their edges: ", count,
+                        ", of which the first is vertex ",
+                        std::find_if(graph.vertices.begin(), graph.vertices.end(), missing)->id));
+}
+
+void ReportRejected(const PoseGraph& graph, const std::vector<int64_t>& rejected, Job& job) {
+  constexpr size_t kListed = 8;
+  std::vector<std::string> lines;
+  job.report().SetArray("/rejected_edges");
+  for (size_t i = 0; i < rejected.size(); ++i) {
+    const PoseGraph::Edge& edge = graph.edges[rejected[i]];
+    const std::string at = absl::StrCat("/rejected_edges/", i);
+    job.report().Set(at + "/from", graph.vertices[edge.from].id);
+    job.report().Set(at + "/to", graph.vertices[edge.to].id);
+    job.report().Set(at + "/line", edge.line);
+    if (i < kListed) lines.push_back(absl::StrCat(edge.line));
+  }
+  if (rejected.size() > kListed) lines.emplace_back("... (--report lists them all)");
+  job.Note("Rejected", absl::StrCat(rejected.size(), " of ", graph.edges.size(), " edges",
+                                    lines.empty() ? "" : "; lines ", absl::StrJoin(lines, ", ")));
+}
+
+class G2o final : public InputKind {
+ public:
+  std::string name() const override { return "g2o file"; }
+
+  // By its name, or else by its first word. A pipe can be read only once.
+  bool Accepts(const std::string& path) const override {
+    const std::string plain(internal::WithoutCompressionSuffix(path));
+    if (absl::EndsWithIgnoreCase(plain, ".g2o")) return true;
+    std::error_code error;
+    if (!std::filesystem::is_regular_file(path, error)) return false;
+    internal::TextScanner text(path);
+    if (!text.NextLine()) return false;
+    const std::string_view tag = text.Word("a tag");
+    return tag.rfind("VERTEX", 0) == 0 || tag.rfind("EDGE", 0) == 0 || tag == "FIX";
+  }
+
+  std::vector<Flag> Flags() override {
+    return {EnumFlag("--start", {"auto", "file", "chordal"}, options_.start,
+                     "The first guess; auto solves from both and keeps the lower result"),
+            SwitchFlag("--reject-outliers", options_.reject_outliers,
+                       "Find false loop closures, and solve without them"),
+            NumberFlag("--inlier-probability", "P", options_.inlier_probability,
+                       "The share of true edges that --reject-outliers should keep", 0, 1)};
+  }
+
+  void Solve(Job& job) override {
+    const Settings& settings = job.settings();
+    if (!settings.output.empty()) internal::CheckWritable(settings.output);
+    PoseGraph graph = *ReadG2o(settings.input);
+    job.Begin(Count(graph));
+    WarnOfMissingVertices(graph, job);
+
+    PoseGraphOptions options = options_;
+    static_cast<Options&>(options) = job.options();
+    if (options.initial_radius == Options().initial_radius) {
+      options.initial_radius = options_.initial_radius;
+    }
+    options.loss = settings.loss;
+    const PoseGraphSummary summary = *SolvePoseGraph(graph, options, job.context());
+    if (!settings.output.empty()) internal::ThrowIfError(WriteG2o(graph, settings.output));
+
+    const bool chordal = summary.start == Start::kChordal;
+    job.Note("Start", chordal ? "chordal initialisation" : "the file");
+    job.report().Set("/start", chordal ? "chordal" : "file");
+    if (options.reject_outliers) ReportRejected(graph, summary.rejected, job);
+    job.Finish(summary);
+  }
+
+  std::string Describe(const std::string& path) const override {
+    return Count(*ReadG2o(path)) + "\n";
+  }
+
+ private:
+  PoseGraphOptions options_;
+};
+
+}  // namespace
+
+std::unique_ptr<InputKind> G2oInput() { return std::make_unique<G2o>(); }
+
+}  // namespace piazzi::cli
