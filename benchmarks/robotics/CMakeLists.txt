@@ -1,0 +1,9 @@
+find_package(Ceres QUIET)
+if(Ceres_FOUND)
+  add_library(piazzi_ceres_graph STATIC ceres_graph.cc)
+  target_include_directories(piazzi_ceres_graph PUBLIC ${PROJECT_SOURCE_DIR})
+  target_link_libraries(piazzi_ceres_graph PUBLIC piazzi piazzi_private Ceres::ceres)
+
+  add_executable(benchmark_robotics main.cc tasks.cc with_ceres.cc with_piazzi.cc)
+  target_link_libraries(benchmark_robotics PRIVATE piazzi_ceres_graph)
+endif()

@@ -1,0 +1,67 @@
+// Piazzi runs with its default options.
+#include "benchmarks/robotics/tasks.h"
+#include "piazzi/base/internal/guard.h"
+#include "piazzi/base/internal/stopwatch.h"
+#include "piazzi/problems/pose_graph/solve.h"
+
+namespace piazzi::benchmarks {
+namespace {
+
+Context& OneThread() {
+  static Context context({/*threads=*/1});
+  return context;
+}
+
+Outcome OutcomeOf(const Summary& summary, const internal::Stopwatch& clock) {
+  Outcome outcome{clock.seconds(), {}};
+  for (const Iteration& iteration : summary.iterations) outcome.costs.push_back(iteration.cost);
+  return outcome;
+}
+
+Outcome Run(Problem& problem, int max_iterations, const internal::Stopwatch& clock) {
+  Options options;
+  options.max_iterations = max_iterations;
+  return OutcomeOf(*Solve(problem, options, OneThread()), clock);
+}
+
+}  // namespace
+
+Contenders WithPiazzi(const PoseGraph& graph) {
+  return {{"defaults", [&graph](int max_iterations) {
+             PoseGraph copy = graph;
+             PoseGraphOptions options;
+             options.start = Start::kGiven;
+             options.max_iterations = max_iterations;
+             const internal::Stopwatch clock;
+             return OutcomeOf(*SolvePoseGraph(copy, options, OneThread()), clock);
+           }}};
+}
+
+Contenders WithPiazzi(const StereoWindow& window) {
+  return {{"defaults", [&window](int max_iterations) {
+             StereoWindow copy = window;
+             const internal::Stopwatch clock;
+             Problem problem;
+             const auto poses = problem.AddVariables(copy.poses, SE3Manifold{});
+             const auto points = problem.AddVariables<3>(copy.points);
+             problem.AddResiduals(copy.rig, copy.pixels, poses.At(copy.pose_index),
+                                  points.At(copy.point_index));
+             internal::ThrowIfError(problem.SetConstant(poses[0]));
+             return Run(problem, max_iterations, clock);
+           }}};
+}
+
+Contenders WithPiazzi(const PoseFit& fit) {
+  return {{"defaults", [&fit](int max_iterations) {
+             using Sighting = KnownPoint<PinholeReprojection>;
+             std::vector<double> pose = fit.pose;
+             const internal::Stopwatch clock;
+             const std::vector<int32_t> zeros(fit.sightings.size() / Sighting::kData);
+             Problem problem;
+             problem.AddResiduals(Sighting{{fit.camera}}, fit.sightings,
+                                  problem.AddVariables(pose, SE3Manifold{}).At(zeros));
+             return Run(problem, max_iterations, clock);
+           }}};
+}
+
+}  // namespace piazzi::benchmarks
