@@ -24,8 +24,8 @@ using testing::RandomProblem;
 using Ids = std::vector<VariableId>;
 using Numbers = std::vector<double>;
 
-constexpr RandomProblem::Residuals kKinds[] = {RandomProblem::Residuals::kCompiled,
-                                               RandomProblem::Residuals::kRunTime};
+constexpr RandomProblem::Kind kKinds[] = {RandomProblem::Kind::kCompiled,
+                                          RandomProblem::Kind::kRunTime};
 
 Numbers JointOf(const Problem& problem, const Ids& variables,
                 const CovarianceOptions& options = {}) {

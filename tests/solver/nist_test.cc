@@ -124,8 +124,8 @@ TEST(NistTest, GivesTheCertifiedValuesAndDeviationsFromBothStarts) {
   Options options;
   options.linear_solver = LinearSolver::kDenseQr;
   options.max_iterations = 10000;
-  options.function_tolerance = options.parameter_tolerance = 1e-15;
-  options.gradient_tolerance = 0;
+  options.parameter_tolerance = 1e-15;
+  options.function_tolerance = options.gradient_tolerance = 0;
   int successes = 0;
   std::ostringstream table;
   for (const auto& [files, model] : kModels) {

@@ -14,6 +14,7 @@ namespace {
 
 using testing::Distance;
 using testing::RandomProblem;
+using Kind = RandomProblem::Kind;
 
 constexpr LinearSolver kSolvers[] = {LinearSolver::kAuto,           LinearSolver::kCgnr,
                                      LinearSolver::kIterativeSchur, LinearSolver::kDenseSchur,
@@ -21,10 +22,10 @@ constexpr LinearSolver kSolvers[] = {LinearSolver::kAuto,           LinearSolver
                                      LinearSolver::kSparseCholesky, LinearSolver::kDenseQr};
 
 // With CG run to the end.
-std::vector<Options> EveryPlan(Device device, RandomProblem::Residuals residuals) {
+std::vector<Options> EveryPlan(Device device, Kind kind) {
   std::vector<Options> plans;
   for (const Evaluation evaluate : {Evaluation::kHost, Evaluation::kDevice}) {
-    const bool compiled = residuals == RandomProblem::Residuals::kCompiled;
+    const bool compiled = kind != Kind::kRunTime;
     if (evaluate == Evaluation::kDevice && !(device == Device::kGpu && compiled)) continue;
     for (const LinearSolver solver : kSolvers) {
       if (device == Device::kGpu && solver == LinearSolver::kDenseQr) continue;
@@ -42,21 +43,38 @@ std::vector<Options> EveryPlan(Device device, RandomProblem::Residuals residuals
   return plans;
 }
 
+::testing::Message Describe(int seed, Kind kind, const Options& options) {
+  return ::testing::Message() << "seed " << seed << ", kind " << static_cast<int>(kind) << ", "
+                              << Name(options.evaluate) << ", " << Name(options.linear_solver)
+                              << ", " << Name(options.precision);
+}
+
+constexpr double kRadius = 50;
+
+Options OneStep(Options options) {
+  options.initial_radius = kRadius;
+  options.max_iterations = 1;
+  options.polish = Polish::kNever;
+  return options;
+}
+
+// As a share of the step's length.
+double StepTolerance(const Options& options) {
+  return options.precision == Precision::kDouble ? 1e-7 : 1e-3;
+}
+
 // prepare(problem) returns a check, which is called with each plan, always from the same start.
 template <typename Prepare>
 void ForEachProblemAndPlan(Device device, const Prepare& prepare) {
   const char* seeds = std::getenv("PIAZZI_SEEDS");
-  for (int seed = 0; seed < (seeds != nullptr ? std::stoi(seeds) : 16); ++seed) {
-    for (const auto kind :
-         {RandomProblem::Residuals::kCompiled, RandomProblem::Residuals::kRunTime}) {
+  for (int seed = 0; seed < (seeds != nullptr ? std::stoi(seeds) : 10); ++seed) {
+    for (const auto kind : {Kind::kCompiled, Kind::kRunTime, Kind::kUneven}) {
+      if (kind == Kind::kUneven && seed % 4 != 0) continue;
       RandomProblem random(seed, kind);
       const std::vector<double> start = random.values();
       const auto check = prepare(random);
       for (const Options& options : EveryPlan(device, kind)) {
-        SCOPED_TRACE(::testing::Message()
-                     << "seed " << seed << ", kind " << static_cast<int>(kind) << ", "
-                     << Name(options.evaluate) << ", " << Name(options.linear_solver) << ", "
-                     << Name(options.precision));
+        SCOPED_TRACE(Describe(seed, kind, options));
         std::copy(start.begin(), start.end(), random.values().begin());
         check(options);
       }
@@ -68,19 +86,15 @@ using PropertyTest = testing::OnEachDevice;
 PIAZZI_ON_EACH_DEVICE(PropertyTest);
 
 TEST_P(PropertyTest, TheFirstStepIsTheDenseOne) {
-  constexpr double kRadius = 50;
   ForEachProblemAndPlan(device(), [&](RandomProblem& random) {
     const std::vector<double> expected = random.AfterStep(1 / kRadius);
     const double cost = random.Cost(), length = Distance(expected, random.values());
-    return [=, &random](Options options) {
-      options.initial_radius = kRadius;
-      options.max_iterations = 1;
-      options.polish = Polish::kNever;
-      const Result<Summary> summary = Solve(random.problem(), options, testing::SharedContext());
+    return [=, &random](const Options& options) {
+      const Result<Summary> summary =
+          Solve(random.problem(), OneStep(options), testing::SharedContext());
       ASSERT_OK(summary);
       EXPECT_NEAR(summary->initial_cost, cost, 1e-12 * cost);
-      EXPECT_LT(Distance(random.values(), expected) / length,
-                options.precision == Precision::kDouble ? 1e-7 : 1e-3);
+      EXPECT_LT(Distance(random.values(), expected) / length, StepTolerance(options));
     };
   });
 }
@@ -101,6 +115,47 @@ TEST_P(PropertyTest, TheEndIsTheDenseMinimum) {
       EXPECT_NEAR(summary->final_cost, *random.problem().Cost(), 1e-11 * summary->final_cost);
     };
   });
+}
+
+TEST_P(PropertyTest, BoundsGiveTheConstrainedMinimum) {
+  ForEachProblemAndPlan(device(), [&](RandomProblem& random) {
+    random.AddBounds();
+    return [&, before = random.FreeGradient()](Options options) {
+      options.function_tolerance = 1e-14;
+      options.parameter_tolerance = 1e-10;
+      options.linear_tolerance = 1e-2;
+      const Result<Summary> summary = Solve(random.problem(), options, testing::SharedContext());
+      ASSERT_OK(summary);
+      EXPECT_EQ(summary->termination, Termination::kConverged) << summary->message;
+      EXPECT_LE(random.FreeGradient(), 1e-6 * before) << summary->message;
+    };
+  });
+}
+
+TEST_P(PropertyTest, AMemoryLimitGivesTheSameStepOrAnError) {
+  int paged = 0;
+  for (int seed = 0; seed < 6; ++seed) {
+    RandomProblem random(seed, Kind::kUneven);
+    const std::vector<double> start = random.values(), expected = random.AfterStep(1 / kRadius);
+    for (const int64_t kibibytes : {1600, 800, 400}) {
+      Context context({0, kibibytes << 10});
+      for (const Options& options : EveryPlan(device(), Kind::kUneven)) {
+        SCOPED_TRACE(Describe(seed, Kind::kUneven, options));
+        std::copy(start.begin(), start.end(), random.values().begin());
+        const Result<Summary> summary = Solve(random.problem(), OneStep(options), context);
+        if (summary.ok()) {
+          paged += summary->plan.reason.find("pages") != std::string::npos ? 1 : 0;
+          EXPECT_LT(Distance(random.values(), expected) / Distance(start, expected),
+                    StepTolerance(options))
+              << summary->plan.reason;
+        } else {
+          EXPECT_EQ(summary.status().code(), StatusCode::kOutOfMemory);
+          EXPECT_EQ(Distance(random.values(), start), 0);
+        }
+      }
+    }
+  }
+  EXPECT_GT(paged, 0);
 }
 
 TEST_P(PropertyTest, TheBitsDoNotDependOnTheThreads) {

@@ -27,15 +27,16 @@ auto WithSlots(std::index_sequence<kSlot...>, const Body& body) {
 
 }  // namespace
 
-// Columns of constant variables are zero, with a one on the diagonal of `information`.
+// Columns of constant or unseen variables are zero, with a one on the diagonal of `information`.
 struct RandomProblem::Dense {
   double cost = 0;
   Eigen::MatrixXd information;
   Eigen::VectorXd gradient;
 };
 
-RandomProblem::RandomProblem(int seed, Residuals residuals) : random_(seed), bulk_(Chance(0.6)) {
-  if (residuals == Residuals::kCompiled) {
+RandomProblem::RandomProblem(int seed, Kind kind)
+    : random_(seed), bulk_(Chance(0.6)), uneven_(kind == Kind::kUneven) {
+  if (kind != Kind::kRunTime) {
     MakeCompiled();
   } else {
     MakeRunTime();
@@ -87,16 +88,18 @@ std::vector<RandomProblem::Term> RandomProblem::DrawTerms(int rows,
   int count = 0;
   for (const int g : groups)
     count = std::max(count, groups_[g].count * (2 + 3 * groups_[g].size / rows));
-  std::vector<Term> terms(count + Draw(0, 20));
+  std::vector<Term> terms(count + Draw(0, uneven_ ? 5000 : 20));
   for (Term& term : terms) term.rows = rows;
   for (size_t slot = 0; slot < groups.size(); ++slot) {
     const Group& group = groups_[groups[slot]];
+    const int seen = uneven_ && group.count > 3 ? group.count - 2 : group.count;
     std::shuffle(terms.begin(), terms.end(), random_);
     for (size_t k = 0; k < terms.size(); ++k) {
       std::vector<int>& blocks = terms[k].blocks;
       int block = 0, index = static_cast<int>(k);
+      if (uneven_ && index >= count) index = static_cast<int>(seen * std::pow(Noise(), 8));
       do {
-        block = group.first_block + index++ % group.count;
+        block = group.first_block + index++ % seen;
       } while (std::count(blocks.begin(), blocks.end(), block) > 0);
       blocks.push_back(block);
     }
@@ -129,7 +132,7 @@ void RandomProblem::AddCompiled(const std::vector<int>& groups) {
         list.push_back(term.blocks[slot] - groups_[groups[slot]].first_block);
       return list;
     };
-    const piazzi::Residuals batch = WithSlots(kSlots, [&](auto... slot) {
+    const Residuals batch = WithSlots(kSlots, [&](auto... slot) {
       return problem_.AddResiduals(
           Functor{}, data, Slot<kSizes>{groups_[groups[slot]].array.first, indices(slot)}...);
     });
@@ -153,7 +156,7 @@ void RandomProblem::MakeCompiled() {
     return Chance(0.5) ? MakeManifold(manifold) : nullptr;
   };
   const bool cameras = Chance(0.6), poses = !cameras || Chance(0.5);
-  std::vector<Group> groups{{3, Draw(1, 50), maybe(SphereManifold<3>{})}};
+  std::vector<Group> groups{{3, Draw(1, uneven_ ? 150 : 50), maybe(SphereManifold<3>{})}};
   if (poses) {
     groups.push_back({7, Draw(2, 9), maybe(SE3Manifold{})});
     groups.push_back({5, Draw(1, 3), maybe(SubsetManifold<5, 1, 2>{})});
@@ -216,6 +219,20 @@ void RandomProblem::Vary() {
   }
 }
 
+void RandomProblem::AddBounds() {
+  lower_.assign(values_.size(), -HUGE_VAL);
+  upper_.assign(values_.size(), HUGE_VAL);
+  for (const Block& block : blocks_) {
+    for (int c = 0; block.manifold == nullptr && c < block.size; ++c) {
+      if (!Chance(0.4)) continue;
+      const int64_t i = block.first_value + c;
+      lower_[i] = values_[i] - kStartNoise * std::max(Noise(), 0.0);
+      if (Chance(0.7)) upper_[i] = values_[i] + kStartNoise * std::max(Noise(), 0.0);
+      ThrowIfError(problem_.SetBounds(block.id, c, lower_[i], upper_[i]));
+    }
+  }
+}
+
 std::vector<VariableId> RandomProblem::variables() const {
   std::vector<VariableId> ids;
   for (const Block& block : blocks_) ids.push_back(block.id);
@@ -269,14 +286,24 @@ RandomProblem::Dense RandomProblem::Linearize() const {
       }
     }
   }
-  for (const Block& block : blocks_) {
-    if (block.constant)
-      dense.information.diagonal().segment(block.first_column, block.tangent).setOnes();
-  }
+  for (double& entry : dense.information.diagonal()) entry += entry == 0 ? 1 : 0;
   return dense;
 }
 
 double RandomProblem::Cost() const { return Linearize().cost; }
+
+double RandomProblem::FreeGradient() const {
+  Eigen::VectorXd gradient = Linearize().gradient;
+  for (const Block& block : blocks_) {
+    for (int c = 0; !lower_.empty() && c < block.tangent; ++c) {
+      const int64_t i = block.first_value + c;
+      double& slope = gradient[block.first_column + c];
+      if (values_[i] == (slope > 0 ? lower_[i] : upper_[i])) slope = 0;
+      if (!(values_[i] >= lower_[i] && values_[i] <= upper_[i])) return HUGE_VAL;
+    }
+  }
+  return gradient.cwiseAbs().maxCoeff();
+}
 
 std::vector<double> RandomProblem::AfterStep(double damping) const {
   Dense dense = Linearize();

@@ -15,11 +15,15 @@ namespace piazzi::testing {
 // constants, losses, weights and square-root information, and whether it is added in bulk.
 class RandomProblem {
  public:
-  enum class Residuals {
+  enum class Kind {
     kCompiled,  // Functors that run on every route.
     kRunTime,   // Any sizes, with up to four variables each.
+    kUneven,    // Compiled, with thousands of residuals on some variables and none on others.
   };
-  RandomProblem(int seed, Residuals residuals);
+  RandomProblem(int seed, Kind kind);
+
+  // Confines some variables to boxes that hold the start, but often not the minimum.
+  void AddBounds();
 
   Problem& problem() { return problem_; }
   std::vector<VariableId> variables() const;
@@ -28,6 +32,8 @@ class RandomProblem {
 
   // The rest is computed at values() from the dense Jacobian, without the problem.
   double Cost() const;
+  // The largest part of the gradient that no bound holds back, or infinity outside the bounds.
+  double FreeGradient() const;
   // The values after the step (J'J + damping diag(J'J)) step = -J'r.
   std::vector<double> AfterStep(double damping) const;
   // Where such steps without damping lead.
@@ -74,8 +80,8 @@ class RandomProblem {
   Dense Linearize() const;
 
   std::mt19937 random_;
-  bool bulk_;
-  std::vector<double> values_;
+  bool bulk_, uneven_;
+  std::vector<double> values_, lower_, upper_;
   int64_t columns_ = 0;
   std::vector<Group> groups_;
   std::vector<Block> blocks_;
