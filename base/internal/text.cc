@@ -16,6 +16,8 @@
 namespace piazzi::internal {
 namespace {
 
+constexpr int64_t kLongestLine = 1 << 28;
+
 bool IsBlank(char c) { return c == ' ' || c == '\t'; }
 bool EndsField(char c) { return IsBlank(c) || c == '#'; }
 
@@ -43,7 +45,11 @@ std::string_view TextBlocks::Next() {
       break;
     }
     given_ = static_cast<int64_t>(std::string_view(buffer_.data(), filled_).rfind('\n') + 1);
-    if (given_ == 0) buffer_.resize(2 * capacity);  // One line fills the buffer.
+    if (given_ > 0) break;
+    if (capacity >= kLongestLine) {
+      throw Failure(InvalidInput(file_.path() + ": a line is longer than 256 MiB"));
+    }
+    buffer_.resize(std::min(2 * capacity, kLongestLine));
   }
   constexpr std::string_view kByteOrderMark = "\xEF\xBB\xBF";
   std::string_view block(buffer_.data(), given_);
@@ -79,7 +85,10 @@ bool TextScanner::NextLine() {
 
 bool TextScanner::HasField() {
   while (!rest_.empty() && IsBlank(rest_.front())) rest_.remove_prefix(1);
-  return !rest_.empty() && rest_.front() != '#';
+  if (rest_.empty()) return false;
+  if (rest_.front() != '#') return true;
+  if (rest_.find('\r') != std::string_view::npos) Fail("a comment runs on");
+  return false;
 }
 
 std::string_view TextScanner::Word(const char* what) {
@@ -147,7 +156,9 @@ void TextScanner::EndLine() {
 }
 
 void TextScanner::Fail(const std::string& cause) const {
-  FailAtLine(path_, std::max<int64_t>(line_number_, 1), cause);
+  const bool bare_return = line_.find('\r') != std::string_view::npos;
+  FailAtLine(path_, std::max<int64_t>(line_number_, 1),
+             bare_return ? cause + " (end lines with LF or CRLF, not with CR alone)" : cause);
 }
 
 void FailAtLine(const std::string& path, int64_t line, const std::string& cause) {

@@ -2,6 +2,7 @@
 
 #include <gmock/gmock.h>
 
+#include <algorithm>
 #include <cmath>
 
 #include "piazzi/problems/bundle_adjustment/bal_camera.h"
@@ -64,6 +65,7 @@ TEST(BalFileTest, ErrorsGiveFileLineAndCause) {
   const std::string values = "0 0 0 0 0 0 1 0 0\n0 0 -1\n";
   const std::pair<std::string, const char*> cases[] = {
       {"", ":1: the file is empty"},
+      {"# A\r1 1 1\r", ":1: a comment runs on (end lines with LF or CRLF"},
       {"1 1\n", ":1: the line ends before the number of observations"},
       {"1 1 1000000000000\n", ":1: the number of observations is 1000000000000"},
       {"2000000000 2000000000 2000000000\n0 0 1 1\n", ":2: the file ends after 1 of its"},
@@ -119,6 +121,46 @@ TEST(BalCameraTest, RayDistanceIsTheDistanceFromTheRay) {
   double offset[2];
   BalRayDistance{}(pixel, camera, point, offset);
   EXPECT_NEAR(std::hypot(offset[0], offset[1]), std::sqrt(54 - along * along), 1e-12);
+}
+
+using BalSolveTest = testing::OnEachDevice;
+PIAZZI_ON_EACH_DEVICE(BalSolveTest);
+
+BalScene Shifted(BalScene scene, double distance) {
+  const double origin[] = {-distance, 0, 0};
+  for (size_t i = 0; i < scene.points.size(); i += 3) scene.points[i] += distance;
+  for (size_t i = 0; i < scene.cameras.size(); i += BalScene::kCameraSize) {
+    double translation[3];
+    ToBalCameraFrame(&scene.cameras[i], origin, translation);
+    std::copy_n(translation, 3, &scene.cameras[i + 3]);
+  }
+  return scene;
+}
+
+TEST_P(BalSolveTest, EarthCentredSceneReachesTheSameCost) {
+  BalScene near = *GenerateScene({SceneKind::kPhotos, 20, 300, 1200}), far = Shifted(near, 6.4e6);
+  Options options;
+  options.device = device();
+  const double best = Solve(near, options, testing::SharedContext())->final_cost;
+  options.update_values_for_callback = true;
+  options.callback = [&](const Iteration& step) {
+    EXPECT_NEAR(CostOf(far) / step.cost, 1, 1e-6);
+    return Action::kContinue;
+  };
+  EXPECT_NEAR(Solve(far, options, testing::SharedContext())->final_cost / best, 1, 1e-4);
+}
+
+TEST_P(BalSolveTest, ErrorLeavesTheScene) {
+  for (const double distance : {0.0, 6.4e6}) {
+    BalScene scene = Shifted(*GenerateScene({SceneKind::kPhotos, 20, 300, 1200}), distance);
+    scene.camera_indices[5] = 20;
+    const BalScene before = scene;
+    Options options;
+    options.device = device();
+    EXPECT_THAT(Solve(scene, options, testing::SharedContext()).status().message(),
+                HasSubstr("20"));
+    EXPECT_TRUE(Same(scene, before));
+  }
 }
 
 }  // namespace

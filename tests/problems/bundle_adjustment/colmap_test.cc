@@ -4,6 +4,7 @@
 #include "piazzi/evaluation/manifolds.h"
 #include "piazzi/problems/bundle_adjustment/colmap_model.h"
 #include "piazzi/problems/bundle_adjustment/internal/colmap/camera_models.h"
+#include "piazzi/problems/bundle_adjustment/internal/colmap/links.h"
 #include "piazzi/problems/bundle_adjustment/internal/colmap/residuals.h"
 #include "tests/support/environment.h"
 #include "tests/support/scratch_folder.h"
@@ -92,6 +93,52 @@ TEST(ColmapFileTest, ReadsRealModels) {
     ASSERT_OK(model);
     EXPECT_NEAR(Inspect(*model)->rms_error, rms, 1e-4);
   }
+}
+
+using ColmapSolveTest = testing::OnEachDevice;
+PIAZZI_ON_EACH_DEVICE(ColmapSolveTest);
+
+TEST_P(ColmapSolveTest, EveryFunctorReachesPycolmapsCost) {
+  const std::string path = testing::DataPath("colmap/crane_mast");
+  PIAZZI_SKIP_WITHOUT_FILE(path);
+  ColmapModel start = *ReadColmap(path);
+  for (ColmapModel::Point& point : start.points) point.position[point.id % 3] += 0.05;
+  Options options;
+  options.device = device();
+  options.evaluate = device() == Device::kGpu ? Evaluation::kDevice : Evaluation::kAuto;
+  // Each of these models includes the one before it.
+  const std::vector<double>& given = start.cameras[0].parameters;
+  for (const char* name : {"SIMPLE_RADIAL", "OPENCV", "FULL_OPENCV"}) {
+    ColmapModel model = start;
+    ColmapModel::Camera& camera = model.cameras[0];
+    if (camera.model != name) camera.parameters.insert(camera.parameters.begin(), given[0]);
+    camera.model = name;
+    camera.parameters.resize(FindCameraModel(name)->parameter_count);
+    const Result<Summary> summary = Solve(model, options, testing::SharedContext());
+    ASSERT_OK(summary);
+    EXPECT_LT(summary->final_cost, 1.0001 * 5837.89) << name;
+  }
+
+  // All images as one frame of a rig, which is free to bend.
+  ColmapModel model = start;
+  model.cameras.clear();
+  model.rigs = {{1, {}}};
+  model.frames = {{1, 1, model.images[0].camera_from_world, {}}};
+  for (ColmapModel::Image& image : model.images) {
+    model.cameras.push_back(start.cameras[0]);
+    model.cameras.back().id = image.camera_id = image.id;
+    const auto mount =
+        ToSE3(image.camera_from_world) * ToSE3(model.frames[0].rig_from_world).Inverse();
+    model.rigs[0].sensors.push_back({ColmapModel::SensorType::kCamera, image.id, ToPose(mount)});
+    model.frames[0].measurements.push_back({ColmapModel::SensorType::kCamera, image.id, image.id});
+  }
+  ColmapOptions colmap;
+  colmap.refine_rigs = true;
+  colmap.priors = {{model.images[3].name, {4e6, 3e6, 4e6}}};
+  const Result<Summary> summary = Solve(model, options, testing::SharedContext(), colmap);
+  ASSERT_OK(summary);
+  EXPECT_LT(summary->final_cost, 1.0001 * 5837.89);
+  EXPECT_NEAR(ToSE3(model.images[3].camera_from_world).Inverse().translation[1], 3e6, 1e-6);
 }
 
 class ColmapTextTest : public ::testing::Test {
