@@ -48,7 +48,7 @@ void G2o(const std::string& file) {
   Result<PoseGraph> graph = ReadG2o(file);
   if (!graph.ok()) return;
   PoseGraphOptions options;
-  options.solver = Brief();
+  static_cast<Options&>(options) = Brief();
   Context context = OneThread();
   if (!SolvePoseGraph(*graph, options, context).ok()) return;
   CheckOk(WriteG2o(*graph, "out"));

@@ -88,7 +88,7 @@ vectors = "vectors.txt"
 grid_size = [8, 8, 4]
 voxel_size = 0.5
 """
-TUNING = "@TUNING@"
+TUNING = "piazzi_tuning 1\ngpu -sm0x0\nkernels 2\nkernel blur 256x16\nkernel projector 8x3\n"
 
 Files = dict[str, bytes]
 
