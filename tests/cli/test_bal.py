@@ -173,7 +173,7 @@ def test_degenerate_geometry_is_finite_and_counted(depth: float) -> None:
     scene = generate()
     level = [0, 0, 0, 0, 0, 0, 500, 0, 0]
     scene.cameras = np.vstack([scene.cameras, level, level, level])  # A pair, and one unseen.
-    extra = [[0.1, 0.1, -3], [0.2, 0.1, -4], [0, 0, -depth], [7, 8, 9]]
+    extra = np.array([[0.1, 0.1, -3], [0.2, 0.1, -4], [0, 0, -depth], [7, 8, 9]])
     scene.points = np.vstack([scene.points, extra])
     scene.observe([(20, 300), (20, 301), (21, 301), (20, 302), (21, 302)], np.ones((5, 2)))
     scene.write("in.txt")

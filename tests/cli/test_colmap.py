@@ -72,8 +72,10 @@ def cost(model: Any) -> float:
 
 def peer_cost(model: Any, **settings: bool) -> float:
     copy = pycolmap.Reconstruction(model)
+    for key in [key for key, point in copy.points3D.items() if point.track.length() < 2]:
+        copy.delete_point3D(key)  # pycolmap refuses these.
     settings = {"refine_sensor_from_rig": False, "print_summary": False, **settings}
-    options = pycolmap.BundleAdjustmentOptions(min_track_length=2, **settings)
+    options = pycolmap.BundleAdjustmentOptions(**settings)
     pycolmap.bundle_adjustment(copy, options)
     return cost(copy)
 

@@ -21,7 +21,7 @@ def blocks(name: str, language: str) -> list[str]:
 
 
 def example(name: str, *arguments: object) -> str:
-    command = [PROGRAM.with_name(f"example_{name}"), *map(str, arguments)]
+    command = [str(PROGRAM.with_name(f"example_{name}")), *map(str, arguments)]
     return subprocess.check_output(command, text=True)
 
 

@@ -167,7 +167,9 @@ def fuzz(target: str, reader: str, file: str, files: Files, seconds: int) -> boo
         )
     lines = result.stderr.splitlines()
     last = max((i for i, line in enumerate(lines) if line.startswith("#")), default=0)
-    print(f"{target}:", "\n".join(lines[last : None if result.returncode else last + 1]), flush=True)
+    print(
+        f"{target}:", "\n".join(lines[last : None if result.returncode else last + 1]), flush=True
+    )
     return result.returncode == 0
 
 

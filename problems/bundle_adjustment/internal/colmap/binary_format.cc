@@ -65,7 +65,7 @@ class Reader {
       uint8_t has_pose = 0;
       Fields(sensor.type, sensor.id);
       if (i > 0) Fields(has_pose);
-      if (has_pose != 0) Fields(sensor.sensor_from_rig.emplace());
+      if (has_pose != 0) Fields(sensor.sensor_from_rig.emplace(Model::Pose()));
     }
   }
 
