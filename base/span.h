@@ -16,8 +16,10 @@ class Span {
   Span() = default;
   PIAZZI_HD Span(T* data, int64_t size) : data_(data), size_(size) {}
 
-  template <typename Container, typename = std::enable_if_t<std::is_convertible_v<
-                                    decltype(std::declval<Container&>().data()), T*>>>
+  template <typename Container,
+            typename = std::enable_if_t<
+                std::is_convertible_v<decltype(std::declval<Container&>().data()), T*> &&
+                !std::is_same_v<std::remove_const_t<Container>, Span>>>
   Span(Container& container)
       : data_(container.data()), size_(static_cast<int64_t>(container.size())) {}
 
