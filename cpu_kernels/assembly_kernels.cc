@@ -228,12 +228,8 @@ class HostAssemblyKernels final : public AssemblyKernels {
   }
 
   void AddDiagonal(const SymmetricView& matrix, double damping, const double* scale) override {
-    const BlockPatternView& pattern = matrix.pattern;
-    for (int32_t row = 0; row < pattern.blocks; ++row) {
-      double* block = matrix.values + pattern.value_start[pattern.row_start[row + 1] - 1];
-      for (int k = 0, size = pattern.size(row); k < size; ++k) {
-        block[k * (PaddedWidth(size) + 1)] += damping * scale[pattern.first_row[row] + k];
-      }
+    for (int32_t row = 0; row < matrix.pattern.blocks; ++row) {
+      DampDiagonalBlock(matrix, row, damping, scale);
     }
   }
 

@@ -16,6 +16,15 @@ struct SymmetricView {
   double* values = nullptr;
 };
 
+PIAZZI_INLINE void DampDiagonalBlock(const SymmetricView& matrix, int32_t row, double damping,
+                                     const double* scale) {
+  const BlockPatternView& pattern = matrix.pattern;
+  double* block = matrix.values + pattern.value_start[pattern.row_start[row + 1] - 1];
+  for (int k = 0, size = pattern.size(row); k < size; ++k) {
+    block[k * (PaddedWidth(size) + 1)] += damping * scale[pattern.first_row[row] + k];
+  }
+}
+
 class AssemblyKernels : public Kernels {
  public:
   // Adds one page's F' M F, given its factors. Blocks that the pattern lacks are left out.

@@ -71,9 +71,9 @@ class StepLoops final : public StepKernels {
     });
   }
 
-  int64_t Hold(const BoxView& view, const double* x, double sign, const double* direction,
+  int64_t Hold(const BoxView& box, const double* x, double sign, const double* direction,
                double* gradient, double* scale) override {
-    const auto hold = [=, box = view] PIAZZI_HD(int64_t i, double* count) {
+    const auto hold = [=] PIAZZI_HD(int64_t i, double* count) {
       const double push = sign * direction[i];
       const bool pressed = (push < 0 && x[i] <= box.lower[i]) || (push > 0 && x[i] >= box.upper[i]);
       if (!pressed || scale[i] == kHeld) return;
@@ -81,23 +81,23 @@ class StepLoops final : public StepKernels {
       scale[i] = kHeld;
       ++*count;
     };
-    return static_cast<int64_t>(loops_.template Reduce<1>(view.size, hold)[0]);
+    return static_cast<int64_t>(loops_.template Reduce<1>(box.size, hold)[0]);
   }
 
-  double Overshoot(const BoxView& view, const double* x, const double* step) override {
-    const auto measure = [=, box = view] PIAZZI_HD(int64_t i, double* largest) {
+  double Overshoot(const BoxView& box, const double* x, const double* step) override {
+    const auto measure = [=] PIAZZI_HD(int64_t i, double* largest) {
       const double room = (step[i] > 0 ? box.upper[i] : box.lower[i]) - x[i];
       if (step[i] != 0) *largest = MaxOrNan(*largest, std::fabs(step[i] / room));
     };
-    return loops_.template Reduce<1>(view.size, measure, MaxOf())[0];
+    return loops_.template Reduce<1>(box.size, measure, MaxOf())[0];
   }
 
-  void Move(const BoxView& view, const double* x, double* step, double* result) override {
-    if (view.lower == nullptr) {
-      loops_.ForEach(view.size, [=] PIAZZI_HD(int64_t i) { result[i] = x[i] + step[i]; });
+  void Move(const BoxView& box, const double* x, double* step, double* result) override {
+    if (box.lower == nullptr) {
+      loops_.ForEach(box.size, [=] PIAZZI_HD(int64_t i) { result[i] = x[i] + step[i]; });
       return;
     }
-    loops_.ForEach(view.size, [=, box = view] PIAZZI_HD(int64_t i) {
+    loops_.ForEach(box.size, [=] PIAZZI_HD(int64_t i) {
       const double from = x[i], to = from + step[i];
       result[i] = to < box.lower[i] ? box.lower[i] : to > box.upper[i] ? box.upper[i] : to;
       if (result[i] != to) step[i] = result[i] - from;
@@ -106,14 +106,15 @@ class StepLoops final : public StepKernels {
 
   void SolveTracks(int32_t count, int width, const double* sums, double* step) override {
     const int stride = TrackSumsSize(width);
-    const auto solve = [=] PIAZZI_HD(int64_t i) {
-      if (width == 3) {
-        SolveTrack<3>(width, sums + i * stride, step + i * width);
-      } else {
-        SolveTrack<0>(width, sums + i * stride, step + i * width);
-      }
+    // Apart, since a GPU reserves the stack of the general one for all its threads.
+    const auto three = [=] PIAZZI_HD(int64_t i) {
+      SolveTrack<3>(3, sums + i * stride, step + i * 3);
     };
-    loops_.ForEach(count, solve, int64_t{stride} * width);
+    const auto any = [=] PIAZZI_HD(int64_t i) {
+      SolveTrack<0>(width, sums + i * stride, step + i * width);
+    };
+    const int64_t cost = int64_t{stride} * width;
+    width == 3 ? loops_.ForEach(count, three, cost) : loops_.ForEach(count, any, cost);
   }
 
   void KeepBetter(int32_t count, int size, const double* trial_costs, int stride,

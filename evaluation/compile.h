@@ -19,15 +19,19 @@
 namespace piazzi::internal {
 inline namespace PIAZZI_ISA {
 
-template <typename F, int... kSizes>
-bool CompileResidual() {
-  using SlotList [[maybe_unused]] = Slots<kSizes...>;
-  if constexpr (kHasGuess<F>) CompileResidual<typename F::Guess, kSizes...>();
+template <typename F, typename SlotList, bool kGuess>
+void CompileFunctor() {
 #if defined(__CUDACC__)
-  Register<GpuResidualKey<F, SlotList>>(&LaunchResidual<F, SlotList>);
+  Register<GpuResidualKey<F, SlotList, kGuess>>(&LaunchResidual<F, SlotList, kGuess>);
 #elif defined(PIAZZI_VARIANT)
   Register<WideResidualKey<F, SlotList, Isa::PIAZZI_VARIANT>>(&EvaluateChunk<F, SlotList>);
 #endif
+}
+
+template <typename F, int... kSizes>
+bool CompileResidual() {
+  CompileFunctor<F, Slots<kSizes...>, false>();
+  if constexpr (kHasGuess<F>) CompileFunctor<typename F::Guess, Slots<kSizes...>, true>();
   return true;
 }
 

@@ -1,4 +1,3 @@
-#ifndef __CUDACC__
 // The manifolds that the library holds, for the GPU.
 #include "piazzi/evaluation/compile.h"
 #include "piazzi/evaluation/manifolds.h"
@@ -8,4 +7,3 @@ PIAZZI_COMPILE_MANIFOLD(piazzi::SE2Manifold);
 PIAZZI_COMPILE_MANIFOLD(piazzi::SO3Manifold);
 PIAZZI_COMPILE_MANIFOLD(piazzi::SE3Manifold);
 PIAZZI_COMPILE_MANIFOLD(piazzi::Sim3Manifold);
-#endif

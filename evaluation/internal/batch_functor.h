@@ -50,12 +50,12 @@ struct WideResidualKey {
 };
 
 struct ResidualLaunch;
-template <typename F, typename SlotList>
+template <typename F, typename SlotList, bool kGuess>
 struct GpuResidualKey {
   using Function = void (*)(const void* functor, const ResidualLaunch&);
 };
 
-template <typename F, typename SlotList>
+template <typename F, typename SlotList, bool kGuess = false>
 FunctorTraits TraitsOf() {
   FunctorTraits traits;
   traits.type = &typeid(F);
@@ -65,7 +65,7 @@ FunctorTraits TraitsOf() {
   if constexpr (kHasTangentJacobians<F>) traits.tangent_sizes = &F::kTangentSizes[0];
   if constexpr (kIsBatched<F>) {
     traits.data_size = F::kData;
-    traits.gpu_key = typeid(GpuResidualKey<F, SlotList>).name();
+    traits.gpu_key = typeid(GpuResidualKey<F, SlotList, kGuess>).name();
     traits.shared_bytes = std::is_empty_v<F> ? 0 : sizeof(F);
   }
   return traits;
@@ -142,19 +142,19 @@ __attribute__((flatten)) void EvaluateChunk(const F& functor, const ResidualChun
 }
 
 // One functor for the whole batch, run on lanes.
-template <typename F, typename SlotList>
+template <typename F, typename SlotList, bool kGuess = false>
 class SharedFunctor final : public BatchFunctor {
   static_assert(std::is_trivially_copyable_v<F>, "a functor with kData must be trivially copyable");
 
  public:
   explicit SharedFunctor(const F& functor)
-      : BatchFunctor(TraitsOf<F, SlotList>()), functor_(functor) {
+      : BatchFunctor(TraitsOf<F, SlotList, kGuess>()), functor_(functor) {
     if constexpr (kHasGuess<F>) {
       using Guess = typename F::Guess;
       if constexpr (std::is_constructible_v<Guess, const F&>) {
-        guess_ = std::make_unique<SharedFunctor<Guess, SlotList>>(Guess(functor));
+        guess_ = std::make_unique<SharedFunctor<Guess, SlotList, true>>(Guess(functor));
       } else {
-        guess_ = std::make_unique<SharedFunctor<Guess, SlotList>>(Guess{});
+        guess_ = std::make_unique<SharedFunctor<Guess, SlotList, true>>(Guess{});
       }
     }
     const auto wide =

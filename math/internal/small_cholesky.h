@@ -21,7 +21,7 @@ PIAZZI_INLINE void InvertFactor(int size, const Entry& at) {
   constexpr double kLeastPivot = 1e-15;  // As a share of the diagonal entry.
   for (int row = 0; row < size; ++row) {
     double pivot = at(row, row);
-    const double least = kLeastPivot * pivot;
+    const double least = kLeastPivot * std::fabs(pivot);
     // This row of L is the row of the matrix times the inverse factor so far, transposed.
     for (int column = row - 1; column >= 0; --column) {
       double sum = 0;
@@ -29,6 +29,7 @@ PIAZZI_INLINE void InvertFactor(int size, const Entry& at) {
       at(row, column) = sum;
       pivot -= sum * sum;
     }
+    pivot = std::fabs(pivot);
     const double inverse = 1 / std::sqrt(pivot > least ? pivot : least);
     for (int column = 0; column < row; ++column) {
       double sum = 0;

@@ -50,6 +50,18 @@ PIAZZI_INLINE double Whitened(int width, const T* cell, const double* inverse_fa
   return sum;
 }
 
+// Entry (r, s) of I - E C^-1 E'.
+template <typename T>
+PIAZZI_INLINE double ProjectorEntry(int width, const T* cell, const double* inverse_factor, int r,
+                                    int s) {
+  double entry = r == s ? 1 : 0;
+  for (int e = 0; e < width; ++e) {
+    entry -=
+        Whitened(width, cell, inverse_factor, r, e) * Whitened(width, cell, inverse_factor, s, e);
+  }
+  return entry;
+}
+
 // Writes I - E C^-1 E', which is rows x rows.
 template <typename T>
 PIAZZI_INLINE void WriteProjector(int rows, int width, const T* __restrict cell,
@@ -57,12 +69,8 @@ PIAZZI_INLINE void WriteProjector(int rows, int width, const T* __restrict cell,
                                   T* __restrict projector) {
   for (int r = 0; r < rows; ++r) {
     for (int s = 0; s <= r; ++s) {
-      double entry = r == s ? 1 : 0;
-      for (int e = 0; e < width; ++e) {
-        entry -= Whitened(width, cell, inverse_factor, r, e) *
-                 Whitened(width, cell, inverse_factor, s, e);
-      }
-      projector[r * rows + s] = projector[s * rows + r] = static_cast<T>(entry);
+      projector[r * rows + s] = projector[s * rows + r] =
+          static_cast<T>(ProjectorEntry(width, cell, inverse_factor, r, s));
     }
   }
 }

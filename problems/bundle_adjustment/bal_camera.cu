@@ -1,6 +1,4 @@
-#ifndef __CUDACC__
 #include "piazzi/evaluation/compile.h"
 #include "piazzi/problems/bundle_adjustment/bal_camera.h"
 
 PIAZZI_COMPILE_RESIDUAL(piazzi::BalReprojection, 9, 3);
-#endif

@@ -1,4 +1,3 @@
-#ifndef __CUDACC__
 // The ready residuals that come in large numbers, for AVX2, AVX-512 and the GPU.
 #include "piazzi/evaluation/compile.h"
 #include "piazzi/problems/pose_graph/internal/edge_residuals.h"
@@ -12,4 +11,3 @@ PIAZZI_COMPILE_RESIDUAL(piazzi::StereoReprojection, 7, 3);
 PIAZZI_COMPILE_RESIDUAL(piazzi::KnownPoint<piazzi::PinholeReprojection>, 7);
 PIAZZI_COMPILE_RESIDUAL(piazzi::KnownPoint<piazzi::StereoReprojection>, 7);
 PIAZZI_COMPILE_RESIDUAL(piazzi::PointToPlane, 7);
-#endif

@@ -1,4 +1,3 @@
-#ifndef __CUDACC__
 #include "piazzi/evaluation/compile.h"
 #include "piazzi/problems/bundle_adjustment/internal/colmap/residuals.h"
 
@@ -15,4 +14,3 @@ PIAZZI_COMPILE_RESIDUAL(Reprojection<PosedCamera, kMedium>, 7, kMedium, 3);
 PIAZZI_COMPILE_RESIDUAL(Reprojection<PosedCamera, kWide>, 7, kWide, 3);
 PIAZZI_COMPILE_RESIDUAL(Reprojection<MountedCamera, kWide>, 7, 7, kWide, 3);
 PIAZZI_COMPILE_RESIDUAL(CentreError, 7, 7);
-#endif
