@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <string>
 
+#include "piazzi/base/communicator.h"
 #include "piazzi/base/internal/backend.h"
 #include "piazzi/base/internal/guard.h"
 #include "piazzi/base/internal/stopwatch.h"
@@ -27,6 +28,16 @@ internal::OpenGpuFunction LoadCudaModule() {
   return reinterpret_cast<internal::OpenGpuFunction>(function);
 }
 
+// The ranks of a machine take its GPUs in turn. The driver has been loaded.
+int GpuIndex(const ContextOptions& options) {
+  if (options.communicator == nullptr) return options.gpu_index;
+  void* driver = dlopen("libcuda.so.1", RTLD_LAZY);
+  int count = 0;
+  reinterpret_cast<int (*)(unsigned)>(dlsym(driver, "cuInit"))(0);
+  reinterpret_cast<int (*)(int*)>(dlsym(driver, "cuDeviceGetCount"))(&count);
+  return (options.gpu_index + options.communicator->local_rank()) % std::max(count, 1);
+}
+
 }  // namespace
 
 struct Context::Resources {
@@ -40,7 +51,9 @@ struct Context::Resources {
 
 Context::Context(const ContextOptions& options) : resources_(std::make_shared<Resources>()) {
   resources_->options = options;
-  resources_->threads = internal::MakeThreadPool(options.threads);
+  const bool divide = options.threads == 0 && options.communicator != nullptr;
+  resources_->threads =
+      internal::MakeThreadPool(divide ? options.communicator->processors() : options.threads);
   resources_->host = internal::MakeHostBackend(*resources_->threads);
 }
 
@@ -64,8 +77,8 @@ Result<GpuInfo> Context::OpenGpu() {
     const internal::ScopedTimer timer(resources.start_up_seconds);
     resources.gpu_status = internal::Guard([&] {
       const ContextOptions& options = resources.options;
-      resources.gpu.reset(
-          LoadCudaModule()(*resources.threads, options.gpu_index, options.cuda_stream));
+      const internal::OpenGpuFunction open = LoadCudaModule();
+      resources.gpu.reset(open(*resources.threads, GpuIndex(options), options.cuda_stream));
       const int64_t free = resources.gpu->info().free_bytes;
       resources.gpu->set_memory_limit(
           options.memory_limit > 0 ? std::min(options.memory_limit, free) : free);

@@ -10,6 +10,8 @@
 
 namespace piazzi {
 
+class Communicator;
+
 namespace internal {
 class Backend;
 class GpuBackend;
@@ -22,6 +24,9 @@ struct ContextOptions {
   int64_t memory_limit = 0;  // Bytes of working memory on the device that solves; 0: no limit.
   int gpu_index = 0;
   void* cuda_stream = nullptr;  // A cudaStream_t to queue work on; null: a stream of our own.
+  // Makes this process one of several ranks that share the work; see docs/clusters.md. The ranks of
+  // one machine divide its processors, and take its GPUs in turn from `gpu_index` on.
+  std::shared_ptr<Communicator> communicator = nullptr;
 };
 
 // The resources that solves share: threads, the GPU with its streams and pinned ring, and the

@@ -3,6 +3,7 @@
 #include <atomic>
 #include <functional>
 #include <limits>
+#include <string>
 
 #include "piazzi/base/context.h"
 
@@ -42,6 +43,16 @@ enum class Polish { kAuto, kAlways, kNever };
 
 enum class Action { kContinue, kStop };
 
+// Saves a long run, so that another can go on from there.
+struct Checkpointing {
+  std::string path = {};  // Empty: nothing is saved.
+  // It is written after the first step that ends this long after the last writing, and at the end.
+  double interval_seconds = 60;
+  // Go on from the file, if there is one. The problem and its start must be those that it was
+  // written for. Iterations count on, and the time limit starts again.
+  bool resume = false;
+};
+
 struct Options {
   // The planner fills in what is kAuto. A choice that it cannot honour is an error.
   Device device = Device::kAuto;
@@ -75,6 +86,7 @@ struct Options {
   bool update_values_for_callback = false;
   // When another thread or a signal handler sets this, the solve ends with its best point so far.
   const std::atomic<bool>* interrupt = nullptr;
+  Checkpointing checkpoint = {};
 };
 
 // The names that the command line and the report use.

@@ -125,6 +125,10 @@ class Problem {
   Status SetBounds(VariableId variable, int coordinate, double lower, double upper);
   // For messages.
   Status SetName(VariableId variable, std::string name);
+  // For a Context with a communicator: these variables, such as some of a scene's points, are this
+  // rank's alone, and may be none. A residual reads at most one of them. Every rank adds all other
+  // variables alike, and the cost is the sum over the residuals of all ranks.
+  Status SetLocal(const VariableArray& variables);
 
   Status SetLoss(ResidualId residual, const Loss& loss);
   Status SetLoss(const Residuals& residuals, const Loss& loss);

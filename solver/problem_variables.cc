@@ -198,6 +198,16 @@ Status Problem::SetConstant(const VariableArray& variables, bool constant) {
   return variables.ok() ? Status() : Unknown("SetConstant", variables.first);
 }
 
+Status Problem::SetLocal(const VariableArray& variables) {
+  if (data_->FindWhole(variables.first) == nullptr) return Unknown("SetLocal", variables.first);
+  if (data_->FindWhole(data_->local) != nullptr && data_->local != variables.first) {
+    return InvalidInput("SetLocal: another array of variables is local already");
+  }
+  data_->cache.reset();
+  data_->local = variables.first;
+  return {};
+}
+
 Status Problem::SetBounds(VariableId variable, int coordinate, double lower, double upper) {
   VariableSet* set = data_->Find(variable);
   if (set == nullptr) return Unknown("SetBounds", variable);

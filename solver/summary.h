@@ -4,6 +4,7 @@
 #include <string>
 #include <vector>
 
+#include "piazzi/base/traffic.h"
 #include "piazzi/solver/options.h"
 
 namespace piazzi {
@@ -58,6 +59,10 @@ struct Summary {
   double setup_seconds = 0, linearize_seconds = 0, linear_solver_seconds = 0, step_seconds = 0;
   double context_seconds = 0;
   int64_t peak_device_bytes = 0, peak_host_bytes = 0;  // Working arrays, without the caller's.
+
+  // With several ranks, the counts above are totals, and the peaks are the largest of any rank.
+  int ranks = 1;
+  Traffic traffic;
 };
 
 }  // namespace piazzi

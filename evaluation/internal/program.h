@@ -6,6 +6,7 @@
 #include <string>
 #include <vector>
 
+#include "piazzi/base/internal/ranks.h"
 #include "piazzi/base/status.h"
 #include "piazzi/evaluation/internal/batch_functor.h"
 #include "piazzi/evaluation/manifold.h"
@@ -95,6 +96,8 @@ struct Program {
   int track_group = -1;
   int64_t value_count = 0, column_count = 0;
   int32_t block_count = 0;
+  // Each of these has its own tracks and residuals, and a copy of the kept variables.
+  Ranks ranks;
 
   int64_t kept_columns() const {
     return track_group < 0 ? column_count : groups[track_group].first_column;

@@ -184,8 +184,9 @@ void LayOut(Program& program, int track_group) {
 
 }  // namespace
 
-Result<Program> CompileProgram(const ProblemData& data) {
+Result<Program> CompileProgram(const ProblemData& data, const Ranks& ranks) {
   Program program;
+  program.ranks = ranks;
   for (int32_t set = 0; set < static_cast<int32_t>(data.residual_sets.size()); ++set) {
     if (data.residual_sets[set] != nullptr && data.residual_sets[set]->count() > 0) {
       program.batches.push_back(BatchOf(data, set));

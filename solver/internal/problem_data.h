@@ -103,6 +103,7 @@ struct ProblemData {
   std::map<const double*, Extent> extents;  // Of the caller's memory, by its start.
   std::unordered_multimap<size_t, int32_t> pools;
   int32_t latest_pool = -1;
+  VariableId local;  // The first variable of the set that SetLocal names.
 
   Status error;
   std::optional<Context> default_context;
@@ -162,7 +163,8 @@ void RemoveFromPool(ProblemData& data, int32_t set, int32_t position);
 ProgramBatch BatchOf(const ProblemData& data, int32_t set);
 
 // Groups the variables by role, finds the track group, and lays out the state and the columns. The
-// program refers to the problem, and is valid until its structure changes.
-Result<Program> CompileProgram(const ProblemData& data);
+// program refers to the problem, and is valid until its structure changes. As a share of
+// `ranks`, it has every set whole, and the local one is its track group.
+Result<Program> CompileProgram(const ProblemData& data, const Ranks& ranks = {});
 
 }  // namespace piazzi::internal
