@@ -93,6 +93,7 @@ class G2o final : public InputKind {
     if (options.initial_radius == Options().initial_radius) {
       options.initial_radius = options_.initial_radius;
     }
+    options.max_uphill_steps = options_.max_uphill_steps;
     options.loss = settings.loss;
     const PoseGraphSummary summary = *SolvePoseGraph(graph, options, job.context());
     if (!settings.output.empty()) internal::ThrowIfError(WriteG2o(graph, settings.output));

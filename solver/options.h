@@ -64,6 +64,10 @@ struct Options {
 
   Strategy strategy = Strategy::kLevenbergMarquardt;
   double initial_radius = 1e4;  // Levenberg-Marquardt damps by diag(J'J) / radius.
+  // How many steps in a row may end above the best cost so far. In a curved valley an undamped step
+  // often overshoots, and the next lands far lower. If it does not, the solve goes back to its best
+  // point, and from then on only downhill.
+  int max_uphill_steps = 0;
 
   int max_iterations = 100;
   double time_limit_seconds = std::numeric_limits<double>::infinity();

@@ -3,6 +3,8 @@
 #include "piazzi/problems/pose_graph/internal/edge_residuals.h"
 #include "piazzi/problems/pose_graph/residuals.h"
 
+PIAZZI_COMPILE_MANIFOLD(piazzi::internal::StraightSteps<piazzi::SE2>);
+PIAZZI_COMPILE_MANIFOLD(piazzi::internal::StraightSteps<piazzi::SE3>);
 PIAZZI_COMPILE_RESIDUAL(piazzi::internal::PlanarEdge, 3, 3);
 PIAZZI_COMPILE_RESIDUAL(piazzi::internal::LandmarkEdge, 3, 2);
 PIAZZI_COMPILE_RESIDUAL(piazzi::internal::SpatialEdge, 7, 7);

@@ -24,7 +24,8 @@ class Race {
     constexpr double kGoodGain = 0.75;
     const double reach = (cost_ - iteration.cost) * (options_.max_iterations - iteration.index);
     cost_ = iteration.cost;
-    const bool lost = iteration.gain > kGoodGain && iteration.cost - reach > goal_;
+    const bool lost =
+        iteration.accepted && iteration.gain > kGoodGain && iteration.cost - reach > goal_;
     return lost ? Action::kStop : Action::kContinue;
   }
 

@@ -36,25 +36,28 @@ class TrustRegion {
       Iteration iteration;
       const std::optional<Trial> trial = TryStep(iteration);
       if (!trial && Halted()) break;
-      const double decrease = trial ? state_.cost - trial->cost : 0;
+      const double decrease = trial ? cost_here() - trial->cost : 0;
       iteration.gain = trial && trial->predicted_decrease > 0 && std::isfinite(decrease)
                            ? decrease / trial->predicted_decrease
                            : 0;
-      iteration.accepted = iteration.gain > kLeastGain;
-      if (trial) TestConvergence(*trial, iteration.accepted);
+      iteration.accepted = iteration.gain > kLeastGain && trial->cost < state_.cost;
+      if (trial && uphill_steps_ == 0) TestConvergence(*trial, iteration.accepted);
       if (iteration.accepted) {
         Accept(*trial, iteration.gain);
-      } else {
+      } else if (!trial || !GoUphill(*trial)) {
         Reject();
       }
       ++state_.iteration;
       Record(iteration);
     }
+    ReturnToBest();
     summary_.final_cost = state_.cost;
     return {};
   }
 
  private:
+  double cost_here() const { return uphill_steps_ > 0 ? uphill_cost_ : state_.cost; }
+
   Status Linearize() {
     const ScopedTimer timer(summary_.linearize_seconds);
     const Result<Linearization> linearization = model_.Linearize();
@@ -76,6 +79,10 @@ class TrustRegion {
     if (state_.radius < kLeastRadius) {
       return End(Termination::kStalled, "no step lowers the cost: the radius fell to %.1e",
                  state_.radius);
+    }
+    if (uphill_steps_ > 0) {
+      if (Linearize().ok()) return Halted();
+      Reject();
     }
     if (!linearized_) {
       if (const Status status = Linearize(); !status.ok()) {
@@ -110,7 +117,7 @@ class TrustRegion {
     const ScopedTimer timer(summary_.step_seconds);
     Trial trial = model_.Try(*mix);
     iteration.step_norm = trial.step_norm;
-    const double decrease = state_.cost - trial.cost;
+    const double decrease = cost_here() - trial.cost;
     if (options_.polish == Polish::kAuto && !(decrease > kPoorGain * trial.predicted_decrease) &&
         trial.predicted_decrease > options_.function_tolerance * state_.cost) {
       state_.polishing = true;
@@ -139,11 +146,34 @@ class TrustRegion {
     strategy_.Accepted(gain, state_);
     state_.cost = trial.cost;
     state_.distance += trial.step_norm;
-    state_.rejections = 0;
+    state_.rejections = uphill_steps_ = 0;
     linearized_ = false;
   }
 
+  // The watchdog technique of Chamberlain, Powell, Lemarechal and Pedersen (1982). The state stays
+  // that of the best point, while the model moves on.
+  bool GoUphill(const Trial& trial) {
+    if (ended_ || state_.downhill_only || uphill_steps_ >= options_.max_uphill_steps ||
+        !std::isfinite(trial.cost) || (uphill_steps_ == 0 && !model_.Remember())) {
+      return false;
+    }
+    model_.Accept();
+    ++uphill_steps_;
+    uphill_cost_ = trial.cost;
+    linearized_ = false;
+    return true;
+  }
+
+  void ReturnToBest() {
+    if (uphill_steps_ == 0) return;
+    model_.Return();
+    uphill_steps_ = 0;
+    linearized_ = false;
+    state_.downhill_only = true;
+  }
+
   void Reject() {
+    ReturnToBest();
     strategy_.Rejected(state_);
     if (++state_.rejections == kRejectionsBeforeFp64 && !ended_ && model_.RaisePrecision()) {
       linearized_ = false;
@@ -158,7 +188,7 @@ class TrustRegion {
     iteration.seconds = clock_.seconds();
     summary_.iterations.push_back(iteration);
     if (!options_.callback) return;
-    if (options_.update_values_for_callback) model_.Publish();
+    if (options_.update_values_for_callback && uphill_steps_ == 0) model_.Publish();
     if (options_.callback(iteration) == Action::kStop) {
       End(Termination::kInterrupted, "the callback stopped the solve at iteration %d",
           state_.iteration);
@@ -182,7 +212,8 @@ class TrustRegion {
   const SolveClock& clock_;
   MinimizerState& state_;
   Summary& summary_;
-  double gradient_norm_ = 0;
+  double gradient_norm_ = 0, uphill_cost_ = 0;
+  int uphill_steps_ = 0;  // Since the best point.
   bool linearized_ = false, ended_ = false;
 };
 
@@ -191,6 +222,7 @@ class TrustRegion {
 Status CheckOptions(const Options& options) {
   const std::pair<const char*, double> not_negative[] = {
       {"max_iterations", options.max_iterations},
+      {"max_uphill_steps", options.max_uphill_steps},
       {"time_limit_seconds", options.time_limit_seconds},
       {"function_tolerance", options.function_tolerance},
       {"gradient_tolerance", options.gradient_tolerance},

@@ -19,6 +19,7 @@ struct MinimizerState {
   double distance = 0;       // The sum of the accepted steps' lengths.
   int rejections = 0;        // In a row.
   bool polishing = false;
+  bool downhill_only = false;  // Going uphill has failed once.
 };
 
 // The clock of a solve, which leaves out the time spent starting the Context.

@@ -58,6 +58,9 @@ class Model {
   virtual DoglegTerms Dogleg() { throw Failure(Unavailable("this problem has no dogleg step")); }
   // Improves the candidate, whose cost is given, by cheap local moves, and returns its new cost.
   virtual double Polish(double cost) { return cost; }
+  // Remembers the current point, for Return() to make it current again. False if it cannot.
+  virtual bool Remember() { return false; }
+  virtual void Return() {}
   // Switches to FP64 from the next Linearize() on. False if there is nothing to raise.
   virtual bool RaisePrecision() { return false; }
   // Writes the current point to the caller's variables.

@@ -29,6 +29,7 @@ void SparseModel::Start(const Options& options, bool reload) {
   rule_ = {options.max_linear_iterations, options.linear_tolerance};
   dogleg_ = options.strategy == Strategy::kDogleg;
   first_ = true;
+  if (options.max_uphill_steps > 0) Remember();  // So that no later solve has to allocate.
   solver_->Restart();
   State& current = evaluator_.current();
   evaluator_.space().ForBoxes([&](const BoxView& box, const VariableGroup& group) {
@@ -172,6 +173,18 @@ double SparseModel::Polish(double cost) {
   // A dogleg needs the solver's step again after a rejection.
   polisher_->Polish(candidate_, dogleg_ ? mixed_step_.data() : newton_.data());
   return evaluator_.Cost(candidate_);
+}
+
+bool SparseModel::Remember() {
+  const int64_t bytes = program_.value_count * int64_t{sizeof(double)};
+  if (remembered_.empty() && bytes + Backend::kSlack > backend_.available_bytes()) return false;
+  backend_.Copy(remembered_.Reserve(backend_, program_.value_count), evaluator_.current().data(),
+                bytes);
+  return true;
+}
+
+void SparseModel::Return() {
+  backend_.Copy(evaluator_.current().Write(), remembered_.data(), remembered_.bytes());
 }
 
 bool SparseModel::RaisePrecision() {

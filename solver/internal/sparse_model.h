@@ -28,6 +28,8 @@ class SparseModel final : public Model {
   void Accept() override;
   DoglegTerms Dogleg() override;
   double Polish(double cost) override;
+  bool Remember() override;
+  void Return() override;
   bool RaisePrecision() override;
   void Publish() override;
 
@@ -51,6 +53,7 @@ class SparseModel final : public Model {
   State candidate_;
   Array<double> gradient_, scale_, newton_;
   Array<double> mixed_step_;  // Only a dogleg or a bound needs a step besides the solver's.
+  Array<double> remembered_;
   Array<float> floor_;
   std::unique_ptr<StepSolver> solver_;
   std::optional<TrackPolisher> polisher_;

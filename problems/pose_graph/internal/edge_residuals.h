@@ -1,9 +1,30 @@
-// The residuals of a PoseGraph's edges.
+// The residuals of a PoseGraph's edges, and the manifold of its poses.
 #pragma once
 
 #include "piazzi/problems/pose_graph/residuals.h"
 
 namespace piazzi::internal {
+
+// The tangents of the group's own manifold, but a pose moves along a straight line and not along a
+// screw. An edge's error is linear in the positions, so each step lands several times closer.
+template <template <typename> class Group>
+struct StraightSteps : LieManifold<Group> {
+  static constexpr int kSpace = Group<double>::kSpace;
+
+  template <typename T>
+  PIAZZI_INLINE void Plus(const T* x, const T* delta, T* result) const {
+    using Rotation = decltype(Group<T>::rotation);
+    const Group<T> step{Vector<T, kSpace>::Load(delta),
+                        Rotation::Exp(Vector<T, Rotation::kTangent>::Load(delta + kSpace))};
+    (Group<T>::Load(x) * step).Store(result);
+  }
+  template <typename T>
+  PIAZZI_INLINE void Minus(const T* y, const T* x, T* delta) const {
+    const Group<T> step = Group<T>::Load(x).Between(Group<T>::Load(y));
+    step.translation.Store(delta);
+    step.rotation.Log().Store(delta + kSpace);
+  }
+};
 
 struct PlanarError {
   static constexpr int kResiduals = 3, kData = 3;

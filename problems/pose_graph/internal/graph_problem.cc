@@ -27,7 +27,7 @@ void GraphProblem::PackVertices() {
     vertex_index_.push_back(counts[static_cast<int>(vertex.kind)]++);
   }
   const std::shared_ptr<const Manifold> manifolds[kKindCount] = {
-      MakeManifold(SE2Manifold{}), nullptr, MakeManifold(SE3Manifold{})};
+      MakeManifold(StraightSteps<SE2>{}), nullptr, MakeManifold(StraightSteps<SE3>{})};
   for (int k = 0; k < kKindCount; ++k) {
     if (counts[k] == 0) continue;
     Arrays& arrays = arrays_[k];

@@ -106,9 +106,11 @@ TEST(ResidualJacobiansTest, Sightings) {
 }
 
 TEST(ResidualJacobiansTest, GraphEdges) {
-  ExpectRightJacobians<SE2Manifold, SE2Manifold>(internal::PlanarEdge{});
-  ExpectRightJacobians<SE2Manifold, Point2>(internal::LandmarkEdge{});
-  ExpectRightJacobians<SE3Manifold, SE3Manifold>(internal::SpatialEdge{});
+  using Planar = internal::StraightSteps<SE2>;
+  using Spatial = internal::StraightSteps<SE3>;
+  ExpectRightJacobians<Planar, Planar>(internal::PlanarEdge{});
+  ExpectRightJacobians<Planar, Point2>(internal::LandmarkEdge{});
+  ExpectRightJacobians<Spatial, Spatial>(internal::SpatialEdge{});
 }
 
 template <typename F, typename... Variables>

@@ -1,0 +1,70 @@
+#include <gmock/gmock.h>
+
+#include "piazzi/solver/solve.h"
+#include "tests/support/environment.h"
+
+namespace piazzi {
+namespace {
+
+// From (-1.2, 1) Newton's first step raises the cost a hundredfold, and its second is exact.
+struct Rosenbrock {
+  static constexpr int kResiduals = 2;
+  template <typename T>
+  void operator()(const T* x, T* residual) const {
+    residual[0] = 10.0 * (x[1] - x[0] * x[0]);
+    residual[1] = 1.0 - x[0];
+  }
+};
+
+// From 2, each of Newton's steps lands further out.
+struct Arctangent {
+  static constexpr int kResiduals = 1;
+  template <typename T>
+  void operator()(const T* x, T* residual) const {
+    residual[0] = atan(x[0]);
+  }
+};
+
+class UphillStepsTest : public testing::OnEachDevice {
+ protected:
+  template <typename F, int N>
+  Summary Minimize(const F& functor, double (&x)[N], int uphill_steps, int max_iterations = 100) {
+    Problem problem;
+    problem.AddResidual(functor, problem.AddVariable<N>(x));
+    Options options;
+    options.device = device();
+    options.initial_radius = 1e12;
+    options.max_uphill_steps = uphill_steps;
+    options.max_iterations = max_iterations;
+    Summary summary = *Solve(problem, options, testing::SharedContext());
+    EXPECT_NEAR(*problem.Cost(), summary.final_cost, 1e-12);
+    for (size_t i = 1; i < summary.iterations.size(); ++i) {
+      EXPECT_LE(summary.iterations[i].cost, summary.iterations[i - 1].cost);
+    }
+    return summary;
+  }
+};
+PIAZZI_ON_EACH_DEVICE(UphillStepsTest);
+
+TEST_P(UphillStepsTest, CutAcrossACurvedValley) {
+  double bold[] = {-1.2, 1}, careful[] = {-1.2, 1};
+  EXPECT_LT(Minimize(Rosenbrock{}, bold, 1).iterations[2].cost, 1e-12);
+  EXPECT_GT(Minimize(Rosenbrock{}, careful, 0).iterations[10].cost, 0.1);
+}
+
+TEST_P(UphillStepsTest, ASolveThatEndsUphillGivesItsBestPoint) {
+  double x[] = {-1.2, 1};
+  EXPECT_EQ(Minimize(Rosenbrock{}, x, 1, 1).termination, Termination::kMaxIterations);
+  EXPECT_THAT(x, ::testing::ElementsAre(-1.2, 1));
+}
+
+TEST_P(UphillStepsTest, AreTakenBackIfTheyLeadNowhere) {
+  for (const int steps : {1, 3}) {
+    double x[] = {2};
+    EXPECT_EQ(Minimize(Arctangent{}, x, steps).termination, Termination::kConverged);
+    EXPECT_NEAR(x[0], 0, 1e-8);
+  }
+}
+
+}  // namespace
+}  // namespace piazzi
