@@ -1,6 +1,5 @@
 #include <absl/strings/str_cat.h>
 
-#include <algorithm>
 #include <cmath>
 #include <unordered_map>
 
@@ -40,7 +39,7 @@ class Adjustment {
     const bool aligns = floats && !options_.priors.empty();
     if (aligns) geometry_.AlignTo(priors_, ScaleIsFree());
     Problem problem = BuildProblem();
-    Summary summary = Minimize(clock, problem, options, context);
+    Summary summary = *internal::SolveSince(clock, problem, options, context);
     // Only weak priors, or none, resist a similarity, so damped steps are slow to find the best.
     if (aligns) {
       geometry_.AlignTo(priors_, ScaleIsFree());
@@ -64,26 +63,6 @@ class Adjustment {
   }
 
  private:
-  // No tolerance of the minimizer ends a solve that starts at an exact fit, as rendered models do:
-  // its steps chase rounding errors. Here the unit is known, so we can tell.
-  Summary Minimize(const internal::Stopwatch& clock, Problem& problem, const Options& options,
-                   Context& context) const {
-    constexpr double kExactPixels = 1e-9;
-    const double exact = kExactPixels * std::min(1.0, options_.loss.scale);
-    const double exact_cost = exact * exact * static_cast<double>(links_.view_images.size()) / 2;
-    Options watched = options;
-    watched.callback = [&](const Iteration& step) {
-      const Action action = options.callback ? options.callback(step) : Action::kContinue;
-      return step.cost < exact_cost ? Action::kStop : action;
-    };
-    Summary summary = *internal::SolveSince(clock, problem, watched, context);
-    if (summary.final_cost < exact_cost) {
-      summary.termination = Termination::kConverged;
-      summary.message = absl::StrCat("the fit is exact: the RMS error is below ", exact, " pixels");
-    }
-    return summary;
-  }
-
   void MatchPriors() {
     if (options_.priors.empty()) return;
     std::unordered_map<std::string_view, size_t> images;

@@ -41,7 +41,7 @@ class TrustRegion {
                            ? decrease / trial->predicted_decrease
                            : 0;
       iteration.accepted = iteration.gain > kLeastGain && trial->cost < state_.cost;
-      if (trial && uphill_steps_ == 0) TestConvergence(*trial, iteration.accepted);
+      if (trial && uphill_steps_ == 0) TestConvergence(*trial, iteration);
       if (iteration.accepted) {
         Accept(*trial, iteration.gain);
       } else if (!trial || !GoUphill(*trial)) {
@@ -127,17 +127,23 @@ class TrustRegion {
   }
 
   // A step that a bound cut short says nothing about convergence.
-  void TestConvergence(const Trial& trial, bool accepted) {
+  void TestConvergence(const Trial& trial, const Iteration& iteration) {
     if (trial.clipped || !std::isfinite(trial.cost)) return;
     const double change = std::abs(state_.cost - trial.cost);
     const double change_limit = options_.function_tolerance * state_.cost;
     const double step_limit = options_.parameter_tolerance * state_.distance;
-    if (change <= change_limit && (accepted || trial.predicted_decrease <= change_limit)) {
+    if (change <= change_limit &&
+        (iteration.accepted || trial.predicted_decrease <= change_limit)) {
       End(Termination::kConverged, "function tolerance reached: |change| / cost = %.2e <= %.2e",
           change == 0 ? 0 : change / state_.cost, options_.function_tolerance);
     } else if (trial.step_norm <= step_limit) {
       End(Termination::kConverged, "parameter tolerance reached: step %.2e <= %.2e",
           trial.step_norm, step_limit);
+    } else if (iteration.gain < kPoorGain && trial.predicted_decrease >= 0 &&
+               model_.IsRounding(trial.predicted_decrease)) {
+      // Both tests above are relative, so a solve that starts at an exact fit meets neither.
+      End(Termination::kConverged, "the fit is exact: a decrease of %.2e is lost in rounding",
+          trial.predicted_decrease);
     }
   }
 

@@ -58,6 +58,8 @@ class Model {
   virtual DoglegTerms Dogleg() { throw Failure(Unavailable("this problem has no dogleg step")); }
   // Improves the candidate, whose cost is given, by cheap local moves, and returns its new cost.
   virtual double Polish(double cost) { return cost; }
+  // Whether rounding the variables to doubles changes the cost by about as much as `decrease`.
+  virtual bool IsRounding(double /*decrease*/) { return false; }
   // Remembers the current point, for Return() to make it current again. False if it cannot.
   virtual bool Remember() { return false; }
   virtual void Return() {}

@@ -1,12 +1,34 @@
 #include "piazzi/solver/internal/sparse_model.h"
 
+#include <algorithm>
+#include <cfloat>
 #include <cmath>
 #include <utility>
+#include <vector>
 
 #include "piazzi/cpu_kernels/vector_kernels.h"
 #include "piazzi/solver/internal/solver_choice.h"
 
 namespace piazzi::internal {
+namespace {
+
+// |D x|^2 over a group's free columns. Which value of a manifold goes with which column is unknown,
+// so there the largest value meets the least scale, as a pose's position does.
+double ScaledSquare(const VariableGroup& group, const double* x, const double* scale) {
+  double sum = 0;
+  for (int32_t i = 0; i < group.count; ++i, x += group.size, scale += group.tangent) {
+    double largest = 0, least = kHeld;
+    for (int k = 0; k < group.size; ++k) largest = std::max(largest, x[k] * x[k]);
+    for (int k = 0; k < group.tangent; ++k) least = std::min(least, scale[k]);
+    for (int k = 0; k < group.tangent; ++k) {
+      if (scale[k] == kHeld) continue;
+      sum += group.manifolds.empty() ? scale[k] * x[k] * x[k] : least * largest;
+    }
+  }
+  return sum;
+}
+
+}  // namespace
 
 SparseModel::SparseModel(Backend& host, Backend& backend, const Program& program,
                          const ProblemShape& shape, const Options& options, SolvePlan& plan)
@@ -58,6 +80,7 @@ Result<Linearization> SparseModel::Linearize() {
   }
   if (largest.diagonal > kLargestFp32Square && RaisePrecision()) return Linearize();
   first_ = false;
+  largest_diagonal_ = largest.diagonal;
   solver_->Linearized();
   result.gradient_norm =
       Hold(-1, gradient_.data()) == 0
@@ -173,6 +196,26 @@ double SparseModel::Polish(double cost) {
   // A dogleg needs the solver's step again after a rejection.
   polisher_->Polish(candidate_, dogleg_ ? mixed_step_.data() : newton_.data());
   return evaluator_.Cost(candidate_);
+}
+
+bool SparseModel::IsRounding(double decrease) {
+  constexpr double kUnitsInLastPlace = 4;
+  const double square = 2 * decrease / std::pow(kUnitsInLastPlace * DBL_EPSILON, 2);
+  // A bound spares almost every call the sum, and a GPU its downloads.
+  const State& x = evaluator_.current();
+  const double largest =
+      backend_.kernels<VectorKernels<double>>().MaxAbs(program_.value_count, x.data());
+  if (!(square <= static_cast<double>(size_) * largest_diagonal_ * largest * largest)) return false;
+
+  const std::vector<double> downloaded =
+      backend_.is_gpu() ? scale_.ToVector() : std::vector<double>();
+  const double* scale = backend_.is_gpu() ? downloaded.data() : scale_.data();
+  double sum = 0;
+  for (const VariableGroup& group : program_.groups) {
+    if (!group.free) break;
+    sum += ScaledSquare(group, x.OnHost() + group.first_value, scale + group.first_column);
+  }
+  return square <= sum;
 }
 
 bool SparseModel::Remember() {

@@ -28,6 +28,7 @@ class SparseModel final : public Model {
   void Accept() override;
   DoglegTerms Dogleg() override;
   double Polish(double cost) override;
+  bool IsRounding(double decrease) override;
   bool Remember() override;
   void Return() override;
   bool RaisePrecision() override;
@@ -58,7 +59,7 @@ class SparseModel final : public Model {
   std::unique_ptr<StepSolver> solver_;
   std::optional<TrackPolisher> polisher_;
   CgRule rule_;
-  double damping_ = 0;
+  double damping_ = 0, largest_diagonal_ = 0;
   bool first_ = true, dogleg_ = false, raised_ = false;
 };
 

@@ -1,5 +1,8 @@
 #include <gmock/gmock.h>
 
+#include <cmath>
+#include <vector>
+
 #include "piazzi/solver/solve.h"
 #include "tests/support/environment.h"
 
@@ -63,6 +66,39 @@ TEST_P(UphillStepsTest, AreTakenBackIfTheyLeadNowhere) {
     double x[] = {2};
     EXPECT_EQ(Minimize(Arctangent{}, x, steps).termination, Termination::kConverged);
     EXPECT_NEAR(x[0], 0, 1e-8);
+  }
+}
+
+// Its slope is steep enough that rounding alone exceeds the gradient tolerance.
+struct Decay {
+  static constexpr int kResiduals = 1, kData = 2;
+  template <typename S, typename T>
+  void operator()(const S* sample, const T* x, T* residual) const {
+    residual[0] = 1e3 * (x[0] * exp(-x[1] * sample[0]) + x[2] - sample[1]);
+  }
+};
+
+using ExactFitTest = testing::OnEachDevice;
+PIAZZI_ON_EACH_DEVICE(ExactFitTest);
+
+TEST_P(ExactFitTest, EndsAtOnceButNotBeforeTheLastDigits) {
+  std::vector<double> samples;
+  for (int i = 0; i < 200; ++i) {
+    const long double time = i / 64.0L;
+    samples.push_back(static_cast<double>(time));
+    samples.push_back(static_cast<double>(730.1L * std::exp(-0.7L * time) + 91.3L));
+  }
+  const std::vector<int32_t> zeros(200);
+  for (const double offset : {0.0, 1e-10}) {
+    std::vector<double> x = {730.1 + offset, 0.7, 91.3 - offset};
+    Problem problem;
+    problem.AddResiduals(Decay{}, samples, problem.AddVariables<3>(x).At(zeros));
+    Options options;
+    options.device = device();
+    const Summary summary = *Solve(problem, options, testing::SharedContext());
+    EXPECT_EQ(summary.termination, Termination::kConverged);
+    EXPECT_LE(summary.iterations.size(), offset == 0 ? 3 : 5) << summary.message;
+    EXPECT_NEAR(x[0], 730.1, 1e-12);
   }
 }
 
