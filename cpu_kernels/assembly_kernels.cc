@@ -44,7 +44,7 @@ inline void AddOuter(Depth depth, const Link& left, const Link& right, double* _
   });
 }
 
-// Adds F'F and subtracts, for each track, W'W with W = L^-1 E'F.
+// Adds F'F and subtracts, for each track, W'W with W = L^-1 E'F, in some block rows.
 template <typename T>
 class Assembler {
  public:
@@ -56,10 +56,11 @@ class Assembler {
   }
 
   Assembler(const JacobianView& jacobian, const SystemView& system, const BlockPatternView& pattern,
-            double* matrix, double* temporary)
+            Range rows, double* matrix, double* temporary)
       : jacobian_(jacobian),
         system_(system),
         pattern_(pattern),
+        rows_(rows),
         values_(static_cast<const T*>(jacobian.values)),
         matrix_(matrix),
         links_(reinterpret_cast<Link*>(temporary)),
@@ -67,7 +68,9 @@ class Assembler {
 
   void AddSquares(const BatchView& batch, Range range) const {
     WithSize<2, 3, 6>(batch.rows, [&](auto rows) {
-      for (int64_t i = range.begin; i < range.end; ++i) AddSquare(batch, rows, i);
+      for (int64_t i = range.begin; i < range.end; ++i) {
+        if (Concerns(batch, {i, i + 1})) AddSquare(batch, rows, i);
+      }
     });
   }
 
@@ -77,7 +80,7 @@ class Assembler {
     }
     WithSize<3>(jacobian_.eliminated_width, [&](auto depth) {
       for (int64_t point = points.begin; point < points.end; ++point) {
-        SubtractTrack(depth, MergeLinks(depth, MakeLinks(depth, point)));
+        if (Concerns(point)) SubtractTrack(depth, MergeLinks(depth, MakeLinks(depth, point)));
       }
     });
   }
@@ -99,6 +102,24 @@ class Assembler {
     return (jacobian.most_tile_residuals + 1) * slots * DivideUp(sizeof(Link), sizeof(double));
   }
 
+  bool Owns(int32_t block) const { return block >= rows_.begin && block < rows_.end; }
+
+  bool Concerns(const BatchView& batch, Range residuals) const {
+    if (rows_.size() == pattern_.blocks) return true;
+    for (const CellView& slot : jacobian_.KeptSlots(batch)) {
+      for (int64_t i = residuals.begin; i < residuals.end; ++i) {
+        if (Owns(slot.first_block + slot.index[i])) return true;
+      }
+    }
+    return false;
+  }
+
+  bool Concerns(int64_t point) const {
+    return std::any_of(jacobian_.batches.begin(), jacobian_.batches.end(), [&](const auto& batch) {
+      return batch.eliminated.width > 0 && Concerns(batch, batch.Tracks({point, point + 1}));
+    });
+  }
+
   template <typename Rows>
   void AddSquare(const BatchView& batch, Rows rows, int64_t i) const {
     double* next = numbers_;
@@ -116,7 +137,7 @@ class Assembler {
     }
     for (const Link* a = links_; a < end; ++a) {
       for (const Link* b = links_; b < end; ++b) {
-        if (b->block > a->block) continue;
+        if (b->block > a->block || !Owns(a->block)) continue;
         const int64_t start = pattern_.Find(a->block, b->block);
         if (start >= 0) AddOuter<false>(rows, *a, *b, matrix_ + start);
       }
@@ -179,6 +200,7 @@ class Assembler {
   template <typename Depth>
   void SubtractTrack(Depth depth, int count) const {
     for (int a = 0; a < count; ++a) {
+      if (!Owns(links_[a].block)) continue;
       for (int b = 0; b <= a; ++b) {
         const int64_t start = pattern_.Find(links_[a].block, links_[b].block);
         if (start >= 0) AddOuter<true>(depth, links_[a], links_[b], matrix_ + start);
@@ -189,31 +211,52 @@ class Assembler {
   const JacobianView& jacobian_;
   const SystemView& system_;
   BlockPatternView pattern_;
+  Range rows_;
   const T* values_;
   double* matrix_;
   Link* links_;
   double* numbers_;
 };
 
+// The block rows that hold one of `parts` equal shares of the blocks.
+Range ShareOfRows(const BlockPatternView& pattern, int64_t part, int64_t parts) {
+  const Range blocks = Range{0, pattern.row_start[pattern.blocks]}.Part(part, parts);
+  return {LowerBound(pattern.row_start, {0, pattern.blocks}, blocks.begin),
+          LowerBound(pattern.row_start, {0, pattern.blocks}, blocks.end)};
+}
+
+// Threads share the Jacobian if the matrix is small enough for each to have a copy, and else they
+// share the matrix's rows. How those are shared does not change the order of any sum.
 template <typename T>
 void AssembleInParts(Backend& backend, const JacobianView& jacobian, const SystemView& system,
                      const SymmetricView& matrix, Array<double>& scratch) {
-  // A value of the Jacobian causes some twenty updates of the matrix, if tracks are eliminated.
-  const int64_t parts =
-      PartCount(jacobian, matrix.value_count / (jacobian.eliminated_width > 0 ? 24 : 2));
-  const int64_t temporary_count = Assembler<T>::TemporarySize(jacobian);
-  const auto work = [&](int64_t part, double* sums, double* temporary) {
-    const Assembler<T> assembler(jacobian, system, matrix.pattern, sums, temporary);
+  constexpr int64_t kLeastValuesPerThread = 1 << 15;
+  ThreadPool& threads = backend.threads();
+  const int64_t parts = PartCount(jacobian, matrix.value_count / 2);
+  const int64_t temporary_count = RoundUp(Assembler<T>::TemporarySize(jacobian), 8);
+  const auto add = [&](int64_t part, Range rows, double* sums, double* temporary) {
+    const Assembler<T> assembler(jacobian, system, matrix.pattern, rows, sums, temporary);
     VisitPart(
         jacobian, part, parts, [&](Range points) { assembler.AddTracks(points); },
         [&](const BatchView& batch, Range range) { assembler.AddSquares(batch, range); });
   };
-  if (parts == 1) return work(0, matrix.values, scratch.Reserve(backend, temporary_count));
-  ThreadPool& threads = backend.threads();
+  if (parts == 1) {
+    const int64_t shares =
+        std::clamp<int64_t>(jacobian.value_count / kLeastValuesPerThread, 1, threads.size());
+    double* temporaries = scratch.Reserve(backend, shares * temporary_count);
+    return threads.For(shares, [&](int64_t share, int) {
+      add(0, ShareOfRows(matrix.pattern, share, shares), matrix.values,
+          temporaries + share * temporary_count);
+    });
+  }
   double* buffers = scratch.Reserve(
       backend, SumPartsSize<double>(threads, parts, matrix.value_count, temporary_count));
-  SumParts<double>(threads, parts, matrix.value_count, temporary_count, buffers, work,
-                   [&](const double* sums) { AddInto(matrix.value_count, sums, matrix.values); });
+  SumParts<double>(
+      threads, parts, matrix.value_count, temporary_count, buffers,
+      [&](int64_t part, double* sums, double* temporary) {
+        add(part, {0, matrix.pattern.blocks}, sums, temporary);
+      },
+      [&](const double* sums) { AddInto(matrix.value_count, sums, matrix.values); });
 }
 
 class HostAssemblyKernels final : public AssemblyKernels {

@@ -101,12 +101,13 @@ __global__ void AssembleKernel(const __grid_constant__ JacobianView jacobian,
                                const __grid_constant__ SystemView system,
                                const __grid_constant__ SymmetricView copies,
                                const __grid_constant__ BatchView batch,
-                               const __grid_constant__ CellView slot) {
+                               const __grid_constant__ CellView slot, Range variables) {
   const ColumnIndex& index = slot.column_index;
-  const auto variable = static_cast<int32_t>(GlobalWarp());
-  if (variable >= index.variables) return;
-  const RowAssembler<T> assembler(jacobian, system, copies.pattern, batch, slot, variable,
-                                  copies.values + blockIdx.y * copies.value_count);
+  const auto variable = static_cast<int32_t>(variables.begin + GlobalWarp());
+  if (variable >= variables.end) return;
+  const RowAssembler<T> assembler(
+      jacobian, system, copies.pattern, batch, slot, variable,
+      copies.values + blockIdx.y * copies.value_count - copies.first_value);
   const Range share =
       Range{index.start[variable], index.start[variable + 1]}.Part(blockIdx.y, gridDim.y);
   for (int64_t entry = share.begin; entry < share.end; ++entry) assembler.Add(index.order[entry]);
@@ -142,9 +143,9 @@ class GpuAssemblyKernels final : public AssemblyKernels {
                 Array<double>& scratch) override {
     constexpr int64_t kBusyWarps = 8192;
     // The copies take no more memory than a quarter of an FP32 Jacobian.
-    const int64_t count =
-        std::max<int64_t>(1, std::min(kBusyWarps / matrix.pattern.blocks,
-                                      jacobian.value_count / 8 / matrix.value_count));
+    const int64_t count = std::max<int64_t>(
+        1,
+        std::min(kBusyWarps / matrix.rows.size(), jacobian.value_count / 8 / matrix.value_count));
     SymmetricView copies = matrix;
     if (count > 1) {
       copies.values = scratch.Reserve(gpu_, count * matrix.value_count);
@@ -152,11 +153,15 @@ class GpuAssemblyKernels final : public AssemblyKernels {
     }
     for (const BatchView& batch : jacobian.batches) {
       for (const CellView& slot : jacobian.KeptSlots(batch)) {
-        Grid grid = GridOfWarps(slot.column_index.variables,
-                                sizeof(double) * jacobian.eliminated_width * slot.width);
+        const Range variables{
+            std::max<int64_t>(0, matrix.rows.begin - slot.first_block),
+            std::min<int64_t>(slot.column_index.variables, matrix.rows.end - slot.first_block)};
+        if (variables.size() <= 0) continue;
+        Grid grid =
+            GridOfWarps(variables.size(), sizeof(double) * jacobian.eliminated_width * slot.width);
         grid.blocks.y = static_cast<unsigned>(count);
         gpu_.Launch(jacobian.single_precision ? AssembleKernel<float> : AssembleKernel<double>,
-                    grid, jacobian, system, copies, batch, slot);
+                    grid, jacobian, system, copies, batch, slot, variables);
       }
     }
     if (count == 1) return;
@@ -169,8 +174,8 @@ class GpuAssemblyKernels final : public AssemblyKernels {
   }
 
   void AddDiagonal(const SymmetricView& matrix, double damping, const double* scale) override {
-    ForEach(gpu_, matrix.pattern.blocks, [=] __device__(int64_t row) {
-      DampDiagonalBlock(matrix, static_cast<int32_t>(row), damping, scale);
+    ForEach(gpu_, matrix.rows.size(), [=] __device__(int64_t row) {
+      DampDiagonalBlock(matrix, static_cast<int32_t>(matrix.rows.begin + row), damping, scale);
     });
   }
 

@@ -1,16 +1,39 @@
 #include "piazzi/linear_solvers/direct_solver.h"
 
+#include <algorithm>
 #include <utility>
 
 namespace piazzi::internal {
+
+namespace {
+
+int64_t ValuesBefore(const BlockPattern& pattern, int64_t row) {
+  return pattern.value_start[pattern.row_start[row]];
+}
+
+}  // namespace
+
+int64_t DirectSolver::SliceSize(const BlockPattern& pattern) {
+  constexpr int64_t kLeastSize = 1 << 20, kSlices = 8;
+  int64_t size = std::max(kLeastSize, pattern.value_count() / kSlices);
+  for (int32_t row = 0; row < pattern.blocks(); ++row) {
+    size = std::max(size, ValuesBefore(pattern, row + 1) - ValuesBefore(pattern, row));
+  }
+  return std::min(size, pattern.value_count());
+}
 
 DirectSolver::DirectSolver(Backend& host, Backend& backend, DirectMethod method)
     : backend_(backend),
       factor_backend_(method.analysis ? host : backend),
       method_(std::move(method)),
-      values_(backend, method_.pattern.value_count()) {
+      values_(backend, &factor_backend_ == &backend ? method_.pattern.value_count()
+                                                    : SliceSize(method_.pattern)) {
   const BlockPattern& pattern = method_.pattern;
-  matrix_ = {pattern.view(), pattern.order(), pattern.value_count(), values_.data()};
+  matrix_ = {pattern.view(),
+             pattern.order(),
+             pattern.value_count(),
+             values_.data(),
+             {0, pattern.blocks()}};
   if (backend.is_gpu()) {
     first_row_ = Array<int64_t>(backend, pattern.first_row);
     row_start_ = Array<int64_t>(backend, pattern.row_start);
@@ -36,15 +59,33 @@ void DirectSolver::MakeFactorization() {
                                                         method_.precision);
 }
 
+void DirectSolver::Fill(FunctionRef<void(const SymmetricView&)> fill) {
+  const BlockPattern& pattern = method_.pattern;
+  SymmetricView slice = matrix_;
+  for (int64_t& end = slice.rows.end = 0; end < pattern.blocks(); slice.rows.begin = end) {
+    slice.first_value = ValuesBefore(pattern, end);
+    while (end < pattern.blocks() &&
+           ValuesBefore(pattern, end + 1) <= slice.first_value + values_.size()) {
+      ++end;
+    }
+    slice.value_count = ValuesBefore(pattern, end) - slice.first_value;
+    const int64_t bytes = slice.value_count * int64_t{sizeof(double)};
+    backend_.Zero(slice.values, bytes);
+    fill(slice);
+    if (!downloaded_.empty()) {
+      backend_.Download(downloaded_.data() + slice.first_value, slice.values, bytes);
+    }
+  }
+}
+
 bool DirectSolver::Solve(const double* b, double* x) {
   if (downloaded_.empty()) return SolveWhereFactored(matrix_, b, x);
   const int64_t bytes = matrix_.order * int64_t{sizeof(double)};
   double* host_b = downloaded_.data() + matrix_.value_count;
   double* host_x = host_b + matrix_.order;
-  values_.Download(downloaded_.data());
   backend_.Download(host_b, b, bytes);
   const SymmetricView on_host{method_.pattern.view(), matrix_.order, matrix_.value_count,
-                              downloaded_.data()};
+                              downloaded_.data(), matrix_.rows};
   if (!SolveWhereFactored(on_host, host_b, host_x)) return false;
   backend_.Upload(x, host_x, bytes);
   return true;

@@ -22,8 +22,10 @@ class DirectSolver {
  public:
   DirectSolver(Backend& host, Backend& backend, DirectMethod method);
 
-  // On the back end, for the caller to fill.
-  const SymmetricView& matrix() const { return matrix_; }
+  // Gives `fill` the zeroed matrix, on the back end. A large one that a GPU assembles for the host
+  // comes in several slices of rows, which depend on the pattern alone.
+  void Fill(FunctionRef<void(const SymmetricView&)> fill);
+  static int64_t SliceSize(const BlockPattern& pattern);
   // False if the matrix is not positive definite. The vectors are on the back end.
   bool Solve(const double* b, double* x);
   bool fell_back() const { return fell_back_; }

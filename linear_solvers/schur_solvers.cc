@@ -91,15 +91,21 @@ class DirectSchur final : public SchurSolver {
   StepOutcome SolveKept(const StepRequest& request, double* step) override {
     const SystemView& system = request.system;
     auto& assembly = backend_.kernels<AssemblyKernels>();
-    const SymmetricView matrix = solver_ ? solver_->matrix() : SymmetricView();
-    if (solver_) backend_.Zero(matrix.values, matrix.value_count * int64_t{sizeof(double)});
-    evaluator_.ForEachPage([&](const JacobianView& page) {
+    const auto eliminate = [&](const JacobianView& page) {
       if (width_ > 0) kernels_.Eliminate(page, system, rhs_.data(), nullptr, 0, scratch_);
-      if (solver_) assembly.Assemble(page, system, matrix, scratch_);
+    };
+    if (!solver_) {
+      evaluator_.ForEachPage(eliminate);
+      return {true, 0};
+    }
+    solver_->Fill([&](const SymmetricView& matrix) {
+      evaluator_.ForEachPage([&](const JacobianView& page) {
+        if (matrix.rows.begin == 0) eliminate(page);
+        assembly.Assemble(page, system, matrix, scratch_);
+      });
+      assembly.AddDiagonal(matrix, system.damping, system.scale);
     });
-    if (!solver_) return {true, 0};
     if (request.stop()) return {};
-    assembly.AddDiagonal(matrix, system.damping, system.scale);
     return {solver_->Solve(rhs_.data(), step), 0};
   }
 

@@ -262,11 +262,12 @@ double SchurCosts::Pattern(double pairs) const {
 
 double SchurCosts::DenseFactor(int64_t order) const {
   const auto n = static_cast<double>(order);
-  return gpu ? 2e-4 + 1e-6 * n + n * n * n / 3 / 3e13 : 2e-9 * n * n + n * n * n / 3 / 6e10;
+  return gpu ? 1e-4 + 5e-7 * n + n * n * n / 3 / 4.5e13 : 1e-9 * n * n + n * n * n / 3 / 9e10;
 }
 
-double SchurCosts::SparseFactor(double flops, int64_t matrix_values) const {
-  return flops / 3e10 + 3e-9 * static_cast<double>(matrix_values);
+double SchurCosts::SparseFactor(double flops, int64_t factor_entries) const {
+  // A machine with a GPU is taken to have cores in proportion.
+  return (flops / 6e10 + 2e-9 * static_cast<double>(factor_entries)) / (gpu ? 4 : 1);
 }
 
 }  // namespace piazzi::internal

@@ -43,7 +43,7 @@ struct SchurCosts {
   double Assembly(double pairs) const;
   double Pattern(double pairs) const;
   double DenseFactor(int64_t order) const;
-  double SparseFactor(double flops, int64_t matrix_values) const;
+  double SparseFactor(double flops, int64_t factor_entries) const;
 
   const ProblemShape& shape;
   bool gpu;

@@ -37,10 +37,10 @@ class Chooser {
   const SchurCosts& costs() const { return costs_; }
   double DenseSeconds() const { return costs_.DenseFactor(order_); }
 
+  int64_t DenseBytes() const { return 14 * order_ * order_; }
+
   Candidate Dense() const {
-    Candidate dense{{FullPattern(evaluator_.program(), eliminate_), {}}, DenseSeconds()};
-    dense.bytes = 8 * (dense.method.pattern.value_count() + order_ * order_);
-    return dense;
+    return {{FullPattern(evaluator_.program(), eliminate_), {}}, DenseSeconds(), DenseBytes()};
   }
 
   // Sparse, unless the choice is free and the fill makes dense faster.
@@ -50,10 +50,16 @@ class Chooser {
     pattern = SparsePattern(evaluator_.host().threads(), evaluator_.program(), eliminate_);
     const SparseAnalysis& analysis =
         best.method.analysis.emplace(AnalyzePattern(pattern.view(), ordering_));
-    best.seconds = costs_.SparseFactor(analysis.flops, pattern.value_count());
-    best.bytes = 8 * (pattern.value_count() + (costs_.gpu ? 0 : 3 * analysis.factor_entries / 2));
-    return plan_.adaptive && DenseSeconds() < best.seconds ? Dense() : best;
+    best.seconds = costs_.SparseFactor(analysis.flops, analysis.factor_entries);
+    const int64_t on_host = 8 * (pattern.value_count() + 3 * analysis.factor_entries / 2);
+    best.bytes = costs_.gpu ? 8 * DirectSolver::SliceSize(pattern) : on_host;
+    const bool dense = plan_.adaptive && DenseSeconds() < best.seconds &&
+                       DenseBytes() <= std::max(LeanBytes(), 2 * on_host);
+    return dense ? Dense() : best;
   }
+
+  // What a change of solver may add to the memory of a solve, for a modest gain in speed.
+  int64_t LeanBytes() const { return std::max<int64_t>(32 << 20, plan_.bytes / 2); }
 
   bool Fits(const Candidate& candidate) const {
     return candidate.bytes <= evaluator_.backend().available_bytes() - evaluator_.scratch().bytes();
@@ -95,7 +101,7 @@ class EscalatingSchur final : public StepSolver {
         solver_(MakeIterativeSchur(evaluator)) {}
 
   StepOutcome Solve(const StepRequest& request, double* step) override {
-    if (!direct_ && latest_steps_ > 0) Consider();
+    if (!direct_ && latest_steps_ > 0) Consider(request.rule);
     const StepOutcome outcome = solver_->Solve(request, step);
     latest_steps_ = outcome.iterations;
     total_steps_ += outcome.iterations;
@@ -106,30 +112,32 @@ class EscalatingSchur final : public StepSolver {
   bool Adapted() const override { return candidate_.has_value(); }
 
  private:
-  void Consider() {
+  void Consider(const CgRule& rule) {
+    // From one solve to the next the steps may triple. A solve that their limit cuts short is paid
+    // for again in further iterations.
+    constexpr int kGrowth = 3, kRepeats = 16;
+    const bool near_limit = latest_steps_ > rule.max_iterations / kGrowth;
     const SchurCosts& costs = chooser_.costs();
-    const double latest = latest_steps_ * costs.Product();
+    const double latest = latest_steps_ * costs.Product() * (near_limit ? kGrowth * kRepeats : 1);
     if (latest < costs.Assembly(static_cast<double>(costs.shape.track_residuals))) return;
     if (pairs_ == 0) pairs_ = evaluator_.jacobian().CountPairs();
     const double room = latest - costs.Assembly(pairs_);
     if (room <= 0) return;
-    if (!candidate_ && chooser_.DenseSeconds() < std::min(room, costs.Pattern(pairs_))) {
+    if (!candidate_ && chooser_.DenseSeconds() < std::min(room, costs.Pattern(pairs_)) &&
+        chooser_.DenseBytes() <= chooser_.LeanBytes()) {
       candidate_ = chooser_.Dense();
-    } else if (!candidate_ && total_steps_ * costs.Product() > 2 * costs.Pattern(pairs_)) {
+    } else if (!candidate_ &&
+               (near_limit || total_steps_ * costs.Product() > 2 * costs.Pattern(pairs_))) {
       candidate_ = chooser_.FromPattern();
     }
-    if (!candidate_ || candidate_->seconds > room || !Lean(*candidate_)) return;
+    if (!candidate_ || candidate_->seconds > room || !chooser_.Fits(*candidate_)) return;
+    const bool large_gain = latest > 2 * (costs.Assembly(pairs_) + candidate_->seconds);
+    if (candidate_->bytes > chooser_.LeanBytes() && !large_gain) return;
     absl::StrAppendFormat(&plan_.reason, "; CG came first, until a solve took %d steps",
                           latest_steps_);
     solver_ = nullptr;
     solver_ = chooser_.Take(*std::move(candidate_));
     direct_ = true;
-  }
-
-  // A change of solver may not multiply the memory that a solve takes.
-  bool Lean(const Candidate& candidate) const {
-    constexpr int64_t kAlwaysLean = 32 << 20;
-    return chooser_.Fits(candidate) && candidate.bytes <= std::max(kAlwaysLean, plan_.bytes / 2);
   }
 
   Chooser chooser_;

@@ -190,7 +190,9 @@ TEST_P(DenseCholeskyTest, TheDirectSolverFallsBackByItself) {
       DirectMethod method{matrix.pattern, std::nullopt, FactorPrecision::kFloat};
       if (sparse) method.analysis = AnalyzePattern(matrix.pattern.view());
       DirectSolver solver(Host(), backend(), method);
-      backend().Upload(solver.matrix().values, values.data(), 8 * solver.matrix().value_count);
+      solver.Fill([&](const SymmetricView& matrix) {
+        backend().Upload(matrix.values, values.data() + matrix.first_value, 8 * matrix.value_count);
+      });
       Array<double> x(backend(), matrix.order());
       ASSERT_TRUE(solver.Solve(Array<double>(backend(), b).data(), x.data()));
       EXPECT_TRUE(solver.fell_back() ? exponent > 6 : exponent < 10);
