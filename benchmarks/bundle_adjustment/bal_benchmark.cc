@@ -1,51 +1,25 @@
 // Times bundle adjustment on the benchmark scenes, with any settings, in one process.
 //
 //   bal_benchmark --scenes final-93,photos-1778 --settings device=gpu/device=gpu,evaluate=host
-#include <absl/strings/match.h>
 #include <absl/strings/str_format.h>
 #include <absl/strings/str_split.h>
 
 #include <algorithm>
 #include <cmath>
 #include <cstdio>
-#include <future>
 #include <optional>
 
 #include "cli/settings.h"
 #include "piazzi/base/internal/guard.h"
-#include "piazzi/problems/bundle_adjustment/generate.h"
+#include "scenes.h"
 #include "solve_as.h"
 
 namespace piazzi {
 namespace {
 
-struct NamedScene {
-  const char* name;
-  double best_cost;
-  const char* file;  // Null for a synthetic scene.
-  SceneRecipe recipe;
-
-  double target() const { return best_cost * (recipe.roughness > 1 ? 1.01 : 1.001); }
-};
-
-constexpr SceneKind kPhotos = SceneKind::kPhotos, kStreet = SceneKind::kStreet;
-constexpr NamedScene kScenes[] = {
-    {"dubrovnik-16", 1.803390e4, "problem-16-22106-pre.txt.bz2", {}},
-    {"ladybug-49", 1.334424e4, "problem-49-7776-pre.txt.bz2", {}},
-    {"final-93", 1.455451e5, "problem-93-61203-pre.txt.bz2", {}},
-    {"photos-257", 6.757154e4, nullptr, {kPhotos, 257, 65132, 225911}},
-    {"street-1723", 2.300213e5, nullptr, {kStreet, 1723, 156502, 678718}},
-    {"photos-1778", 1.867975e6, nullptr, {kPhotos, 1778, 993923, 5001946}},
-    {"photos-4585", 3.791575e6, nullptr, {kPhotos, 4585, 1324582, 9125125}},
-    {"photos-13682", 1.185786e7, nullptr, {kPhotos, 13682, 4456117, 28987644}},
-    {"rough-257", 6.757154e4, nullptr, {kPhotos, 257, 65132, 225911, 1, 8}},
-    {"rough-1778", 1.867975e6, nullptr, {kPhotos, 1778, 993923, 5001946, 1, 8}},
-};
-
 struct Request {
-  std::string scenes = "dubrovnik-16,ladybug-49,final-93,photos-257";
+  benchmarks::SceneRequest scenes;
   std::string settings = "device=auto";
-  std::string data = "../shared/data";
   int32_t repeats = 5;
   bool stop_at_target = false, trace = false;
 };
@@ -76,25 +50,6 @@ Trial ParseSettings(const std::string& text) {
     internal::ThrowIfError(flag->set(pair.second));
   }
   return settings;
-}
-
-// All are made at once, and before any timing starts.
-std::vector<std::pair<const NamedScene*, BalScene>> LoadScenes(const Request& request) {
-  std::vector<std::pair<const NamedScene*, std::future<BalScene>>> pending;
-  for (const absl::string_view name : absl::StrSplit(request.scenes, ',')) {
-    const size_t before = pending.size();
-    for (const NamedScene& named : kScenes) {
-      if (name != "all" && !absl::EqualsIgnoreCase(name, named.name)) continue;
-      pending.emplace_back(&named, std::async(std::launch::async, [&] {
-        return named.file == nullptr ? *GenerateScene(named.recipe)
-                                     : *ReadBal(request.data + "/bal/" + named.file);
-      }));
-    }
-    if (pending.size() == before) throw Failure(InvalidInput("unknown scene " + std::string(name)));
-  }
-  std::vector<std::pair<const NamedScene*, BalScene>> scenes;
-  for (auto& [named, scene] : pending) scenes.emplace_back(named, scene.get());
-  return scenes;
 }
 
 size_t HashOf(const std::vector<double>& values) {
@@ -130,16 +85,16 @@ void PrintHeader(const std::string& settings) {
                "step", "LM", "CG", "excess", "final cost", "B/obs", "host", "hash");
 }
 
-void Measure(const NamedScene& named, BalScene& scene, Trial settings, const Context& context,
+void Measure(benchmarks::Scene& named, Trial settings, const Context& context,
              const Request& request) {
   if (request.stop_at_target) {
     settings.options.callback = [&](const Iteration& step) {
-      return step.cost <= named.target() ? Action::kStop : Action::kContinue;
+      return step.cost <= named.target ? Action::kStop : Action::kContinue;
     };
   }
   std::vector<Run> runs;
   for (int repeat = 0; repeat < request.repeats; ++repeat) {
-    const Result<Run> run = SolveOnce(scene, named.target(), settings, context);
+    const Result<Run> run = SolveOnce(named.bal, named.target, settings, context);
     if (!run.ok()) {
       absl::PrintF("%-13s| %s\n", named.name, run.status().message());
       return;
@@ -153,7 +108,7 @@ void Measure(const NamedScene& named, BalScene& scene, Trial settings, const Con
             [](const Run& a, const Run& b) { return a.seconds_to_target < b.seconds_to_target; });
   const Run& run = runs[(runs.size() - 1) / 2];
   const Summary& summary = run.summary;
-  const auto per_observation = [&](int64_t bytes) { return bytes / scene.observation_count(); };
+  const auto per_observation = [&](int64_t bytes) { return bytes / named.bal.observation_count(); };
   absl::PrintF(
       "%-13s|%8.2f %8.2f %4d %5d |%9.2f %8.2f %9.2f %8.2f %8.2f %4d %5d %8.1e | %12.6e %6d %6d "
       "%08x  "
@@ -180,7 +135,7 @@ Status RunAll(const Request& request) {
   for (const absl::string_view text : absl::StrSplit(request.settings, '/')) {
     all_settings.emplace_back(text, ParseSettings(std::string(text)));
   }
-  auto scenes = LoadScenes(request);
+  std::vector<benchmarks::Scene> scenes = request.scenes.Load();
   std::optional<Context> context;
   for (const auto& [text, settings] : all_settings) {
     if (!context || context->options().threads != settings.context.threads ||
@@ -189,8 +144,8 @@ Status RunAll(const Request& request) {
     }
     if (settings.options.device != Device::kCpu) static_cast<void>(context->OpenGpu());
     PrintHeader(text);
-    for (auto& [named, scene] : scenes) {
-      Measure(*named, scene, settings, *context, request);
+    for (benchmarks::Scene& scene : scenes) {
+      Measure(scene, settings, *context, request);
       std::fflush(stdout);
     }
   }
@@ -203,24 +158,20 @@ Status RunAll(const Request& request) {
 int main(int argc, char** argv) {
   namespace cli = piazzi::cli;
   piazzi::Request request;
-  std::string names = "all, or any of";
-  for (const piazzi::NamedScene& scene : piazzi::kScenes) names += std::string(" ") + scene.name;
-
   cli::Command command;
   command.name = "bal_benchmark";
   command.help =
       "Times solves to within 0.1% of the best cost (1% from a rough start), and to the end.\n"
       "B/obs and host are the peak working bytes per observation, on the GPU and on the host.";
   command.flags = {
-      cli::TextFlag("--scenes", "A,B", request.scenes, names),
       cli::TextFlag(
           "--settings", "FLAG=X,FLAG=Y/...", request.settings,
           "Sets of flags of `piazzi solve`, each of which is tried on every scene. "
           "camera=wide (10 values) or camera=split (6 and 3) takes a user's own residual"),
-      cli::TextFlag("--data", "FOLDER", request.data, "Holds bal/ [../shared/data]"),
       cli::IntegerFlag("--repeats", request.repeats, "Solves of each scene", 1),
       cli::SwitchFlag("--stop-at-target", request.stop_at_target, "Do not run on to the end"),
       cli::SwitchFlag("--trace", request.trace, "Print the median run's iterations")};
+  for (const cli::Flag& flag : request.scenes.Flags()) command.flags.push_back(flag);
   command.run = [&] { return piazzi::RunAll(request); };
   return cli::RunCommandLine(command, argc, argv);
 }
