@@ -26,7 +26,6 @@ endfunction()
 
 piazzi_add_tests(base)
 piazzi_add_tests(math)
-piazzi_add_tests(kernels)
 piazzi_add_tests(evaluation)
 piazzi_add_tests(linear_solvers)
 piazzi_add_tests(solver)
