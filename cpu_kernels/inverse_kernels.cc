@@ -98,12 +98,10 @@ class HostInverseKernels final : public InverseKernels {
   explicit HostInverseKernels(Backend& /*backend*/) {}
 
   void Invert(const PanelsView& view, const Panel& panel, Span<const PanelLink> links,
-              const double* factor, double* inverse, double* scratch) const override {
+              double* panels, double* scratch) const override {
     const int width = panel.width, below = panel.height - width;
     const int64_t stride = panel.stride;
-    const double* own = factor + panel.first_value;
-    double* result =
-        Block{inverse + panel.first_value, panel.height, width, stride}.Zeroed().values;
+    double* own = panels + panel.first_value;
 
     const Block upper = Scratch(scratch, width, width).Zeroed();
     const Block negated = Scratch(upper.end(), width, width);
@@ -112,6 +110,7 @@ class HostInverseKernels final : public InverseKernels {
     const Block y = Scratch(negated.end(), width, below).Zeroed();
     SubtractProduct<TileMode::kPlain, kUpperA>(
         y, {negated.values, negated.stride, own + width, stride, width});
+    Block{own, panel.height, width, stride}.Zeroed();
 
     // Only the lower triangle of R is stored. What its upper one adds is summed in transposed form.
     const Block mirrored = Scratch(y.end(), width, below).Zeroed();
@@ -121,9 +120,9 @@ class HostInverseKernels final : public InverseKernels {
       const RowRun* runs = view.runs + update.runs.begin;
       const int first = runs->source - width, rows = below - first, columns = update.columns;
       const Block gathered = Scratch(mirrored.end(), rows, columns);
-      Gather(runs, update.runs.size(), inverse + later.first_value, later.stride, gathered);
+      Gather(runs, update.runs.size(), panels + later.first_value, later.stride, gathered);
       SubtractProduct<TileMode::kPlain>(
-          {result + width + first, rows, width, stride},
+          {own + width + first, rows, width, stride},
           {gathered.values, gathered.stride, y.column(first), y.stride, columns});
       SubtractProduct<TileMode::kTransposed>(
           {mirrored.column(first), width, columns, mirrored.stride},
@@ -131,14 +130,14 @@ class HostInverseKernels final : public InverseKernels {
            rows - columns});
     }
     for (int c = 0; c < width; ++c) {
-      for (int r = 0; r < below; ++r) result[width + r + c * stride] += mirrored.column(r)[c];
+      for (int r = 0; r < below; ++r) own[width + r + c * stride] += mirrored.column(r)[c];
     }
 
-    const Block square{result, width, width, stride};
+    const Block square{own, width, width, stride};
     SubtractProduct<TileMode::kPlain, kUpperA | kLowerTarget>(
         square, {negated.values, negated.stride, upper.values, upper.stride, width});
     SubtractProduct<TileMode::kTransposed, kLowerTarget>(
-        square, {y.values, y.stride, result + width, stride, below});
+        square, {y.values, y.stride, own + width, stride, below});
     for (int c = 1; c < width; ++c) {
       for (int r = 0; r < c; ++r) square.column(c)[r] = square.column(r)[c];
     }

@@ -20,10 +20,10 @@ class InverseKernels : public Kernels {
     return (3 * (height + 8) + 2 * int64_t{kWidestPanel}) * kWidestPanel;
   }
 
-  // Computes one panel of `inverse`, which is laid out like the factor but has whole diagonal
-  // squares. The targets of `links` must be done. It runs on the calling thread.
+  // Turns one panel of the factor into that of the inverse, which has a whole diagonal
+  // square. The targets of `links` must be done. It runs on the calling thread.
   virtual void Invert(const PanelsView& view, const Panel& panel, Span<const PanelLink> links,
-                      const double* factor, double* inverse, double* scratch) const = 0;
+                      double* panels, double* scratch) const = 0;
 };
 
 InverseKernels* MakeHostKernels(Backend&, InverseKernels*);

@@ -35,10 +35,10 @@ Range SliceRows(const Panel& panel, int64_t slice) {
 template <typename T>
 PanelCholesky<T>::PanelCholesky(Backend& host, const BlockPatternView& pattern,
                                 const SparseAnalysis& analysis)
-    : threads_(host.threads()),
+    : host_(host),
       kernels_(host.kernels<PanelKernels<T>>()),
       layout_(pattern, analysis),
-      tasks_(threads_.size() > 1 ? layout_.Schedule() : std::vector<PanelTask>()),
+      tasks_(host.threads().size() > 1 ? layout_.Schedule() : std::vector<PanelTask>()),
       factor_(host, layout_.value_count),
       scale_(host, layout_.order()),
       solution_(host, layout_.order()),
@@ -73,14 +73,15 @@ void PanelCholesky<T>::FindScale(const double* values) {
 
 template <typename T>
 bool PanelCholesky<T>::Run(const Job& job) {
+  factor_.Reserve(host_, layout_.value_count);
   failed_.store(false, std::memory_order_relaxed);
   if (tasks_.empty()) {
     RunAlone(job);
   } else {
     for (auto& finished : finished_slices_) finished.store(0, std::memory_order_relaxed);
     // The pool starts tasks in order, so whatever a task waits for is already running.
-    threads_.For(static_cast<int64_t>(tasks_.size()),
-                 [&](int64_t task, int) { RunTask(tasks_[task], job); });
+    host_.threads().For(static_cast<int64_t>(tasks_.size()),
+                        [&](int64_t task, int) { RunTask(tasks_[task], job); });
   }
   return !failed_;
 }

@@ -3,6 +3,7 @@
 
 #include <atomic>
 #include <cstdint>
+#include <utility>
 #include <vector>
 
 #include "piazzi/base/internal/array.h"
@@ -31,6 +32,8 @@ class PanelCholesky final : public Factorization {
   const T* factor() const { return factor_.data(); }
   double scale(int64_t unknown) const { return scale_[unknown]; }
   void SolveLower(double* x);
+  // Nothing can be solved until the next factorisation, which then allocates.
+  Array<T> TakeFactor() { return std::move(factor_); }
 
  private:
   struct Job {
@@ -47,7 +50,7 @@ class PanelCholesky final : public Factorization {
   // False if the factorisation fails first.
   bool Await(int32_t panel, int slices) const;
 
-  ThreadPool& threads_;
+  Backend& host_;
   const PanelKernels<T>& kernels_;
   PanelLayout layout_;
   std::vector<PanelTask> tasks_;

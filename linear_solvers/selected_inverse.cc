@@ -4,6 +4,7 @@
 #include <atomic>
 #include <numeric>
 #include <thread>
+#include <utility>
 
 #include "piazzi/cpu_kernels/inverse_kernels.h"
 
@@ -38,19 +39,22 @@ class Links {
 }  // namespace
 
 // It runs the factorisation's tasks backwards, from the roots of the tree to its leaves.
-SelectedInverse::SelectedInverse(Backend& host, const PanelCholesky<double>& cholesky)
-    : cholesky_(cholesky),
-      unknown_of_row_(cholesky.layout().order()),
-      inverse_(host, cholesky.layout().value_count) {
-  const PanelLayout& layout = cholesky.layout();
-  for (int32_t i = 0; i < layout.order(); ++i) unknown_of_row_[layout.unknowns[i].row] = i;
-  const PanelsView view = layout.view();
-  const Links links(layout);
+SelectedInverse::SelectedInverse(Backend& host, PanelCholesky<double>& cholesky)
+    : layout_(cholesky.layout()),
+      unknown_of_row_(layout_.order()),
+      scale_(layout_.order()),
+      inverse_(cholesky.TakeFactor()) {
+  for (int32_t i = 0; i < layout_.order(); ++i) {
+    unknown_of_row_[layout_.unknowns[i].row] = i;
+    scale_[layout_.unknowns[i].row] = cholesky.scale(i);
+  }
+  const PanelsView view = layout_.view();
+  const Links links(layout_);
   std::vector<PanelTask> tasks(cholesky.tasks().rbegin(), cholesky.tasks().rend());
   if (tasks.empty()) tasks.push_back({{0, view.count}});
 
   const InverseKernels& kernels = host.kernels<InverseKernels>();
-  const int64_t scratch_size = InverseKernels::ScratchSize(layout.greatest_height);
+  const int64_t scratch_size = InverseKernels::ScratchSize(layout_.greatest_height);
   Array<double> scratch(host, scratch_size * (tasks.size() > 1 ? host.threads().size() : 1));
   std::vector<std::atomic<bool>> done(view.count);
   host.threads().For(static_cast<int64_t>(tasks.size()), [&](int64_t task, int worker) {
@@ -60,27 +64,37 @@ SelectedInverse::SelectedInverse(Backend& host, const PanelCholesky<double>& cho
       while (!own.empty() && !done[own[0].target].load(std::memory_order_acquire)) {
         std::this_thread::yield();
       }
-      kernels.Invert(view, view.panels[p], own, cholesky.factor(), inverse_.data(),
+      kernels.Invert(view, view.panels[p], own, inverse_.data(),
                      scratch.data() + worker * scratch_size);
       done[p].store(true, std::memory_order_release);
     }
   });
 }
 
+// The unknowns of a block are consecutive, and so are their rows in any panel.
 bool SelectedInverse::Read(Range rows, Range columns, double* target, int64_t stride) const {
-  const PanelLayout& layout = cholesky_.layout();
-  for (int64_t r = 0; r < rows.size(); ++r) {
-    for (int64_t c = 0; c < columns.size(); ++c) {
-      const auto [column, row] =
-          std::minmax(unknown_of_row_[rows.begin + r], unknown_of_row_[columns.begin + c]);
-      const Panel& panel = layout.panels[layout.unknowns[column].panel];
-      const int32_t* stored = layout.rows.data() + panel.first_row;
-      int64_t place = row - panel.first_column;
-      if (place >= panel.width) place = LowerBound(stored, {panel.width, panel.height}, row);
-      if (place == panel.height || stored[place] != row) return false;
-      target[r * stride + c] = inverse_[panel.first_value + place +
-                                        int64_t{column - panel.first_column} * panel.stride] *
-                               cholesky_.scale(row) * cholesky_.scale(column);
+  int64_t row_step = stride, column_step = 1;
+  if (unknown_of_row_[rows.begin] < unknown_of_row_[columns.begin]) {
+    std::swap(rows, columns);
+    std::swap(row_step, column_step);
+  }
+  const bool diagonal = rows.begin == columns.begin;
+  const int32_t first_row = unknown_of_row_[rows.begin],
+                first_column = unknown_of_row_[columns.begin];
+  for (int32_t c = 0; c < columns.size(); ++c) {
+    const Panel& panel = layout_.panels[layout_.unknowns[first_column + c].panel];
+    const int32_t top = diagonal ? c : 0;
+    int64_t place = first_row + top - panel.first_column;
+    if (place >= panel.width) {
+      const int32_t* stored = layout_.rows.data() + panel.first_row;
+      place = LowerBound(stored, {panel.width, panel.height}, first_row);
+      if (place == panel.height || stored[place] != first_row) return false;
+    }
+    place += panel.first_value + int64_t{first_column + c - panel.first_column} * panel.stride;
+    for (int64_t r = top; r < rows.size(); ++r) {
+      const double value = inverse_[place++] * scale_[rows.begin + r] * scale_[columns.begin + c];
+      target[r * row_step + c * column_step] = value;
+      if (diagonal) target[c * row_step + r * column_step] = value;
     }
   }
   return true;

@@ -12,16 +12,17 @@ namespace piazzi::internal {
 // has one. The rows and columns of held unknowns are zero.
 class SelectedInverse {
  public:
-  // `cholesky` has been factored, and outlives this.
-  SelectedInverse(Backend& host, const PanelCholesky<double>& cholesky);
+  // `cholesky` has been factored, and outlives this. The inverse takes the place of its factor.
+  SelectedInverse(Backend& host, PanelCholesky<double>& cholesky);
 
   // Writes the entries in these rows and columns of the matrix, each those of one of its blocks,
   // with `stride` between rows. False if they are not among the selected ones.
   bool Read(Range rows, Range columns, double* target, int64_t stride) const;
 
  private:
-  const PanelCholesky<double>& cholesky_;
+  const PanelLayout& layout_;
   std::vector<int32_t> unknown_of_row_;
+  std::vector<double> scale_;  // By row.
   Array<double> inverse_;
 };
 

@@ -9,6 +9,7 @@ namespace {
 
 // Random probes stand in for a computation on each unknown or each null vector.
 constexpr int kProbes = 4;
+constexpr double kNegligibleChance = 1e-4;
 
 // Of mean 0 and variance 1, and the same with every standard library.
 double Draw(std::mt19937& random) {
@@ -42,6 +43,7 @@ SemidefiniteCholesky::SemidefiniteCholesky(Backend& host, const BlockPatternView
     : pattern_(pattern),
       values_(values),
       tolerance_(tolerance),
+      vectors_(host.kernels<VectorKernels<double>>()),
       cholesky_(host, pattern, AnalyzePattern(pattern)),
       column_norms_(order()) {
   for (const PanelLayout::Unknown& unknown : cholesky_.layout().unknowns) {
@@ -76,10 +78,13 @@ void SemidefiniteCholesky::Hold(const std::vector<int64_t>& rows) {
 bool SemidefiniteCholesky::MarkNullPivots(std::vector<bool>& held) {
   std::mt19937 random;
   std::vector<double> probe(order()), mean_square(order());
-  for (int round = 0; round < kProbes; ++round) {
+  for (int round = 1; round <= kProbes; ++round) {
     for (double& value : probe) value = Draw(random);
     cholesky_.SolveLower(probe.data());
     for (int64_t i = 0; i < order(); ++i) mean_square[i] += probe[i] * probe[i] / kProbes;
+    // The chance that a null pivot would have looked this small in every round so far.
+    const double largest = vectors_.MaxAbs(order(), mean_square.data()) * kProbes * tolerance_;
+    if (std::pow(largest, 0.5 * round) < kNegligibleChance) return false;
   }
   const PanelLayout& layout = cholesky_.layout();
   std::vector<bool> spoiled(layout.panels.size());

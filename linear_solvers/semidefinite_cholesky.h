@@ -5,6 +5,7 @@
 #include <random>
 #include <vector>
 
+#include "piazzi/cpu_kernels/vector_kernels.h"
 #include "piazzi/linear_solvers/panel_cholesky.h"
 
 namespace piazzi::internal {
@@ -37,7 +38,7 @@ class SemidefiniteCholesky {
   // The length that A gives to a unit step of this unknown, or 1 if that is zero.
   double ColumnNorm(int64_t row) const { return column_norms_[row]; }
 
-  const PanelCholesky<double>& cholesky() const { return cholesky_; }
+  PanelCholesky<double>& cholesky() { return cholesky_; }
 
  private:
   bool MarkNullPivots(std::vector<bool>& held);
@@ -45,6 +46,7 @@ class SemidefiniteCholesky {
   BlockPatternView pattern_;
   const double* values_;
   double tolerance_;
+  VectorKernels<double>& vectors_;
   PanelCholesky<double> cholesky_;
   std::vector<double> column_norms_;
   std::vector<int64_t> held_;

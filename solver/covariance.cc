@@ -169,7 +169,10 @@ class Covariance::State {
     std::vector<double> x(factored_.cholesky.order());
     x[row] = 1;
     const std::lock_guard lock(solve_mutex_);
-    factored_.cholesky.Solve(x.data(), x.data());
+    internal::SemidefiniteCholesky& cholesky = factored_.cholesky;
+    // The selected inverse took the place of the first factor.
+    if (cholesky.cholesky().factor() == nullptr) cholesky.Hold(cholesky.held());
+    cholesky.Solve(x.data(), x.data());
     return x;
   }
 

@@ -13,3 +13,9 @@ if(PIAZZI_cholmod_LIBRARY AND LAPACK_FOUND)
   target_link_libraries(benchmark_cholesky PRIVATE piazzi_cholesky_systems Piazzi::amd
                                                    ${PIAZZI_cholmod_LIBRARY} LAPACK::LAPACK)
 endif()
+
+find_package(Ceres QUIET)
+if(Ceres_FOUND)
+  add_executable(benchmark_covariance covariance.cc)
+  target_link_libraries(benchmark_covariance PRIVATE piazzi_cholesky_systems piazzi_ceres_graph)
+endif()

@@ -106,11 +106,10 @@ System GridSystem(int side) {
   return system;
 }
 
-double Milliseconds(internal::FunctionRef<void()> run) {
-  constexpr double kEnoughSeconds = 0.03;
+double Milliseconds(internal::FunctionRef<void()> run, double enough_seconds) {
   const internal::Stopwatch total;
   double least = HUGE_VAL;
-  for (int runs = 0; runs < 2 || total.seconds() < kEnoughSeconds; ++runs) {
+  for (int runs = 0; runs < 2 || total.seconds() < enough_seconds; ++runs) {
     const internal::Stopwatch stopwatch;
     run();
     least = std::min(least, stopwatch.seconds());

@@ -29,8 +29,8 @@ System BandSystem(int blocks, int band);
 // Blocks of 6 on a cubic grid, whose fill is heavy.
 System GridSystem(int side);
 
-// The least time of a few runs.
-double Milliseconds(internal::FunctionRef<void()> run);
+// The least time of at least two runs.
+double Milliseconds(internal::FunctionRef<void()> run, double enough_seconds = 0.1);
 
 // Throws unless `x` is all ones, to the accuracy of a factor of that precision.
 void CheckSolution(const std::vector<double>& x, internal::FactorPrecision precision);

@@ -143,23 +143,24 @@ class Accumulator {
       const int32_t row = left.blocks[lane];
       if (row < 0) continue;
       AddProduct<1>(Cell(left, lane), left.width, pattern.size(row), &residuals_[lane * rows_], 1,
-                    &information.gradient[pattern.first_row[row]]);
+                    false, &information.gradient[pattern.first_row[row]]);
       for (const Slot& right : slots_) {
         const int32_t column = right.blocks[lane];
         if (column < 0 || column > row) continue;
         AddProduct<PaddedWidth(1)>(Cell(left, lane), left.width, pattern.size(row),
-                                   Cell(right, lane), right.width,
+                                   Cell(right, lane), right.width, row == column,
                                    &information.matrix[pattern.Find(row, column)]);
       }
     }
   }
 
-  // target += left' right, kStep columns at a time. All three are row-major.
+  // target += left' right, kStep columns at a time. All three are row-major. With `lower`, what
+  // lies above the diagonal may be left out.
   template <int kStep>
   void AddProduct(const double* left, int64_t left_stride, int64_t left_columns,
-                  const double* right, int64_t width, double* target) const {
+                  const double* right, int64_t width, bool lower, double* target) const {
     for (int64_t i = 0; i < left_columns; ++i) {
-      for (int64_t j = 0; j < width; j += kStep) {
+      for (int64_t j = 0; j < (lower ? i + 1 : width); j += kStep) {
         double sums[kStep] = {};
         for (int64_t r = 0; r < rows_; ++r) {
           for (int k = 0; k < kStep; ++k)

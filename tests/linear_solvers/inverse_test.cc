@@ -21,13 +21,13 @@ std::vector<double> CheckSelectedInverse(Backend& host, const BlockMatrix& matri
   const BlockPatternView pattern = matrix.pattern.view();
   const std::vector<double> values = matrix.Values();
   SemidefiniteCholesky cholesky(host, pattern, values.data(), kTolerance);
-  const SelectedInverse selected(host, cholesky.cholesky());
   const int64_t order = matrix.order();
   std::vector<double> solved(order * order), read(order * order);
   for (int64_t i = 0; i < order; ++i) {
     solved[i * order + i] = 1;
     cholesky.Solve(&solved[i * order], &solved[i * order]);
   }
+  const SelectedInverse selected(host, cholesky.cholesky());
   double worst = 0;
   for (int32_t a = 0; a < pattern.blocks; ++a) {
     for (int32_t b = 0; b < pattern.blocks; ++b) {

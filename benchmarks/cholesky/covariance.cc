@@ -1,0 +1,121 @@
+// Times all marginal covariances of a spatial pose graph at its minimum, beside Ceres, on one
+// thread.
+//
+//   benchmark_covariance G2O...
+#include "piazzi/solver/covariance.h"
+
+#include <ceres/covariance.h>
+#include <ceres/problem.h>
+
+#include <Eigen/Geometry>
+#include <cstdio>
+#include <ctime>
+#include <exception>
+
+#include "benchmarks/cholesky/systems.h"
+#include "benchmarks/robotics/ceres_graph.h"
+#include "piazzi/linear_solvers/selected_inverse.h"
+#include "piazzi/problems/pose_graph/g2o.h"
+#include "piazzi/problems/pose_graph/internal/graph_problem.h"
+#include "piazzi/problems/pose_graph/solve.h"
+
+namespace piazzi::benchmarks {
+namespace {
+
+using Matrix6 = Eigen::Matrix<double, 6, 6, Eigen::RowMajor>;
+
+struct Marginals {
+  std::vector<Matrix6> blocks;
+  double milliseconds = 0;
+};
+
+Marginals WithPiazzi(const PoseGraph& graph, Context& context) {
+  internal::GraphProblem problem(graph, {});
+  problem.SetValues(graph.vertices);
+  Marginals marginals{std::vector<Matrix6>(graph.vertices.size())};
+  marginals.milliseconds = Milliseconds(
+      [&] {
+        const Covariance covariance = *EstimateCovariance(problem.problem(), {}, context);
+        for (size_t i = 0; i < graph.vertices.size(); ++i) {
+          marginals.blocks[i] = Matrix6(covariance.Marginal(problem.variable(i))->data());
+        }
+      },
+      1);
+  return marginals;
+}
+
+Marginals WithCeres(PoseGraph graph) {
+  ceres::Problem problem;
+  AddGraph(graph, problem);
+  std::vector<std::pair<const double*, const double*>> wanted;
+  for (const auto& vertex : graph.vertices)
+    wanted.emplace_back(vertex.value.data(), vertex.value.data());
+  ceres::Covariance::Options options;
+  options.sparse_linear_algebra_library_type = ceres::SUITE_SPARSE;
+  ceres::Covariance covariance(options);
+  const std::clock_t start = std::clock();
+  if (!covariance.Compute(wanted, &problem)) throw std::runtime_error("Ceres found no covariance");
+  Marginals marginals{{}, 1e3 * static_cast<double>(std::clock() - start) / CLOCKS_PER_SEC};
+  for (const auto& [pose, same] : wanted) {
+    Matrix6 block, change = Matrix6::Zero();
+    covariance.GetCovarianceBlockInTangentSpace(pose, same, block.data());
+    // Ceres steps in the world's frame and by half angles, and we step in the pose's frame.
+    change.topLeftCorner<3, 3>() = Eigen::Quaterniond(pose + 3).conjugate().toRotationMatrix();
+    change.bottomRightCorner<3, 3>() = 2 * change.topLeftCorner<3, 3>();
+    marginals.blocks.emplace_back(change * block * change.transpose());
+  }
+  return marginals;
+}
+
+// Of any entry, in units of the product of its two standard deviations.
+double LargestDifference(const Marginals& ours, const Marginals& peer) {
+  double largest = 0;
+  for (size_t i = 0; i < ours.blocks.size(); ++i) {
+    const Eigen::Matrix<double, 6, 1> deviations = peer.blocks[i].diagonal().cwiseSqrt();
+    const Matrix6 unit = (deviations * deviations.transpose()).cwiseMax(1e-300);
+    const Matrix6 difference = (ours.blocks[i] - peer.blocks[i]).cwiseQuotient(unit);
+    largest = std::max(difference.cwiseAbs().maxCoeff<Eigen::PropagateNaN>(), largest);
+  }
+  return largest;
+}
+
+void Compare(const std::string& path, Context& context) {
+  PoseGraph graph = *ReadG2o(path);
+  for (const PoseGraph::Vertex& vertex : graph.vertices) {
+    if (vertex.kind != PoseGraph::Kind::kPose3) throw std::runtime_error(path + " is not spatial");
+  }
+  *SolvePoseGraph(graph, {}, context);
+  const Marginals ours = WithPiazzi(graph, context);
+
+  const System system = PoseGraphSystem(path);
+  const internal::BlockPatternView pattern = system.pattern.view();
+  internal::PanelCholesky<double> cholesky(context.host(), pattern,
+                                           internal::AnalyzePattern(pattern));
+  const double factor = Milliseconds([&] { cholesky.Factor(system.values.data(), 0); }, 0.5);
+  const double inversion = Milliseconds(
+      [&] {
+        cholesky.Factor(system.values.data(), 0);
+        internal::SelectedInverse(context.host(), cholesky);
+      },
+      0.5);
+  std::printf("| %s | %.3g | %.3g | %.3g |", system.name.c_str(), factor, inversion,
+              ours.milliseconds);
+  std::fflush(stdout);  // Ceres may take minutes.
+  const Marginals peer = WithCeres(graph);
+  std::printf(" %.0f | %.1e |\n", peer.milliseconds, LargestDifference(ours, peer));
+}
+
+}  // namespace
+}  // namespace piazzi::benchmarks
+
+int main(int argc, char** argv) try {
+  piazzi::Context context({1});
+  std::printf(
+      "| Graph | Factorisation | With inversion | Whole call | Ceres | Largest difference |\n"
+      "|---|---|---|---|---|---|\n");
+  for (int i = 1; i < argc; ++i) piazzi::benchmarks::Compare(argv[i], context);
+  return 0;
+} catch (const std::exception& error) {
+  std::fprintf(stderr, "%s\n", error.what());
+  return 1;
+}
