@@ -58,8 +58,10 @@ void Run(const std::vector<std::string>& paths) {
       "FP32 |\n"
       "|---|---|---|---|---|---|---|---|\n");
   for (const std::string& path : paths) Compare(context, PoseGraphSystem(path));
-  for (const int side : {10, 14, 18}) Compare(context, GridSystem(side));
-  for (const int band : {20, 100}) Compare(context, BandSystem(1723, band));
+  for (const int side : {10, 14}) Compare(context, GridSystem(side));
+  for (const int links : {1000, 2500, 10000}) Compare(context, TangleSystem(2500, links));
+  Compare(context, TangleSystem(5000, 5000));
+  Compare(context, BandSystem(1723, 100));
   for (const int blocks : {16, 49, 93, 257}) Compare(context, BandSystem(blocks, blocks));
 }
 

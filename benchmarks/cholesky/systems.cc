@@ -106,6 +106,21 @@ System GridSystem(int side) {
   return system;
 }
 
+System TangleSystem(int blocks, int links) {
+  System system;
+  system.name = "tangle-" + std::to_string(blocks) + "-" + std::to_string(links);
+  std::vector<std::set<int32_t>> before(blocks);
+  for (int row = 1; row < blocks; ++row) before[row].insert(row - 1);
+  std::mt19937 random(1);
+  for (int link = 0; link < links; ++link) {
+    const auto [column, row] = std::minmax({random() % blocks, random() % blocks});
+    if (column != row) before[row].insert(static_cast<int32_t>(column));
+  }
+  for (const auto& row : before) system.pattern.AddRow(6, {row.begin(), row.end()});
+  Fill(system);
+  return system;
+}
+
 double Milliseconds(internal::FunctionRef<void()> run, double enough_seconds) {
   const internal::Stopwatch total;
   double least = HUGE_VAL;

@@ -28,6 +28,8 @@ System PoseGraphSystem(const std::string& path);
 System BandSystem(int blocks, int band);
 // Blocks of 6 on a cubic grid, whose fill is heavy.
 System GridSystem(int side);
+// A chain of blocks of 6 with links between random pairs, whose factor ends in a large dense block.
+System TangleSystem(int blocks, int links);
 
 // The least time of at least two runs.
 double Milliseconds(internal::FunctionRef<void()> run, double enough_seconds = 0.1);
