@@ -6,6 +6,7 @@
 #include <utility>
 
 #include "piazzi/base/internal/guard.h"
+#include "piazzi/solver/internal/driver.h"
 #include "piazzi/solver/internal/minimizer.h"
 #include "piazzi/solver/internal/problem_data.h"
 #include "piazzi/solver/internal/sparse_model.h"
@@ -87,7 +88,8 @@ void Reset(const Prepared& prepared, Summary& summary) {
   }
 }
 
-Status Run(ProblemData& data, const Options& options, Context& context, Summary& summary) {
+Status Run(ProblemData& data, const Options& options, Context& context, Summary& summary,
+           Driver driver) {
   SolveClock clock;
   const double started_before = context.start_up_seconds();
   PIAZZI_RETURN_IF_ERROR(std::exchange(data.error, Status()));
@@ -121,8 +123,7 @@ Status Run(ProblemData& data, const Options& options, Context& context, Summary&
   model.Start(options, reuse);
   summary.setup_seconds = clock.seconds();
 
-  MinimizerState state;
-  PIAZZI_RETURN_IF_ERROR(Minimize(model, options, clock, state, summary));
+  PIAZZI_RETURN_IF_ERROR(driver(model, clock));
   model.Publish();
   summary.plan = prepared->plan;
   summary.peak_host_bytes = host.peak_bytes();
@@ -134,10 +135,20 @@ Status Run(ProblemData& data, const Options& options, Context& context, Summary&
 }
 
 }  // namespace
+
+Status Drive(Problem& problem, const Options& options, Context& context, Summary& summary,
+             Driver driver) {
+  return Guard([&] { return Run(problem.data(), options, context, summary, driver); });
+}
+
 }  // namespace internal
 
 Status Solve(Problem& problem, const Options& options, Context& context, Summary& summary) {
-  return internal::Guard([&] { return internal::Run(problem.data(), options, context, summary); });
+  const auto minimize = [&](internal::Model& model, const internal::SolveClock& clock) {
+    internal::MinimizerState state;
+    return Minimize(model, options, clock, state, summary);
+  };
+  return internal::Drive(problem, options, context, summary, minimize);
 }
 
 Result<Summary> Solve(Problem& problem, const Options& options, Context& context) {

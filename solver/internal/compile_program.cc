@@ -30,6 +30,7 @@ VariableGroup MakeGroup(const ProblemData& data, int32_t place, std::vector<int3
     group.constant = set.constant;
     group.lower = set.lower;
     group.upper = set.upper;
+    for (const auto& manifold : set.own_manifolds) group.manifolds.push_back(manifold.get());
   } else {
     group.count = static_cast<int32_t>(members.size());
     group.pointers.reserve(members.size());

@@ -10,7 +10,6 @@
 namespace piazzi::internal {
 namespace {
 
-constexpr double kLeastGain = 1e-3;
 constexpr double kLeastRadius = 1e-32;
 // Below this gain the model is a poor guide, and polishing starts.
 constexpr double kPoorGain = 0.5;
@@ -40,7 +39,7 @@ class TrustRegion {
       iteration.gain = trial && trial->predicted_decrease > 0 && std::isfinite(decrease)
                            ? decrease / trial->predicted_decrease
                            : 0;
-      iteration.accepted = iteration.gain > kLeastGain && trial->cost < state_.cost;
+      iteration.accepted = iteration.gain > state_.least_gain && trial->cost < state_.cost;
       if (trial && uphill_steps_ == 0) TestConvergence(*trial, iteration);
       if (iteration.accepted) {
         Accept(*trial, iteration.gain);

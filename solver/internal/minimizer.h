@@ -20,6 +20,10 @@ struct MinimizerState {
   int rejections = 0;        // In a row.
   bool polishing = false;
   bool downhill_only = false;  // Going uphill has failed once.
+
+  // These two stay as they start.
+  double least_gain = 1e-3;  // Of a step that is accepted.
+  double largest_radius = 1e16;
 };
 
 // The clock of a solve, which leaves out the time spent starting the Context.

@@ -159,7 +159,7 @@ void SparseModel::MakeClippedCandidate(const StepMix& mix, double overshoot, Tri
   trial.clipped = true;
 }
 
-Trial SparseModel::Try(const StepMix& mix) {
+Trial SparseModel::Propose(const StepMix& mix) {
   Trial trial;
   const bool newton = mix.newton == 1 && mix.descent == 0;
   double* step = newton && !has_bounds_ ? newton_.data() : MixStep(mix);
@@ -175,8 +175,26 @@ Trial SparseModel::Try(const StepMix& mix) {
     MakeCandidate(step);
     Predict(step, trial);
   }
+  return trial;
+}
+
+Trial SparseModel::Try(const StepMix& mix) {
+  Trial trial = Propose(mix);
   trial.cost = evaluator_.Cost(candidate_);
   return trial;
+}
+
+Trial SparseModel::TryInPublic(const StepMix& mix, FunctionRef<void()> ready) {
+  Trial trial = Propose(mix);
+  evaluator_.space().Write(candidate_);
+  ready();
+  trial.cost = evaluator_.Cost(candidate_);
+  return trial;
+}
+
+double SparseModel::GradientLength() {
+  auto& vectors = backend_.kernels<VectorKernels<double>>();
+  return std::sqrt(vectors.Dot(size_, gradient_.data(), gradient_.data()));
 }
 
 void SparseModel::Accept() { std::swap(evaluator_.current(), candidate_); }

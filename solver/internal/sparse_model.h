@@ -22,6 +22,12 @@ class SparseModel final : public Model {
   // True if a solve of the same problem would not go the same way again.
   bool Adapted() const { return raised_ || solver_->Adapted(); }
 
+  // The 2-norm of the free gradient, at the latest linearisation.
+  double GradientLength();
+  // Try, but the candidate is written to the caller's variables, and `ready` called, before its
+  // cost is evaluated.
+  Trial TryInPublic(const StepMix& mix, FunctionRef<void()> ready);
+
   Result<Linearization> Linearize() override;
   DampedSolve Solve(double damping, FunctionRef<bool()> stop) override;
   Trial Try(const StepMix& mix) override;
@@ -38,6 +44,8 @@ class SparseModel final : public Model {
   // Holds the variables that are on a bound and that `direction` times `sign` presses against it.
   int64_t Hold(double sign, const double* direction);
   double Overshoot(const double* step);
+  // Try, up to the cost.
+  Trial Propose(const StepMix& mix);
   void MakeCandidate(double* step);
   // Fills in the norm and the predicted decrease, by a product with the Jacobian.
   void Predict(const double* step, Trial& trial);

@@ -4,11 +4,6 @@
 #include <cmath>
 
 namespace piazzi::internal {
-namespace {
-
-constexpr double kLargestRadius = 1e16;
-
-}  // namespace
 
 std::optional<StepMix> LevenbergMarquardt::Propose(Model& model, const MinimizerState& state,
                                                    FunctionRef<bool()> stop,
@@ -21,7 +16,7 @@ std::optional<StepMix> LevenbergMarquardt::Propose(Model& model, const Minimizer
 void LevenbergMarquardt::Accepted(double gain, MinimizerState& state) {
   const double excess = 2 * gain - 1;
   const double divisor = std::max(1.0 / 3, 1 - excess * excess * excess);
-  state.radius = std::min(state.radius / divisor, kLargestRadius);
+  state.radius = std::min(state.radius / divisor, state.largest_radius);
   state.shrink_factor = 2;
 }
 
@@ -63,7 +58,8 @@ std::optional<StepMix> Dogleg::Propose(Model& model, const MinimizerState& state
 
 void Dogleg::Accepted(double gain, MinimizerState& state) {
   if (gain < 0.25) state.radius = 0.5 * length_;
-  if (gain > 0.75) state.radius = std::min(std::max(state.radius, 3 * length_), kLargestRadius);
+  if (gain > 0.75)
+    state.radius = std::min(std::max(state.radius, 3 * length_), state.largest_radius);
   damping_ = std::max(kLeastDamping, damping_ / 5);
 }
 
