@@ -81,6 +81,8 @@ class G2o final : public InputKind {
                        "The share of true edges that --reject-outliers should keep", 0, 1)};
   }
 
+  double InitialRadius() const override { return options_.initial_radius; }
+
   void Solve(Job& job) override {
     const Settings& settings = job.settings();
     if (!settings.output.empty()) internal::CheckWritable(settings.output);
@@ -90,9 +92,6 @@ class G2o final : public InputKind {
 
     PoseGraphOptions options = options_;
     static_cast<Options&>(options) = job.options();
-    if (options.initial_radius == Options().initial_radius) {
-      options.initial_radius = options_.initial_radius;
-    }
     options.max_uphill_steps = options_.max_uphill_steps;
     options.loss = settings.loss;
     const PoseGraphSummary summary = *SolvePoseGraph(graph, options, job.context());

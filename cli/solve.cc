@@ -12,13 +12,15 @@ struct SolveRequest {
   // The flags that were given and that belong to one kind of input.
   std::vector<std::pair<std::string, const InputKind*>> special_flags;
 
-  Status Run() const {
+  Status Run() {
     InputKind& kind = KindOf(settings.input, kinds);
     for (const auto& [flag, owner] : special_flags) {
       if (owner == &kind) continue;
       return InvalidInput(absl::StrCat(flag, " is for a ", owner->name(), ", but ", settings.input,
                                        " is read as a ", kind.name()));
     }
+    if (settings.options.initial_radius == 0)
+      settings.options.initial_radius = kind.InitialRadius();
     Job job(settings);
     kind.Solve(job);
     return {};
@@ -30,6 +32,7 @@ struct SolveRequest {
 Command SolveCommand() {
   const auto request = std::make_shared<SolveRequest>();
   Settings& settings = request->settings;
+  settings.options.initial_radius = 0;  // Its default depends on the kind of input.
   std::vector<Flag> flags = {
       Required(TextFlag("input", "PATH", settings.input,
                         "A BAL or g2o file, plain or compressed, or a COLMAP model's folder")),

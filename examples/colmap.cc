@@ -10,7 +10,8 @@ int main(int argc, char** argv) try {
   piazzi::ColmapOptions colmap;
   colmap.loss = {piazzi::LossKind::kCauchy, 1};
   colmap.max_error = 4;
-  const piazzi::Summary summary = *piazzi::Solve(model, {}, piazzi::Context(), colmap);
+  const piazzi::Options options = piazzi::ColmapSolverDefaults();
+  const piazzi::Summary summary = *piazzi::Solve(model, options, piazzi::Context(), colmap);
   const piazzi::Status written = piazzi::WriteColmap(model, argv[2]);
 
   if (!written.ok()) throw piazzi::Failure(written);

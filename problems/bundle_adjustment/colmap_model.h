@@ -125,8 +125,15 @@ Result<std::vector<PositionPrior>> ReadPositionPriors(const std::string& path,
 
 Result<SceneStatistics> Inspect(const ColmapModel& model, Context context = Context());
 
+// A model from structure from motion starts near its optimum, where damping only costs steps.
+inline Options ColmapSolverDefaults() {
+  Options options;
+  options.initial_radius = 1e6;
+  return options;
+}
+
 // Adjusts the model, and updates its points' errors. After an error it is as it was.
-Result<Summary> Solve(ColmapModel& model, const Options& options = {}, Context context = Context(),
-                      const ColmapOptions& colmap = {});
+Result<Summary> Solve(ColmapModel& model, const Options& options = ColmapSolverDefaults(),
+                      Context context = Context(), const ColmapOptions& colmap = {});
 
 }  // namespace piazzi

@@ -1,5 +1,6 @@
 #include <absl/strings/str_cat.h>
 
+#include <algorithm>
 #include <cmath>
 #include <unordered_map>
 
@@ -39,7 +40,7 @@ class Adjustment {
     const bool aligns = floats && !options_.priors.empty();
     if (aligns) geometry_.AlignTo(priors_, ScaleIsFree());
     Problem problem = BuildProblem();
-    Summary summary = *internal::SolveSince(clock, problem, options, context);
+    Summary summary = Minimize(clock, problem, options, context);
     // Only weak priors, or none, resist a similarity, so damped steps are slow to find the best.
     if (aligns) {
       geometry_.AlignTo(priors_, ScaleIsFree());
@@ -63,6 +64,26 @@ class Adjustment {
   }
 
  private:
+  // Rendered models start at an exact fit, which the minimizer finds out only once its steps fail.
+  // Here the unit is known, so we can tell at once.
+  Summary Minimize(const internal::Stopwatch& clock, Problem& problem, const Options& options,
+                   Context& context) const {
+    constexpr double kExactPixels = 1e-9;
+    const double exact = kExactPixels * std::min(1.0, options_.loss.scale);
+    const double exact_cost = exact * exact * static_cast<double>(links_.view_images.size()) / 2;
+    Options watched = options;
+    watched.callback = [&](const Iteration& step) {
+      const Action action = options.callback ? options.callback(step) : Action::kContinue;
+      return step.cost < exact_cost ? Action::kStop : action;
+    };
+    Summary summary = *internal::SolveSince(clock, problem, watched, context);
+    if (summary.final_cost < exact_cost) {
+      summary.termination = Termination::kConverged;
+      summary.message = absl::StrCat("the fit is exact: the RMS error is below ", exact, " pixels");
+    }
+    return summary;
+  }
+
   void MatchPriors() {
     if (options_.priors.empty()) return;
     std::unordered_map<std::string_view, size_t> images;
