@@ -233,3 +233,12 @@ def test_gpu_is_used_or_refused() -> None:
         assert "--device gpu: " in piazzi("solve", "in.txt", "--device", "gpu", status=2).stderr
     else:
         assert solve("in.txt", "--device", "gpu")["plan"]["device"] == "gpu"
+
+
+def test_working_memory_grows_no_faster_than_the_scene() -> None:
+    def peak_bytes(scale: int) -> int:
+        sizes = ["--cameras", 60 * scale, "--points", 3000 * scale]
+        piazzi("generate", "photos", *sizes, "--output", "in.txt")
+        return int(solve("in.txt", "--device", "cpu", "--max-iterations", 2)["peak_host_bytes"])
+
+    assert peak_bytes(10) < 11 * peak_bytes(1)
