@@ -10,9 +10,9 @@
 
 namespace piazzi::internal {
 
-using PointStep =
-    std::variant<MultiplyStep, AddProductStep, ProductStep, WeightedSquareStep, CorrectionStep,
-                 UpdateStep, MisfitStep, FreeInverseStep, FreeGradientStep, BoundedStep>;
+using PointStep = std::variant<MultiplyStep, AddProductStep, ProductStep, WeightedSquareStep,
+                               CorrectionStep, UpdateStep, MisfitStep, FreeInverseStep,
+                               FreeGradientStep, BoundedStep, SupportStep>;
 using StencilStep = std::variant<PenaltyStep, DiffusionStep, DiffusionDiagonalStep>;
 
 // Reorders and reverses axes: element (a, b, c) of the result, which has `shape`, is at

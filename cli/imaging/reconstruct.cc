@@ -260,6 +260,8 @@ std::vector<Flag> ReconstructRequest::Flags() {
                    "Stop when a step changes the cost by less than this share"),
         SwitchFlag("--allow-negative", allow_negative_, "Drop the bound at 0"),
         NumberFlag("--upper-bound", "X", options_.upper_bound, "On the voxels' values"),
+        NumberFlag("--support-radius", "X", options_.support_radius,
+                   "The object lies within this of the axis", kPositive),
         SwitchFlag("--no-padding", no_padding_, "Take the object to lie within the grid"),
         IntegerFlag("--subsets", options_.subsets, "Of SART [one for each view] and MLEM [1]", 1),
         NumberFlag("--relaxation", "X", options_.relaxation, "Of SART and SIRT", kPositive, 2),

@@ -171,6 +171,21 @@ struct Shape {
   }
 };
 
+// Zeroes what lies outside a cylinder along the last axis. On the first two, element k is
+// first + k step from the cylinder's axis, in radii.
+struct SupportStep {
+  Shape shape;
+  float first[2], step[2];
+  float* x;
+
+  PIAZZI_INLINE void operator()(int64_t i) const {
+    const int64_t line = i / shape.size[2], plane = line / shape.size[1];
+    const float a = first[0] + static_cast<float>(plane) * step[0];
+    const float b = first[1] + static_cast<float>(line - plane * shape.size[1]) * step[1];
+    if (a * a + b * b > 1) x[i] = 0;
+  }
+};
+
 // A penalty on s, the squared gradient at each element: strength (sqrt(s + knee^2) - knee), a
 // smoothed total variation, or with no knee Tikhonov's strength s / 2.
 struct GradientPenalty {

@@ -17,6 +17,7 @@
 namespace piazzi::tomography {
 namespace {
 
+using internal::Calibrates;
 using internal::Permutation;
 using internal::Range;
 
@@ -48,10 +49,6 @@ Status CheckScan(const Scan& scan) {
   return {};
 }
 
-bool Calibrates(const Calibration& calibration) {
-  return calibration.centre || calibration.tilt || calibration.shifts;
-}
-
 Status CheckOptions(const ReconstructOptions& options) {
   const std::pair<const char*, double> not_negative[] = {
       {"max_iterations", IterationLimit(options)},
@@ -65,6 +62,7 @@ Status CheckOptions(const ReconstructOptions& options) {
     }
   }
   if (!(options.time_limit_seconds >= 0)) return InvalidInput("the time limit must be at least 0");
+  if (!(options.support_radius > 0)) return InvalidInput("the support's radius must be above 0");
   if (!(options.loss.scale > 0)) return InvalidInput("the scale of the loss must be above 0");
   if (!(options.relaxation > 0 && options.relaxation < 2)) {
     return InvalidInput(
@@ -75,7 +73,7 @@ Status CheckOptions(const ReconstructOptions& options) {
                                         options.lower_bound, options.upper_bound));
   }
   if (options.method != Method::kLeastSquares &&
-      (Calibrates(options.calibration) || options.loss.kind != LossKind::kSquared)) {
+      (Calibrates(options) || options.loss.kind != LossKind::kSquared)) {
     return InvalidInput(absl::StrFormat("calibration and robust losses need least squares, not %s",
                                         Name(options.method)));
   }
@@ -157,7 +155,7 @@ Reconstruction Run(const Scan& scan, ReconstructOptions options, Context& contex
     }
   }
   internal::ProjectorPlan{upright};  // Refuses a geometry before the steps below rely on it.
-  const Range rows = Calibrates(options.calibration) ? all_rows : internal::RowsBehindGrid(upright);
+  const Range rows = Calibrates(options) ? all_rows : internal::RowsBehindGrid(upright);
   if (rows.size() <= 0) throw Failure(InvalidInput("no ray of the scan passes through the grid"));
   Scan part = UprightRows(scan, frame, upright, rows, context);
   if (options.pad && options.method != Method::kFbp) {

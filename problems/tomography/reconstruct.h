@@ -64,6 +64,8 @@ struct ReconstructOptions {
 
   // For all methods but FBP and CGLS.
   double lower_bound = 0, upper_bound = std::numeric_limits<double>::infinity();
+  // Voxels further than this from the axis are held at 0. It helps most where the arc is short.
+  double support_radius = std::numeric_limits<double>::infinity();
   int subsets = 0;  // 0: one for each view in SART, and one in all in MLEM.
   double relaxation = 1;
   Filter filter = Filter::kRamp;

@@ -10,6 +10,7 @@
 #include "piazzi/problems/tomography/internal/methods.h"
 #include "piazzi/problems/tomography/internal/noise.h"
 #include "piazzi/problems/tomography/internal/scan_operator.h"
+#include "piazzi/problems/tomography/internal/support.h"
 
 namespace piazzi::internal {
 namespace {
@@ -179,6 +180,7 @@ class SubsetIteration {
     workspace_.imaging().ForEachElement(
         voxels_, UpdateStep{rule_, sums_.data(), coverage_.data(), volume_.data()});
     Denoise();
+    Confine();
     return Cost();
   }
 
@@ -188,9 +190,15 @@ class SubsetIteration {
     for (const Range subset : subsets_.ranges) {
       cost += Correct(subset);
       matrix_.Update(subsets_[subset], corrections_.data(), rule_, volume_.data());
+      Confine();
     }
     Denoise();
+    Confine();
     return cost;
+  }
+
+  void Confine() {
+    KeepWithin(task_.options.support_radius, geometry_.grid, workspace_.imaging(), volume_.data());
   }
 
   void Denoise() {

@@ -6,6 +6,7 @@
 
 #include "piazzi/problems/tomography/internal/coverage.h"
 #include "piazzi/problems/tomography/internal/frame.h"
+#include "piazzi/problems/tomography/internal/lines.h"
 #include "piazzi/problems/tomography/internal/points.h"
 
 namespace piazzi::internal {
@@ -35,7 +36,7 @@ class Sinogram {
             projections + layout.offset + v * layout.stride[0] + n * layout.stride[1];
         for (int64_t m = rows.begin; m < rows.end; ++m) line[n] += pixels[m * layout.stride[2]];
       }
-      Smooth(line);
+      SmoothLine(3, columns_, 1, line.data());
     }
     if (coverage_.whole_turn) {
       angles_.push_back(angles_[0] + 2 * kPi);
@@ -73,16 +74,6 @@ class Sinogram {
   }
 
  private:
-  static void Smooth(std::vector<float>& line) {
-    constexpr int kPasses = 3;
-    for (int pass = 0; pass < kPasses; ++pass) {
-      float before = line[0];
-      for (size_t n = 1; n + 1 < line.size(); ++n) {
-        before = std::exchange(line[n], (before + 2 * line[n] + line[n + 1]) / 4);
-      }
-    }
-  }
-
   // The line before an angle, and how far it is on to the next: up to a step beyond either end.
   std::optional<std::pair<size_t, double>> Locate(double angle) const {
     constexpr double kBeyond = 1.05;

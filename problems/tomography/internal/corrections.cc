@@ -7,7 +7,7 @@
 #include <numeric>
 
 #include "piazzi/problems/tomography/internal/fourier.h"
-#include "piazzi/problems/tomography/internal/order_statistics.h"
+#include "piazzi/problems/tomography/internal/lines.h"
 #include "piazzi/problems/tomography/internal/points.h"
 
 namespace piazzi::internal {

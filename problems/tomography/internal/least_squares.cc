@@ -16,6 +16,7 @@
 #include "piazzi/problems/tomography/internal/methods.h"
 #include "piazzi/problems/tomography/internal/noise.h"
 #include "piazzi/problems/tomography/internal/scan_operator.h"
+#include "piazzi/problems/tomography/internal/support.h"
 
 namespace piazzi::internal {
 namespace {
@@ -27,7 +28,7 @@ GradientPenalty PenaltyFor(const ReconstructionTask& task) {
     penalty.strength = static_cast<float>(0.25 * strength / (noise * noise));
   } else {
     penalty.strength = static_cast<float>(strength / noise);
-    penalty.knee = static_cast<float>(0.5 * noise);
+    penalty.knee = static_cast<float>(0.25 * noise);
   }
   const tomography::Point& voxel = task.scan.geometry.grid.voxel;
   const double sides[] = {voxel[1], voxel[0], voxel[2]};
@@ -70,6 +71,7 @@ class ReconstructionModel final : public Model {
     }
     if (!start.empty()) home.Upload(step_.data(), start.data(), voxels_ * kFloatBytes);
     imaging_.ForEachElement(voxels_, BoundedStep{bounds_, 1, x_.data(), step_.data(), x_.data()});
+    Confine(x_);
     matrix_.Forward(matrix_.all_views(), x_.data(), predicted_.data());
   }
 
@@ -85,6 +87,8 @@ class ReconstructionModel final : public Model {
     diagonal_.CopyFrom(data_diagonal_.data());
     imaging_.ForEachStencil(shape_,
                             DiffusionDiagonalStep{penalty_, diffusivity_.data(), diagonal_.data()});
+    Confine(diagonal_);
+    Confine(gradient_);
     fit_.MultiplyTransposed(workspace_, predicted_.data(), curvature_.data(), true,
                             diagonal_.data() + voxels_);
     WithBounds([&](const Bounds& bounds, int64_t first, int64_t count) {
@@ -128,6 +132,7 @@ class ReconstructionModel final : public Model {
           count, BoundedStep{bounds, static_cast<float>(-mix.newton), x_.data() + first,
                              step_.data() + first, candidate_.data() + first});
     });
+    Confine(candidate_);
     Trial trial;
     const double wanted = std::sqrt(vectors_.Dot(unknowns_, step_.data(), step_.data()));
     step_.CopyFrom(candidate_.data());
@@ -200,6 +205,10 @@ class ReconstructionModel final : public Model {
     if (fit_.size() > 0) body(Bounds(), voxels_, fit_.size());
   }
 
+  void Confine(Array<float>& volume) {
+    KeepWithin(task_.options.support_radius, geometry_.grid, imaging_, volume.data());
+  }
+
   // rays = J x, for the data's rows of the Jacobian.
   void PushForward(const float* x) {
     matrix_.Forward(matrix_.all_views(), x, rays_.data());
@@ -243,17 +252,9 @@ class ReconstructionModel final : public Model {
   Array<float> rays_;  // Scratch; after Try(), the candidate's projections.
 };
 
-}  // namespace
-
-std::vector<float> LeastSquares(const ReconstructionTask& task) {
-  tomography::ReconstructOptions smooth = task.options;
-  smooth.filter = tomography::Filter::kHann;
-  ReconstructionModel model(task, Coverage(task.scan.geometry).helical
-                                      ? std::vector<float>()
-                                      : FilteredBackProjection({task.scan, smooth, task.context,
-                                                                task.clock, task.summary}));
+std::vector<float> Fit(const ReconstructionTask& task, const std::vector<float>& start) {
+  ReconstructionModel model(task, start);
   task.summary.setup_seconds = task.clock.seconds();
-
   Options options;
   options.max_iterations = IterationLimit(task.options);
   options.time_limit_seconds = task.options.time_limit_seconds;
@@ -265,6 +266,37 @@ std::vector<float> LeastSquares(const ReconstructionTask& task) {
   MinimizerState state;
   ThrowIfError(Minimize(model, options, task.clock, state, task.summary));
   return model.Finish();
+}
+
+// A helix starts from nothing.
+std::vector<float> Start(const ReconstructionTask& task) {
+  if (Coverage(task.scan.geometry).helical) return {};
+  tomography::ReconstructOptions smooth = task.options;
+  smooth.filter = tomography::Filter::kHann;
+  return FilteredBackProjection({task.scan, smooth, task.context, task.clock, task.summary});
+}
+
+}  // namespace
+
+// Voxels cannot follow sharp edges, and fit them best when the detector's rows line up with the
+// slices, which would hide most of a tilt. So the detector is calibrated on blurred projections,
+// which are those of a blurred object, and then held while the volume is fitted to the sharp ones.
+std::vector<float> LeastSquares(const ReconstructionTask& task) {
+  if (!Calibrates(task.options)) return Fit(task, Start(task));
+  std::vector<float> volume;
+  {
+    tomography::Scan blurred = Blurred(task.scan, task.context.host().threads());
+    tomography::ReconstructOptions options = task.options;
+    options.regularization = 1;
+    options.penalty = tomography::Penalty::kTotalVariation;
+    const ReconstructionTask joint{blurred, options, task.context, task.clock, task.summary};
+    volume = Fit(joint, Start(joint));
+    task.scan.geometry = blurred.geometry;
+  }
+  if (task.summary.termination == Termination::kInterrupted) return volume;
+  tomography::ReconstructOptions held = task.options;
+  held.calibration = {};
+  return Fit({task.scan, held, task.context, task.clock, task.summary}, volume);
 }
 
 }  // namespace piazzi::internal

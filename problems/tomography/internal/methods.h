@@ -9,6 +9,10 @@
 
 namespace piazzi::internal {
 
+inline bool Calibrates(const tomography::ReconstructOptions& options) {
+  return options.calibration.centre || options.calibration.tilt || options.calibration.shifts;
+}
+
 struct ReconstructionTask {
   tomography::Scan& scan;                         // Calibration changes its geometry.
   const tomography::ReconstructOptions& options;  // Its device is not kAuto.

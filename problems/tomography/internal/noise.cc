@@ -5,7 +5,7 @@
 #include <numeric>
 #include <vector>
 
-#include "piazzi/problems/tomography/internal/order_statistics.h"
+#include "piazzi/problems/tomography/internal/lines.h"
 #include "piazzi/problems/tomography/internal/points.h"
 
 namespace piazzi::internal {

@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <cmath>
 
-#include "piazzi/problems/tomography/internal/order_statistics.h"
+#include "piazzi/problems/tomography/internal/lines.h"
 
 namespace piazzi::internal {
 

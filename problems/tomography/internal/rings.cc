@@ -7,7 +7,7 @@
 
 #include "piazzi/problems/tomography/internal/corrections.h"
 #include "piazzi/problems/tomography/internal/coverage.h"
-#include "piazzi/problems/tomography/internal/order_statistics.h"
+#include "piazzi/problems/tomography/internal/lines.h"
 #include "piazzi/problems/tomography/internal/points.h"
 
 namespace piazzi::internal {

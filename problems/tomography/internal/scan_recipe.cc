@@ -121,7 +121,7 @@ Scan GenerateScan(const ScanRecipe& recipe, Image& volume, bool sample, Context&
   } else {
     const Phantom head = HeadPhantom(actual.grid, kBone);
     scan.projections = *ProjectPhantom(head, actual, 2, context);
-    if (sample) volume = VolumeImage(scan, *SamplePhantom(head, actual.grid, 2, context));
+    if (sample) volume = VolumeImage(scan, *SamplePhantom(head, actual.grid, 3, context));
   }
   if (recipe.photons > 0) ThrowIfError(AddPhotonNoise(scan, recipe.photons, recipe.seed));
   return scan;

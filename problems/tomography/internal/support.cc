@@ -5,6 +5,7 @@
 #include <vector>
 
 #include "piazzi/problems/tomography/internal/coverage.h"
+#include "piazzi/problems/tomography/internal/frame.h"
 #include "piazzi/problems/tomography/internal/points.h"
 
 namespace piazzi::internal {
@@ -55,6 +56,16 @@ void SelectRows(Geometry& geometry, Range rows) {
   const double shift = 0.5 * static_cast<double>(rows.begin + rows.end - geometry.rows);
   for (View& view : geometry.views) view.centre = view.centre + shift * view.row_step;
   geometry.rows = static_cast<int>(rows.size());
+}
+
+void KeepWithin(double radius, const Grid& grid, ImagingKernels& kernels, float* volume) {
+  if (std::isinf(radius)) return;
+  const Point first = CornerOf(grid, 0) + 0.5 * grid.voxel;
+  const auto radii = [&](double length) { return static_cast<float>(length / radius); };
+  kernels.ForEachElement(grid.count(), SupportStep{VolumeShape(grid),
+                                                   {radii(first[1]), radii(first[0])},
+                                                   {radii(grid.voxel[1]), radii(grid.voxel[0])},
+                                                   volume});
 }
 
 Grid GridAroundObject(const Scan& upright) {

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "piazzi/base/internal/integer.h"
+#include "piazzi/cpu_kernels/imaging_kernels.h"
 #include "piazzi/problems/tomography/reconstruct.h"
 
 namespace piazzi::internal {
@@ -11,6 +12,10 @@ Range RowsBehindGrid(const tomography::Geometry& upright);
 
 // Keeps these rows of every view. They may reach beyond the present ones.
 void SelectRows(tomography::Geometry& geometry, Range rows);
+
+// Zeroes the voxels of an upright volume that are further than `radius` from the axis.
+void KeepWithin(double radius, const tomography::Grid& grid, ImagingKernels& kernels,
+                float* volume);
 
 // The scan's grid, grown by whole voxels until it holds all that casts a shadow. Otherwise an
 // iterative method would pile what lies outside onto the grid's rim. A shadow that runs off the

@@ -1,7 +1,10 @@
+// Small tools for lines of samples.
 #pragma once
 
 #include <algorithm>
 #include <cmath>
+#include <cstdint>
+#include <utility>
 #include <vector>
 
 namespace piazzi::internal {
@@ -18,5 +21,16 @@ inline float Quantile(std::vector<float>& values, double share) {
 }
 
 inline float Median(std::vector<float>& values) { return Quantile(values, 0.5); }
+
+// Each pass of (1, 2, 1) / 4 adds a variance of half a sample squared. The two ends stay.
+inline void SmoothLine(int passes, int count, int64_t stride, float* line) {
+  for (int pass = 0; pass < passes; ++pass) {
+    float before = line[0];
+    for (int k = 1; k + 1 < count; ++k) {
+      float* here = line + k * stride;
+      before = std::exchange(*here, (before + 2 * *here + here[stride]) / 4);
+    }
+  }
+}
 
 }  // namespace piazzi::internal
