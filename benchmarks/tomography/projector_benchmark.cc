@@ -132,15 +132,14 @@ class Benchmark {
     absl::PrintF("\n");
   }
 
-  void Methods(const Geometry& geometry) {
+  void Methods(const Geometry& geometry, const std::vector<Method>& methods) {
     const Phantom phantom = HeadPhantom(geometry.grid, 0.02);
     Scan scan;
     scan.geometry = geometry;
     scan.projections = *ProjectPhantom(phantom, geometry, 1, context_);
     ThrowIfError(AddPhotonNoise(scan, 1e4, 1));
     const std::vector<float> truth = *SamplePhantom(phantom, geometry.grid, 2, context_);
-    for (const Method method :
-         {Method::kFbp, Method::kCgls, Method::kSart, Method::kLeastSquares}) {
+    for (const Method method : methods) {
       ReconstructOptions options;
       options.method = method;
       options.device = device;
@@ -200,6 +199,9 @@ class Benchmark {
 
 Status Run(const std::vector<std::string>& arguments) {
   Benchmark benchmark;
+  const std::vector<Method> all = {Method::kFbp,         Method::kCgls, Method::kSirt,
+                                   Method::kSart,        Method::kMlem, Method::kSartTv,
+                                   Method::kLeastSquares};
   const std::map<std::string, std::function<void()>> cases = {
       {"--cpu", [&] { benchmark.device = Device::kCpu; }},
       {"--once", [&] { benchmark.repeats = 1; }},
@@ -214,8 +216,12 @@ Status Run(const std::vector<std::string>& arguments) {
       {"fan-slice", [&] { benchmark.HostPair(Slice(Beam::kFan)); }},
       {"TV", [&] { benchmark.Denoise(); }},
       {"GE-SART", [&] { benchmark.SartUnderLimits(); }},
-      {"methods-64", [&] { benchmark.Methods(Cone(64, 64, 64, 6.4)); }},
-      {"methods-256", [&] { benchmark.Methods(Cone(256, 256, 256, 1.6)); }}};
+      {"W1-FDK",
+       [&] {
+         benchmark.Methods(Cone(512, 512, 512, 0.8), {Method::kFbp, Method::kFbp});
+       }},
+      {"methods-64", [&] { benchmark.Methods(Cone(64, 64, 64, 6.4), all); }},
+      {"methods-256", [&] { benchmark.Methods(Cone(256, 256, 256, 1.6), all); }}};
   for (const std::string& argument : arguments) {
     if (argument[0] != '-') absl::PrintF("%s: ", argument);
     if (argument.find('=') != std::string::npos) {

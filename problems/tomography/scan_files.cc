@@ -209,7 +209,8 @@ std::string Describe(const Scan& scan, const std::string& stem) {
   constexpr const char* kBeams[] = {"parallel", "fan", "cone"};
   const Grid& grid = scan.geometry.grid;
   std::string text = absl::StrFormat(
-      "projections = %s\nvalues = \"line_integrals\"\nbeam = \"%s\"\nvectors = %s\n"
+      "format_version = 1\nprojections = %s\nvalues = \"line_integrals\"\nbeam = \"%s\"\nvectors = "
+      "%s\n"
       "grid_size = %s\nvoxel_size = %s\ngrid_centre = %s\n",
       TomlString(stem + "_projections.npy"), kBeams[static_cast<int>(scan.geometry.beam)],
       TomlString(stem + "_views.txt"), list(grid.size), list(grid.voxel), list(grid.centre));

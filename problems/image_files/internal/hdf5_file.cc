@@ -1,5 +1,6 @@
 #include "piazzi/problems/image_files/internal/hdf5_file.h"
 
+#include <absl/strings/match.h>
 #include <hdf5.h>
 
 #include <algorithm>
@@ -62,7 +63,8 @@ Handle OpenAttribute(hid_t file, const std::string& object, const std::string& n
 
 class DatasetFrames final : public Frames {
  public:
-  DatasetFrames(hid_t file, std::string path, std::string name)
+  // With `by_rows` a stack is stored [row][frame][column].
+  DatasetFrames(hid_t file, std::string path, std::string name, bool by_rows)
       : path_(std::move(path)), name_(std::move(name)), dataset_(OpenDataset(file, path_, name_)) {
     const Handle space = Own(H5Dget_space(*dataset_)), stored = Own(H5Dget_type(*dataset_));
     std::vector<hsize_t> sizes(std::max(H5Sget_simple_extent_ndims(*space), 0));
@@ -72,6 +74,8 @@ class DatasetFrames final : public Frames {
       encoding = {H5Tget_sign(*stored) == H5T_SGN_NONE ? 'u' : 'i',
                   static_cast<int>(H5Tget_size(*stored))};
     }
+    by_rows_ = by_rows && sizes.size() == 3;
+    if (by_rows_) std::swap(sizes[0], sizes[1]);
     Describe(path_ + ":" + name_, {sizes.begin(), sizes.end()}, encoding);
   }
 
@@ -82,6 +86,10 @@ class DatasetFrames final : public Frames {
       first[axis] = frame % shape[axis];
       frame /= shape[axis];
       sizes[axis] = 1;
+    }
+    if (by_rows_) {
+      std::swap(first[0], first[1]);
+      std::swap(sizes[0], sizes[1]);
     }
     const Handle source = Own(H5Dget_space(*dataset_));
     const Handle memory =
@@ -94,6 +102,7 @@ class DatasetFrames final : public Frames {
  private:
   std::string path_, name_;
   Handle dataset_;
+  bool by_rows_ = false;
 };
 
 }  // namespace
@@ -151,7 +160,9 @@ std::vector<double> Hdf5File::Numbers(const std::string& dataset) const {
 
 std::unique_ptr<Frames> Hdf5File::Stack(const std::string& dataset) const {
   const Turn turn;
-  auto frames = std::make_unique<DatasetFrames>(*file_, path_, dataset);
+  // Data Exchange marks sinograms with axes = "y:theta:x".
+  const bool by_rows = absl::StartsWith(TextAttribute(dataset, "axes"), "y:theta");
+  auto frames = std::make_unique<DatasetFrames>(*file_, path_, dataset, by_rows);
   const std::vector<double> spacing = NumberAttribute(dataset, "spacing_xyz");
   const std::vector<double> origin = NumberAttribute(dataset, "origin_xyz");
   if (spacing.size() == 3 && origin.size() == 3) {

@@ -276,6 +276,9 @@ void TakeCorrections(Keys& keys, ScanSource& source) {
 ScanSource OpenDescription(const std::string& path) {
   const toml::table table = Parse(path);
   Keys keys(path, table);
+  if (keys.Number("format_version").value_or(1) != 1) {
+    keys.Fail("format_version", "must be 1; a later one needs a later Piazzi");
+  }
   const std::optional<std::string> projections = keys.Path("projections");
   if (!projections)
     FailInFile(path, "it must name the projections, as in: projections = \"views/*.tif\"");

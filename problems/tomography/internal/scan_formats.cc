@@ -101,9 +101,6 @@ void TakePixelSize(const Hdf5File& file, const std::vector<std::array<std::strin
 }
 
 void ReadDataExchange(const Hdf5File& file, ScanSource& source) {
-  if (absl::StartsWith(file.TextAttribute("/exchange/data", "axes"), "y")) {
-    FailInFile(file.path(), "its data are stored as sinograms, and must be [theta][y][x]");
-  }
   source.views = AsSinogramIfFlat(file.Stack("/exchange/data"));
   const auto beside = [&](const std::string& name) {
     return OpenBeside(source, file.path() + ":" + name);

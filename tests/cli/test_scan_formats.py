@@ -1,0 +1,314 @@
+"""Scanners' files, written by other libraries, and what is wrong with them."""
+
+import shutil
+from pathlib import Path
+
+import h5py
+import numpy as np
+import pydicom
+import pytest
+import tifffile
+from scans import Scanner, describe, fbp, reconstruct, refusal
+from support import data_path, piazzi
+
+PARALLEL = Scanner()
+CONE = Scanner(degrees=np.arange(90) * 4.0, source_to_axis=60)
+GOOD = 0.03
+GAIN = 30000 + 4000 * np.random.default_rng(0).random((12, 48))
+
+
+def write_exchange(scanner=PARALLEL, counts=None, flat=GAIN):
+    with h5py.File("scan.h5", "w") as file:
+        counts = scanner.counts(GAIN, 100) if counts is None else counts
+        file.create_dataset("exchange/data", data=counts, compression="gzip")
+        file["exchange/data_white"] = np.stack([flat - 50, flat + 50]).astype(np.float32)
+        file["exchange/data_dark"] = np.full((2, *flat.shape), 100, np.uint16)
+        file["exchange/theta"] = scanner.degrees
+        file["measurement/instrument/detector/actual_pixel_size_x"] = 500.0
+        file["measurement/instrument/detector/actual_pixel_size_x"].attrs["units"] = "microns"
+    return "scan.h5"
+
+
+def write_tiffs(counts, pattern="views/p{}.tif", first=0, **options):
+    Path(pattern).parent.mkdir(exist_ok=True)
+    for number, view in enumerate(counts, first):
+        tifffile.imwrite(pattern.format(number), view, **options)
+
+
+def test_data_exchange_with_an_unknown_centre():
+    scanner = Scanner(centre=26.2)
+    volume, report = reconstruct(write_exchange(scanner))
+    assert scanner.error(volume) < GOOD
+    assert report["geometry"]["centre_column"] == pytest.approx(26.2, abs=0.15)
+    assert report["geometry"]["length_unit"] == "mm"
+
+
+def test_data_exchange_stored_as_sinograms():
+    expected = fbp(write_exchange())
+    with h5py.File("scan.h5", "a") as file:
+        for name in ("exchange/data", "exchange/data_white", "exchange/data_dark"):
+            values = file.pop(name)[:]
+            file[name] = values.transpose(1, 0, 2)
+            file[name].attrs["axes"] = "y:theta:x"
+    np.testing.assert_array_equal(fbp("scan.h5"), expected)
+
+
+def test_nxtomo_with_linked_frames_and_a_fading_beam():
+    fading = np.linspace(1, 0.7, 60)[:, None, None]
+    dark = np.full((1, 12, 48), 100)
+    views = PARALLEL.counts(100 + fading * GAIN, 100)
+    frames = [dark, dark + GAIN, 0 * dark, views, dark + 0.7 * GAIN]
+    with h5py.File("frames.h5", "w") as file:
+        file["frames"] = np.concatenate(frames).astype(np.uint16)
+    with h5py.File("scan.nxs", "w") as file:
+        detector = file.create_group("entry1/tomo_entry/instrument/detector")
+        detector["data"] = h5py.ExternalLink("frames.h5", "/frames")
+        detector["image_key"] = [2, 1, 3, *[0] * 60, 1]
+        detector["x_pixel_size"] = 5e-4
+        detector["x_pixel_size"].attrs["units"] = "m"
+        file["entry1/tomo_entry/sample/rotation_angle"] = np.radians([0, 0, 0, *PARALLEL.degrees, 0])
+        file["entry1/tomo_entry/sample/rotation_angle"].attrs["units"] = "rad"
+    assert PARALLEL.error(fbp("scan.nxs")) < GOOD
+    Path("frames.h5").unlink()
+    assert "detector/data" in refusal("scan.nxs")
+
+
+@pytest.mark.parametrize(
+    "options",
+    [{}, {"byteorder": ">"}, {"bigtiff": True}, {"compression": "zlib", "tile": (16, 16)}],
+)
+def test_tiff_stacks_in_numerical_order(options):
+    write_tiffs(PARALLEL.counts(GAIN, 100), **options)
+    tifffile.imwrite("flats.tif", np.stack([GAIN, GAIN]).astype(np.float32), **options)
+    tifffile.imwrite("dark.tif", np.full((12, 48), 100, np.uint8), **options)
+    scan = describe(
+        projections="views/*.tif",
+        flats="flats.tif",
+        darks="dark.tif",
+        angles="{range = 180}",
+        pixel_size=0.5,
+    )
+    assert PARALLEL.error(fbp(scan)) < GOOD
+
+
+def test_missing_frames_and_angles_give_both_counts():
+    write_tiffs(PARALLEL.counts(40000))
+    np.savetxt("angles.txt", PARALLEL.degrees[:-1])
+    assert "60 views, but 59 angles" in refusal(describe(projections="views", angles="angles.txt"))
+    Path("views/p17.tif").unlink()
+    assert "60 files, but there are 59; the first that is missing is number 17" in refusal("views")
+    Path("views/p17.tif").write_bytes(Path("views/p16.tif").read_bytes()[:400])
+    assert "p17.tif" in refusal("views")
+    tifffile.imwrite("views/p17.tif", np.ones((12, 47), np.uint16))
+    assert "12 x 47" in refusal("views")
+
+
+def write_nikon(scanner):
+    """The public header, with the sizes of a small scan."""
+    changes = {
+        "Name": "part",
+        "Projections": 90,
+        "InitialAngle": 0,
+        "AngularStep": 4,
+        "SrcToObject": 60,
+        "SrcToDetector": 120,
+        "DetectorPixelsX": 48,
+        "DetectorPixelsY": 12,
+        "VoxelsX": 40,
+        "VoxelsY": 40,
+        "VoxelsZ": 10,
+        **{f"DetectorPixelSize{axis}": 1 for axis in "XY"},
+        **{f"VoxelSize{axis}": 0.5 for axis in "XYZ"},
+    }
+    lines = data_path("tomography/R02_01.xtekct").read_text().splitlines()
+    keys = [line.split("=")[0] for line in lines]
+    lines = [f"{k}={changes[k]}" if k in changes else line for k, line in zip(keys, lines, strict=True)]
+    Path("part.xtekct").write_text("\r\n".join(lines))
+    write_tiffs(scanner.counts(60000), "part_{:04}.tif", first=1)
+    return "part.xtekct"
+
+
+@pytest.mark.parametrize("direction", [1, -1])
+def test_nikon_takes_the_direction_and_the_centre_from_the_data(direction):
+    scanner = Scanner(degrees=direction * CONE.degrees, source_to_axis=60, centre=21.7)
+    volume = fbp(write_nikon(scanner))
+    assert volume.shape == (10, 40, 40)
+    assert scanner.error(volume) < GOOD
+
+
+def test_nikon_header_without_its_projections():
+    shutil.copy(data_path("tomography/R02_01.xtekct"), ".")
+    assert "3142 projections, but there are 0" in refusal("R02_01.xtekct")
+
+
+def write_dicom(name, pixels, compressed=False, **fields):
+    data = pydicom.Dataset()
+    data.SOPClassUID = pydicom.uid.XRayAngiographicImageStorage
+    data.set_pixel_data(pixels, "MONOCHROME2", 16)
+    data.DistanceSourceToDetector, data.DistanceSourceToPatient = 120, 60
+    data.ImagerPixelSpacing = [1, 1]
+    data.update(fields)
+    if compressed:
+        data.compress(pydicom.uid.RLELossless)
+    data.save_as(name, enforce_file_format=True)
+
+
+def test_dicom_series_follows_its_instance_numbers():
+    Path("series").mkdir()
+    for view, pixels in enumerate(CONE.counts(40000)):
+        angle = CONE.degrees[view]
+        name = f"series/IM{view * 7 % 90}"
+        write_dicom(name, pixels, view % 2, InstanceNumber=view, PositionerPrimaryAngle=angle)
+    volume, report = reconstruct("series", "--method", "fdk")
+    assert CONE.error(volume) < GOOD
+    assert "40000 is taken as the open beam" in report["warnings"][0]
+
+
+def test_dicom_with_many_frames():
+    fields = {"PositionerPrimaryAngle": 0, "PositionerPrimaryAngleIncrement": list(CONE.degrees)}
+    write_dicom("run.dcm", CONE.counts(40000), **fields)
+    assert CONE.error(fbp("run.dcm")) < GOOD
+    Path("cut.dcm").write_bytes(Path("run.dcm").read_bytes()[:-100])
+    assert "cut short" in refusal("cut.dcm")
+    write_dicom("run.dcm", CONE.counts(40000)[:-2], **fields)
+    assert "88 frames, but 90 angles" in refusal("run.dcm")
+
+
+def test_arrays_in_any_order_and_astra_vectors():
+    values = CONE.line_integrals()
+    np.save("views.npy", np.asfortranarray(values.transpose(0, 2, 1).astype(">f8")))
+    orbit = {"pixel_size": 1, "source_to_axis": 60, "source_to_detector": 120}
+    common = {"projections": "views.npy", "beam": "cone", "axis": "horizontal"}
+    volume = fbp(describe(**common, **orbit, angles="{step = 4}", centre_column=23.5))
+    assert CONE.error(volume) < GOOD
+    s, c, z = np.sin(np.radians(CONE.degrees)), np.cos(np.radians(CONE.degrees)), np.zeros(90)
+    np.savetxt("vectors.txt", np.c_[60 * s, -60 * c, z, -60 * s, 60 * c, z, c, s, z, z, z, z + 1])
+    scan = describe(**common, vectors="vectors.txt", grid_size=[48, 48, 12], voxel_size=0.5)
+    np.testing.assert_allclose(fbp(scan), volume, atol=1e-4)
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "\ufeff" + "".join(f"{3 * k}\r\n" for k in range(60)),
+        ", ".join(str(3 * k) for k in range(60)),
+        "Proj\tAngle(deg)\tTime(s)\n" + "".join(f"{k}\t{3 * k}\t0.5\n" for k in range(60)),
+        "Scan 7\n\nview;theta [rad]\n" + "".join(f"{k};{k * np.pi / 60}\n" for k in range(60)),
+        "Proj Angle(deg)\n" + "".join(f"{k + 1}: {3 * k}\n" for k in range(60)),
+    ],
+    ids=["windows", "one line", "table", "radians", "nikon"],
+)
+def test_angle_files(text):
+    np.save("views.npy", PARALLEL.line_integrals())
+    Path("angles.txt").write_text(text)
+    scan = describe(projections="views.npy", angles="angles.txt", pixel_size=0.5)
+    assert PARALLEL.error(fbp(scan)) < GOOD
+
+
+@pytest.mark.parametrize(
+    ("keys", "message"),
+    [
+        ({"pixelsize": 1}, "scan.toml:3: there is no key"),
+        ({"pixel_size": -1}, "pixel_size must be above 0"),
+        ({"pixel_size": "0,5"}, "pixel_size must be"),
+        ({"source_to_axis": 100}, 'needs beam = "cone"'),
+        ({"beam": "cone", "pixel_size": 1}, "source_to_axis is 0"),
+        ({"flats": "views.npy", "values": "line_integrals"}, "need intensities"),
+        ({"darks": "nowhere.tif"}, "nowhere.tif: there is no such file"),
+        ({"angles": "{first = 0}"}, "exactly one of step, last and range"),
+        ({"angles": "comma.txt"}, "decimals"),
+        ({"format_version": 2}, "format_version"),
+    ],
+)
+def test_bad_descriptions(keys, message):
+    np.save("views.npy", PARALLEL.line_integrals())
+    Path("comma.txt").write_text("0\n0,5\n1\n")
+    keys = {"projections": "views.npy", "angles": "{range = 180}", **keys}
+    assert message in refusal(describe(**keys))
+
+
+def test_unusable_counts_get_weight_zero():
+    counts, flat = PARALLEL.counts(GAIN, 100), GAIN.copy()
+    counts[3, 5, 20], counts[9, 6, 21], counts[20, 4, 30] = 0, 40, 65535
+    flat[7, 25] = 100  # As the dark field.
+    for method in ("least_squares", "fbp", "mlem"):
+        volume, report = reconstruct(write_exchange(counts=counts, flat=flat), "--method", method)
+        assert report["unusable_pixels"] == 63
+        assert "63 of 34560 pixels" in report["warnings"][0]
+        assert np.isfinite(volume).all()
+        assert PARALLEL.error(volume) < 2 * GOOD
+    assert "every pixel is dark" in refusal(write_exchange(flat=0 * GAIN + 100))
+
+
+def test_rings_are_removed_when_they_show():
+    response = np.random.default_rng(1).normal(1, 0.003, (12, 48))
+    response[:, [18, 27]] = 0.93
+    scan = write_exchange(counts=PARALLEL.counts(GAIN * response, 100))
+    assert PARALLEL.error(fbp(scan)) < 0.4 * PARALLEL.error(fbp(scan, "--ring-width", 0))
+
+
+def spoiled(values, **keys):
+    """The errors without and with a correction."""
+    np.save("views.npy", values)
+    plain = {"projections": "views.npy", "angles": "{range = 180}", "pixel_size": 0.5}
+    plain["centre_column"] = 23.5
+    if values[0, 0, 0] > 100:
+        plain["white_level"] = 40000
+    return PARALLEL.error(fbp(describe(**plain))), PARALLEL.error(fbp(describe(**plain, **keys)))
+
+
+def test_beam_hardening():
+    hardened = (np.sqrt(1 + 1.2 * PARALLEL.line_integrals()) - 1) / 0.6
+    before, after = spoiled(hardened, beam_hardening=[0, 1, 0.3])
+    assert after < GOOD < before / 4
+
+
+def test_flicker_is_levelled_on_air():
+    flicker = np.random.default_rng(2).uniform(0.5, 1, (60, 1, 1))
+    before, after = spoiled(PARALLEL.counts(40000 * flicker), air=[0, 4, 0, 12])
+    assert after < GOOD < before / 2
+
+
+def test_zingers_and_masked_pixels():
+    counts = PARALLEL.counts(40000)
+    counts[::2, 5, 22] = 60000
+    np.save("mask.npy", np.arange(12 * 48).reshape(12, 48) == 5 * 48 + 22)
+    for keys in ({"outliers": 0.4}, {"bad_pixels": "mask.npy"}):
+        before, after = spoiled(counts, **keys)
+        assert after < GOOD < before / 2
+
+
+def test_paganin_undoes_the_transport_of_intensity():
+    area = 1.239842e-6 / 20 * 5000 * 8000 / (4 * np.pi) / 0.5**2
+    contact = np.exp(-PARALLEL.line_integrals())
+    mirrored = np.concatenate([contact, contact[:, ::-1]], axis=1)
+    square = (2 * np.pi) ** 2 * (np.fft.fftfreq(24)[:, None] ** 2 + np.fft.fftfreq(48) ** 2)
+    fringed = np.fft.ifft2(np.fft.fft2(mirrored) * (1 + area * square)).real[:, :12]
+    paganin = "{energy = 20, distance = 5000, delta_over_beta = 8000}"
+    before, after = spoiled(40000 * fringed, paganin=paganin)
+    assert after < GOOD < before / 2
+
+
+def test_every_output_holds_the_volume_and_its_voxel_size():
+    expected = fbp(write_exchange())
+    for name in ("v.tif", "v.h5", "v.nrrd"):
+        piazzi("reconstruct", "scan.h5", "--method", "fbp", "--output", name)
+    with tifffile.TiffFile("v.tif") as tiff:
+        np.testing.assert_array_equal(tiff.asarray(), expected)
+        assert tiff.imagej_metadata["spacing"] == 0.5
+    with h5py.File("v.h5") as file:
+        np.testing.assert_array_equal(file["volume"], expected)
+        assert list(file["volume"].attrs["origin_xyz"]) == [-11.75, -11.75, -2.75]
+    header, samples = Path("v.nrrd").read_bytes().split(b"\n\n", 1)
+    assert b"sizes: 48 48 12" in header
+    assert b"(0.5,0,0) (0,0.5,0) (0,0,0.5)" in header
+    assert samples == expected.tobytes()
+
+
+def test_the_scan_is_never_overwritten():
+    before = Path(write_exchange()).read_bytes()
+    message = piazzi("reconstruct", "scan.h5", "--output", "scan.h5", status=2).stderr
+    assert "part of the scan" in message
+    assert Path("scan.h5").read_bytes() == before
+    Path("scan.h5").write_bytes(before[: len(before) // 2])
+    assert "scan.h5: cannot open" in refusal("scan.h5")

@@ -1,0 +1,96 @@
+"""`piazzi reconstruct` and `piazzi generate scan`, on generated and on real scans."""
+
+import h5py
+import numpy as np
+import pytest
+from PIL import Image
+from scans import Scanner, describe, fbp, reconstruct, refusal
+from support import data_path, piazzi
+
+
+def generate(*flags):
+    piazzi("generate", "scan", "--output", "head.toml", "--truth", "truth.npy", *flags)
+    return np.load("truth.npy")
+
+
+def error(volume, truth):
+    return np.linalg.norm(volume - truth) / np.linalg.norm(truth)
+
+
+@pytest.mark.parametrize("geometry", ["parallel", "fan", "cone", "helical"])
+def test_generated_scans_come_back(geometry):
+    truth = generate("--geometry", geometry, "--size", 32, "--photons", 1e5)
+    volume, report = reconstruct("head.toml")
+    assert error(volume, truth) < 0.25
+    assert report["final_cost"] < report["initial_cost"]
+    assert volume.min() >= 0
+
+
+@pytest.mark.parametrize("machine", ["ge", "hologic"])
+def test_tomosynthesis_fits_its_views(machine):
+    truth = generate("--geometry", machine, "--size", 80, "--slices", 12)
+    volume, report = reconstruct("head.toml", "--method", "sart")
+    assert report["final_cost"] < 0.01 * report["initial_cost"]
+    assert error(volume.sum(axis=0), truth.sum(axis=0)) < 0.25
+
+
+def test_a_given_volume_is_projected():
+    head = data_path("tomography/head.mha")
+    truth = generate("--volume", head, "--scale", 2e-5)
+    assert error(reconstruct("head.toml", "--method", "cgls")[0], truth) < 0.1
+
+
+def test_hidden_misalignment_is_reported():
+    generate("--size", 48, "--views", 40, "--photons", 1e5, "--centre-error", 3, "--tilt", 2)
+    geometry = reconstruct("head.toml", "--calibrate", "centre,tilt")[1]["geometry"]
+    assert geometry["centre_column"] == pytest.approx((geometry["columns"] - 1) / 2 + 3, abs=0.1)
+    assert geometry["tilt_degrees"] == pytest.approx(2, abs=0.1)
+
+
+def test_flags_that_choose_the_voxels():
+    scanner = Scanner(degrees=np.arange(90) * 4.0, source_to_axis=60, centre=25)
+    np.save("views.npy", scanner.line_integrals())
+    scan = describe(
+        projections="views.npy",
+        beam="cone",
+        angles="{range = 360}",
+        pixel_size=1,
+        source_to_axis=60,
+        source_to_detector=120,
+    )
+    whole = fbp(scan, "--centre", 25)
+    assert Image.open("volume_preview.png").size == (3 * 48 + 8, 48)
+    np.testing.assert_allclose(fbp(scan, "--centre", 25, "--slice", 4), whole[4:5], atol=1e-5)
+    part = fbp(scan, "--centre", 25, "--roi", "10:30,20:,3:-3")
+    np.testing.assert_allclose(part, whole[3:-3, 20:, 10:30], atol=1e-5)
+    coarse = whole.reshape(6, 2, 24, 2, 24, 2).mean(axis=(1, 3, 5))
+    assert error(fbp(scan, "--voxel-size", 1), coarse) < 0.03
+    binned, report = reconstruct(scan, "--method", "fbp", "--bin", 2)
+    assert error(binned, coarse) < 0.1
+    assert report["geometry"]["centre_column"] == pytest.approx(25, abs=0.2)
+    assert "not among the 12" in refusal(scan, "--slice", 12)
+    assert "--roi" in refusal(scan, "--roi", "1-5")
+    assert "check the" in refusal(describe(projections="views.npy", beam="cone", angles="{range = 360}", pixel_size=1, source_to_axis=0.06, source_to_detector=0.12))
+
+
+def test_regularization_smooths_and_a_memory_limit_changes_nothing():
+    generate("--size", 32, "--photons", 2000)
+    weak, strong = (reconstruct("head.toml", "--regularization", x)[0] for x in (0.1, 5))
+    assert np.abs(np.diff(strong)).sum() < 0.8 * np.abs(np.diff(weak)).sum()
+    whole = reconstruct("head.toml", "--method", "sart")[0]
+    split, report = reconstruct("head.toml", "--method", "sart", "--memory-limit", "100KiB")
+    assert "slabs" in report["plan"]["reason"]
+    assert error(split, whole) < 1e-5
+
+
+def test_tooth():
+    path = data_path("tomography/tooth.h5")
+    volume, report = reconstruct(path)
+    assert report["geometry"]["centre_column"] == pytest.approx(295.9, abs=0.4)
+    assert report["geometry"]["length_unit"] == "pixel"
+    with h5py.File(path) as file:
+        dark, flat = (file[f"exchange/data_{name}"][:].mean(axis=0) for name in ("dark", "white"))
+        mass = -np.log((file["exchange/data"][:] - dark) / (flat - dark)).sum(axis=2).mean(axis=0)
+    place = np.arange(volume.shape[1]) - (volume.shape[1] - 1) / 2
+    inside = np.hypot(place, place[:, None]) <= 295
+    np.testing.assert_allclose(volume[:, inside].sum(axis=1), mass, rtol=0.02)
