@@ -1,4 +1,4 @@
-"""Runs Piazzi and Ceres on the same BAL files, and prints the table of docs/benchmarks/bal_cpu.md.
+"""Runs Piazzi and Ceres on the same BAL files, for docs/benchmarks/bundle_adjustment.md.
 
     scripts/build --benchmarks && scripts/python benchmarks/bundle_adjustment/against_ceres.py
 

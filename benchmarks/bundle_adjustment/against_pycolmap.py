@@ -1,4 +1,4 @@
-"""Runs Piazzi and pycolmap on the same models, and prints a table of docs/benchmarks/colmap.md.
+"""Runs Piazzi and pycolmap on the same models, for docs/benchmarks/bundle_adjustment.md.
 
     scripts/build && scripts/python benchmarks/bundle_adjustment/against_pycolmap.py
 
