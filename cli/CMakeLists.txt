@@ -25,4 +25,5 @@ target_link_libraries(piazzi_cli PRIVATE piazzi_commands)
 set_target_properties(piazzi_cli PROPERTIES OUTPUT_NAME piazzi)
 
 # What scripts/build makes for a user.
-add_custom_target(programs DEPENDS piazzi_cli $<TARGET_NAME_IF_EXISTS:piazzi_cuda>)
+add_custom_target(programs DEPENDS piazzi_cli $<TARGET_NAME_IF_EXISTS:piazzi_cuda>
+                                   $<TARGET_NAME_IF_EXISTS:piazzi_ceres>)

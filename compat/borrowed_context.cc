@@ -1,0 +1,47 @@
+#include "compat/borrowed_context.h"
+
+#include <algorithm>
+#include <mutex>
+#include <thread>
+#include <vector>
+
+namespace ceres::internal {
+namespace {
+
+struct Shelf {
+  std::mutex mutex;
+  std::vector<piazzi::Context> idle;
+};
+
+// Never destroyed, since the CUDA runtime may be gone by then.
+Shelf& TheShelf() {
+  static auto* const shelf = new Shelf;
+  return *shelf;
+}
+
+piazzi::Context Take(int threads) {
+  static const int processors = std::max(1, static_cast<int>(std::thread::hardware_concurrency()));
+  piazzi::ContextOptions options;
+  options.threads = std::clamp(threads, 1, processors);
+  Shelf& shelf = TheShelf();
+  const std::lock_guard lock(shelf.mutex);
+  const auto found = std::find_if(shelf.idle.begin(), shelf.idle.end(), [&](const auto& context) {
+    return context.options().threads == options.threads;
+  });
+  if (found == shelf.idle.end()) return piazzi::Context(options);
+  piazzi::Context context = std::move(*found);
+  shelf.idle.erase(found);
+  return context;
+}
+
+}  // namespace
+
+BorrowedContext::BorrowedContext(int threads) : context_(Take(threads)) {}
+
+BorrowedContext::~BorrowedContext() {
+  Shelf& shelf = TheShelf();
+  const std::lock_guard lock(shelf.mutex);
+  shelf.idle.push_back(std::move(context_));
+}
+
+}  // namespace ceres::internal

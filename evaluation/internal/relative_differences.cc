@@ -1,0 +1,41 @@
+#include "piazzi/evaluation/internal/relative_differences.h"
+
+#include <absl/container/fixed_array.h>
+
+#include <algorithm>
+#include <cmath>
+#include <utility>
+
+#include "piazzi/evaluation/numeric_derivatives.h"
+
+namespace piazzi::internal {
+
+void RelativeDifferences::Differentiate(FunctionRef<void(double* residual)> evaluate,
+                                        Span<const double> residual, Span<double> values,
+                                        double* jacobian) const {
+  constexpr double kLeastStep = 0x1p-26;  // The square root of the rounding unit.
+  constexpr double kScalesPerFirstStep = 16;
+  const int64_t rows = residual.size();
+  absl::FixedArray<double> slope(rows), other(residual.begin(), residual.end());
+  for (double& value : values) {
+    const double start = value;
+    const auto probe = [&](double step, double* result) {
+      value = start + step;
+      evaluate(result);
+      return std::exchange(value, start) - start;
+    };
+    const double size = std::max(std::abs(start), method == Method::kRidders ? 1.0 : 0.0);
+    const double step = std::max(share * size, kLeastStep);
+    if (method == Method::kRidders) {
+      ExtrapolateDifferences(probe, kScalesPerFirstStep * step, slope, other);
+    } else {
+      double width = probe(step, slope.data());
+      if (method == Method::kCentral) width -= probe(-step, other.data());
+      for (int64_t row = 0; row < rows; ++row) slope[row] = (slope[row] - other[row]) / width;
+    }
+    for (int64_t row = 0; row < rows; ++row) jacobian[row * values.size()] = slope[row];
+    ++jacobian;
+  }
+}
+
+}  // namespace piazzi::internal

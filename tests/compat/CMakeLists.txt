@@ -1,0 +1,16 @@
+# differential/ is one C++14 program that prints what it computes. It is built against the stand-in
+# and against a real Ceres, and test_differential.py compares the two.
+function(add_differential name library)
+  add_executable(${name} differential/parts.cc differential/random_problems.cc)
+  set_target_properties(${name} PROPERTIES CXX_STANDARD 14)
+  target_link_libraries(${name} PRIVATE ${library} Eigen3::Eigen glog::glog)
+  target_compile_options(${name} PRIVATE ${ARGN})
+endfunction()
+
+add_differential(differential_piazzi piazzi_ceres -O1)
+find_package(Ceres 2.1.0 EXACT QUIET)
+if(Ceres_FOUND)
+  add_differential(differential_ceres Ceres::ceres -O0 -Wno-deprecated-declarations)
+  # One analysis of these sources is enough.
+  set_target_properties(differential_ceres PROPERTIES EXPORT_COMPILE_COMMANDS OFF)
+endif()
