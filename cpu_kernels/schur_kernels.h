@@ -22,7 +22,7 @@ namespace piazzi::internal {
 // The arrays of the damped system. Those of doubles have an entry for each column of J.
 struct SystemView {
   double damping = 0;
-  const double* scale = nullptr;  // D^2.
+  const double* scale = nullptr;  // D^2, which is at least the diagonal of J'J.
   const double* gradient = nullptr;
   double* factors = nullptr;  // For each eliminated variable, the packed inverse factor of C.
 };

@@ -1,116 +1,141 @@
-// One warp owns a block row of the matrix, and one of its lanes each entry. So the atomic additions
-// below never contend: they keep the order of that lane, and only spare it waiting for a load. When
-// rows are too few to fill the GPU, their residuals are shared among several copies of the matrix.
+// A warp takes a residual, and adds its products with the others of its track to the matrix. While
+// that goes on the matrix is in fixed point: entry (j, k) is at most D_j D_k.
 #include <algorithm>
 
 #include "piazzi/cpu_kernels/assembly_kernels.h"
 #include "piazzi/cuda_kernels/elementwise.cuh"
+#include "piazzi/cuda_kernels/fixed_point.cuh"
 #include "piazzi/cuda_kernels/warp.cuh"
 #include "piazzi/math/internal/track_math.h"
 
 namespace piazzi::internal {
 namespace {
 
+// The block row of one slot of one residual.
 template <typename T>
 class RowAssembler {
  public:
-  __device__ RowAssembler(const JacobianView& jacobian, const SystemView& system,
-                          const BlockPatternView& pattern, const BatchView& batch,
-                          const CellView& slot, int32_t variable, double* matrix)
+  __device__ RowAssembler(const JacobianView& jacobian, const SymmetricView& matrix,
+                          const double* units, const CellView& slot, int32_t row, int most_rows)
       : jacobian_(jacobian),
-        system_(system),
-        pattern_(pattern),
-        batch_(batch),
-        slot_(slot),
-        values_(static_cast<const T*>(jacobian.values)),
-        depth_(jacobian.eliminated_width),
-        row_(slot.first_block + variable),
         matrix_(matrix),
-        link_(SharedOfWarp(depth_ * slot.width)) {}
+        values_(static_cast<const T*>(jacobian.values)),
+        units_(units),
+        slot_(slot),
+        height_(slot.width),
+        depth_(jacobian.eliminated_width),
+        row_(row),
+        left_(SharedOfWarp((most_rows + depth_) * height_)),
+        link_(left_ + most_rows * height_) {}
 
-  __device__ void Add(int64_t residual) const {
-    const T* left = values_ + slot_.Cell(residual);
-    ForBlocks(batch_, residual,
-              [&](int q, int r) { return static_cast<double>(left[q * slot_.row_stride + r]); });
-    if (batch_.eliminated.width == 0) return;
-    const int64_t point = batch_.eliminated.index[residual];
-    MakeLink(residual, point);
+  __device__ void Add(const SystemView& system, const BatchView& batch, int64_t residual) const {
+    const T* kept = values_ + slot_.Cell(residual);
+    const double* units = units_ + matrix_.pattern.first_row[row_];
+    const bool tracked = batch.eliminated.width > 0;
+    const auto own = [&](int q, int r) { return kept[q * slot_.row_stride + r] * units[r]; };
+    if (!tracked) return AddBlocks(batch, residual, own);
+
+    // Column r of C^-1 E'F goes to link_[r * depth].
+    const int64_t point = batch.eliminated.index[residual];
+    const T* eliminated = values_ + batch.eliminated.Cell(residual);
+    for (int r = Lane(); r < height_; r += kWarp) {
+      for (int e = 0; e < depth_; ++e) {
+        double sum = 0;
+        for (int q = 0; q < batch.rows; ++q) sum += eliminated[q * depth_ + e] * own(q, r);
+        link_[r * depth_ + e] = sum;
+      }
+      SolveSmall(depth_, system.factors + point * TriangleSize(depth_), link_ + r * depth_);
+    }
     for (int index = 0; index < jacobian_.batches.size(); ++index) {
-      const BatchView& batch = jacobian_.backend_batches[index];
-      if (batch.eliminated.width == 0) continue;
-      const Range track = batch.Tracks({point, point + 1});
+      const BatchView& other = jacobian_.backend_batches[index];
+      if (other.eliminated.width == 0) continue;
+      const Range track = other.Tracks({point, point + 1});
       for (int64_t partner = track.begin; partner < track.end; ++partner) {
-        const T* cell = values_ + batch.eliminated.Cell(partner);
-        ForBlocks(batch, partner,
-                  [&](int q, int r) { return -RowDot(depth_, cell, q, link_ + r * depth_); });
+        const T* cell = values_ + other.eliminated.Cell(partner);
+        AddBlocks(other, partner, [&](int q, int r) {
+          return (cell == eliminated ? own(q, r) : 0) - RowDot(depth_, cell, q, link_ + r * depth_);
+        });
       }
     }
   }
 
  private:
-  // Column r of C^-1 E'F goes to link_[r * depth].
-  __device__ void MakeLink(int64_t residual, int64_t point) const {
-    const T* kept = values_ + slot_.Cell(residual);
-    const T* eliminated = values_ + batch_.eliminated.Cell(residual);
-    __syncwarp();
-    for (int r = Lane(); r < slot_.width; r += kWarp) {
-      for (int e = 0; e < depth_; ++e) {
-        double sum = 0;
-        for (int q = 0; q < batch_.rows; ++q) {
-          sum += static_cast<double>(eliminated[q * depth_ + e]) * kept[q * slot_.row_stride + r];
-        }
-        link_[r * depth_ + e] = sum;
-      }
-      SolveSmall(depth_, system_.factors + point * TriangleSize(depth_), link_ + r * depth_);
-    }
-    __syncwarp();
-  }
-
   // For each kept cell F of a residual, adds L'F to its block of this row. left(q, r) gives L.
   template <typename Left>
-  __device__ void ForBlocks(const BatchView& batch, int64_t residual, const Left& left) const {
+  __device__ void AddBlocks(const BatchView& batch, int64_t residual, const Left& left) const {
+    const int rows = batch.rows;
+    bool staged = false;
     for (int index = batch.first_slot; index < batch.first_slot + batch.slot_count; ++index) {
       const CellView& other = jacobian_.backend_slots[index];
-      const int32_t column = other.first_block + other.index[residual];
-      const int64_t start = column <= row_ ? pattern_.Find(row_, column) : -1;
+      const int32_t variable = __ldg(other.index + residual), column = other.first_block + variable;
+      const int64_t start = column <= row_ ? matrix_.pattern.Find(row_, column) : -1;
       if (start < 0) continue;
+      if (!staged) {
+        __syncwarp();
+        for (int k = Lane(); k < rows * height_; k += kWarp)
+          left_[k] = left(k / height_, k % height_);
+        __syncwarp();
+        staged = true;
+      }
+      const int width = other.width, stride = other.row_stride;
       const T* right = values_ + other.Cell(residual);
-      const int width = other.width;
-      for (int entry = Lane(); entry < slot_.width * width; entry += kWarp) {
-        const int r = entry / width, c = entry - r * width;
-        double sum = 0;
-        for (int q = 0; q < batch.rows; ++q) sum += left(q, r) * right[q * other.row_stride + c];
-        atomicAdd(matrix_ + start + r * PaddedWidth(width) + c, sum);
+      const double* units = units_ + other.first_column + int64_t{variable} * width;
+      auto* block = reinterpret_cast<FixedPoint*>(matrix_.values) + (start - matrix_.first_value);
+      const Teams teams(min(width, kWarp));
+      for (int c = teams.member; c < width && teams.team < teams.count; c += kWarp) {
+        const double unit = __ldg(units + c);
+        for (int r = teams.team; r < height_; r += teams.count) {
+          double sum = 0;
+          for (int q = 0; q < rows; ++q)
+            sum += left_[q * height_ + r] * __ldg(right + q * stride + c);
+          AddFixedPoint(block + r * PaddedWidth(width) + c, sum * unit);
+        }
       }
     }
   }
 
   const JacobianView& jacobian_;
-  const SystemView& system_;
-  const BlockPatternView& pattern_;
-  const BatchView& batch_;
-  const CellView& slot_;
+  const SymmetricView& matrix_;
   const T* values_;
-  int depth_;
+  const double* units_;
+  const CellView& slot_;
+  int height_, depth_;
   int32_t row_;
-  double *matrix_, *link_;
+  double *left_, *link_;
 };
 
 template <typename T>
 __global__ void AssembleKernel(const __grid_constant__ JacobianView jacobian,
                                const __grid_constant__ SystemView system,
-                               const __grid_constant__ SymmetricView copies,
+                               const __grid_constant__ SymmetricView matrix,
                                const __grid_constant__ BatchView batch,
-                               const __grid_constant__ CellView slot, Range variables) {
-  const ColumnIndex& index = slot.column_index;
-  const auto variable = static_cast<int32_t>(variables.begin + GlobalWarp());
-  if (variable >= variables.end) return;
-  const RowAssembler<T> assembler(
-      jacobian, system, copies.pattern, batch, slot, variable,
-      copies.values + blockIdx.y * copies.value_count - copies.first_value);
-  const Range share =
-      Range{index.start[variable], index.start[variable + 1]}.Part(blockIdx.y, gridDim.y);
-  for (int64_t entry = share.begin; entry < share.end; ++entry) assembler.Add(index.order[entry]);
+                               const __grid_constant__ CellView slot, const double* units,
+                               int most_rows) {
+  const int64_t residual = GlobalWarp();
+  if (residual >= batch.count) return;
+  const int32_t row = slot.first_block + slot.index[residual];
+  if (row < matrix.rows.begin || row >= matrix.rows.end) return;
+  RowAssembler<T>(jacobian, matrix, units, slot, row, most_rows).Add(system, batch, residual);
+}
+
+// To fixed point or back. The blocks of the grid's second axis share a block row.
+__global__ void ConvertKernel(SymmetricView matrix, const double* units, bool to_fixed_point) {
+  const BlockPatternView& pattern = matrix.pattern;
+  const auto row = static_cast<int32_t>(matrix.rows.begin + blockIdx.x);
+  const int height = pattern.size(row);
+  for (int64_t k = pattern.row_start[row] + blockIdx.y; k < pattern.row_start[row + 1];
+       k += gridDim.y) {
+    const int width = pattern.size(pattern.column[k]);
+    double* block = matrix.values + (pattern.value_start[k] - matrix.first_value);
+    for (int entry = static_cast<int>(threadIdx.x); entry < height * width; entry += blockDim.x) {
+      const int r = entry / width, c = entry % width;
+      const double unit =
+          units[pattern.first_row[row] + r] * units[pattern.first_row[pattern.column[k]] + c];
+      double& value = block[r * PaddedWidth(width) + c];
+      value = to_fixed_point ? __longlong_as_double(__double2ll_rn(value * unit))
+                             : FromFixedPoint(__double_as_longlong(value)) / unit;
+    }
+  }
 }
 
 // A warp takes a scalar row. It finds the blocks above the diagonal by search.
@@ -141,36 +166,28 @@ class GpuAssemblyKernels final : public AssemblyKernels {
 
   void Assemble(const JacobianView& jacobian, const SystemView& system, const SymmetricView& matrix,
                 Array<double>& scratch) override {
-    constexpr int64_t kBusyWarps = 8192;
-    // The copies take no more memory than a quarter of an FP32 Jacobian.
-    const int64_t count = std::max<int64_t>(
-        1,
-        std::min(kBusyWarps / matrix.rows.size(), jacobian.value_count / 8 / matrix.value_count));
-    SymmetricView copies = matrix;
-    if (count > 1) {
-      copies.values = scratch.Reserve(gpu_, count * matrix.value_count);
-      gpu_.Zero(copies.values, count * matrix.value_count * int64_t{sizeof(double)});
-    }
+    constexpr int64_t kBusyBlocks = 8192;
+    double* units = scratch.Reserve(gpu_, matrix.order);
+    ForEach(gpu_, matrix.order, [=, scale = system.scale] __device__(int64_t j) {
+      units[j] = kFixedPointRoot * rsqrt(scale[j]);
+    });
+    int most_rows = 0;
+    for (const BatchView& batch : jacobian.batches) most_rows = std::max(most_rows, batch.rows);
+    const auto shares =
+        std::min<int64_t>(DivideUp(kBusyBlocks, matrix.rows.size()), matrix.pattern.blocks);
+    const Grid blocks{{static_cast<unsigned>(matrix.rows.size()), static_cast<unsigned>(shares)},
+                      3 * kWarp};
+
+    gpu_.Launch(ConvertKernel, blocks, matrix, units, true);
     for (const BatchView& batch : jacobian.batches) {
       for (const CellView& slot : jacobian.KeptSlots(batch)) {
-        const Range variables{
-            std::max<int64_t>(0, matrix.rows.begin - slot.first_block),
-            std::min<int64_t>(slot.column_index.variables, matrix.rows.end - slot.first_block)};
-        if (variables.size() <= 0) continue;
-        Grid grid =
-            GridOfWarps(variables.size(), sizeof(double) * jacobian.eliminated_width * slot.width);
-        grid.blocks.y = static_cast<unsigned>(count);
+        const size_t shared = sizeof(double) * (most_rows + jacobian.eliminated_width) * slot.width;
         gpu_.Launch(jacobian.single_precision ? AssembleKernel<float> : AssembleKernel<double>,
-                    grid, jacobian, system, copies, batch, slot, variables);
+                    GridOfWarps(batch.count, shared), jacobian, system, matrix, batch, slot, units,
+                    most_rows);
       }
     }
-    if (count == 1) return;
-    ForEach(gpu_, matrix.value_count, [=] __device__(int64_t i) {
-      double sum = matrix.values[i];
-      for (int64_t copy = 0; copy < count; ++copy)
-        sum += copies.values[copy * matrix.value_count + i];
-      matrix.values[i] = sum;
-    });
+    gpu_.Launch(ConvertKernel, blocks, matrix, units, false);
   }
 
   void AddDiagonal(const SymmetricView& matrix, double damping, const double* scale) override {

@@ -1,5 +1,10 @@
-// A product with the Schur complement is a pass over tracks, which leaves t = M F x, and a pass
-// over each slot's columns, which sums F't in a fixed order.
+// A product with the Schur complement is one pass over the tracks of an FP32 Jacobian, whose sums
+// over the columns are in fixed point. FP64 needs more digits than that has, so it leaves t = M F x
+// for a second pass, over each slot's columns in a fixed order.
+#include <algorithm>
+#include <type_traits>
+
+#include "piazzi/base/internal/launch_shapes.h"
 #include "piazzi/cpu_kernels/schur_kernels.h"
 #include "piazzi/cuda_kernels/column_passes.cuh"
 #include "piazzi/cuda_kernels/elementwise.cuh"
@@ -8,40 +13,94 @@
 namespace piazzi::internal {
 namespace {
 
-#define PIAZZI_PASS_KERNEL __global__ void __launch_bounds__(kWarpsPerBlock* kWarp)
+#define PIAZZI_PASS_KERNEL __global__ void __launch_bounds__(8 * kWarp, 4)
 
-// Traffic for each residual: both cells and their indices, and its rows of t; for each point, its
-// factor. Unless it is null, y is set to damping D^2 x on the way.
-template <typename T, int kWidth>
-PIAZZI_PASS_KERNEL ProjectKernel(const __grid_constant__ JacobianView jacobian,
-                                 const __grid_constant__ SystemView system, const double* x, T* t,
-                                 double* y, const CgState* cg) {
+// The arrays of an FP32 product. Column j of F has a norm of at most D_j, and so entry j of the
+// product is at most D_j times `bound`, which is at least |F x|.
+struct FixedPointProduct {
+  float *x, *units;  // units = 1 / D.
+  double* bound_square;
+  FixedPoint* sums;
+  int copies;  // Of the sums; a power of two. They spread the additions to a popular variable.
+};
+
+__global__ void StartProductKernel(int64_t columns, int row_length, const double* scale,
+                                   const double* x, FixedPointProduct product,
+                                   GridReduction reduction, const CgState* cg) {
   if (Stopped(cg)) return;
-  for (int64_t i = GlobalThread(); y != nullptr && i < jacobian.kept_columns;
-       i += int64_t{gridDim.x} * blockDim.x) {
-    y[i] = system.damping * system.scale[i] * x[i];
+  const int64_t threads = int64_t{gridDim.x} * blockDim.x;
+  double square[1] = {};
+  for (int64_t j = GlobalThread(); j < columns; j += threads) {
+    product.x[j] = static_cast<float>(x[j]);
+    product.units[j] = static_cast<float>(rsqrt(scale[j]));
+    square[0] += row_length * scale[j] * x[j] * x[j];
   }
-  if (GlobalWarp() >= jacobian.tile_count) return;
-  const Tile<T, kWidth> tile(jacobian, system, false);
-  tile.Project(nullptr, x, t);
-  tile.Subtract(t);
+  for (int64_t k = GlobalThread(); k < product.copies * columns; k += threads) product.sums[k] = 0;
+  ReduceGrid(square, reduction);
 }
 
-template <typename T, int kWidth>
+// Traffic for each residual: both cells and their indices; for each point, its factor. The second
+// reading of a tile comes from the caches.
+template <int kBand, int kWidth>
+PIAZZI_PASS_KERNEL ProductKernel(const __grid_constant__ JacobianView jacobian,
+                                 const __grid_constant__ SystemView system, TileMemory memory,
+                                 FixedPointProduct product, float* t, const CgState* cg) {
+  if (GlobalWarp() >= jacobian.tile_count || Stopped(cg)) return;
+  const Tile<float, kBand, kWidth> tile(jacobian, system, memory);
+  tile.Project(nullptr, product.x, t);
+  FixedPoint* sums = product.sums + (GlobalWarp() & (product.copies - 1)) * jacobian.kept_columns;
+  const double square = *product.bound_square;
+  tile.ForProjected(t, square > 0 ? kFixedPointRange * rsqrt(square) : 0,
+                    [&](const BatchView& batch, const Bands& bands, const auto& rows) {
+#pragma unroll 1
+                      for (int slot = 0; slot < batch.slot_count; ++slot) {
+                        AddTransposedBands(static_cast<const float*>(jacobian.values),
+                                           jacobian.backend_slots[batch.first_slot + slot], bands,
+                                           rows, product.units, sums);
+                      }
+                    });
+}
+
+__global__ void FinishProductKernel(int64_t columns, SystemView system, bool first, const double* x,
+                                    FixedPointProduct product, double* y, const CgState* cg) {
+  const int64_t j = GlobalThread();
+  if (j >= columns || Stopped(cg)) return;
+  FixedPoint sum = 0;
+#pragma unroll 16
+  for (int copy = 0; copy < product.copies; ++copy) sum += product.sums[copy * columns + j];
+  y[j] = (first ? system.damping * system.scale[j] * x[j] : y[j]) +
+         FromFixedPoint(sum) * sqrt(system.scale[j] * *product.bound_square) / kFixedPointRange;
+}
+
+// t = M F x.
+template <typename T, int kBand, int kWidth>
+PIAZZI_PASS_KERNEL ProjectKernel(const __grid_constant__ JacobianView jacobian,
+                                 const __grid_constant__ SystemView system, TileMemory memory,
+                                 const double* x, T* t, const CgState* cg) {
+  if (GlobalWarp() >= jacobian.tile_count || Stopped(cg)) return;
+  const Tile<T, kBand, kWidth> tile(jacobian, system, memory);
+  tile.Project(nullptr, x, t);
+  tile.ForProjected(t, 1, [&](const BatchView& batch, const Bands& bands, const auto& rows) {
+    if (bands.busy) tile.RowsOf(t, batch, bands) = rows;
+  });
+}
+
+template <typename T, int kBand, int kWidth>
 PIAZZI_PASS_KERNEL BackSubstituteKernel(const __grid_constant__ JacobianView jacobian,
-                                        const __grid_constant__ SystemView system, double* step) {
+                                        const __grid_constant__ SystemView system,
+                                        TileMemory memory, double* step) {
   if (GlobalWarp() >= jacobian.tile_count) return;
-  const Tile<T, kWidth> tile(jacobian, system, false);
-  tile.Project(system.gradient, step, nullptr);
+  const Tile<T, kBand, kWidth> tile(jacobian, system, memory);
+  tile.Project(system.gradient, step, static_cast<T*>(nullptr));
   tile.StoreNegated(step);
 }
 
-template <typename T, int kWidth>
+template <typename T, int kBand, int kWidth>
 PIAZZI_PASS_KERNEL EliminateKernel(const __grid_constant__ JacobianView jacobian,
-                                   const __grid_constant__ SystemView system, bool weights,
-                                   T* records) {
+                                   const __grid_constant__ SystemView system, TileMemory memory,
+                                   bool weights, T* records) {
   if (GlobalWarp() >= jacobian.tile_count) return;
-  const Tile<T, kWidth> tile(jacobian, system, true);
+  const Tile<T, kBand, kWidth> tile(jacobian, system, memory);
   tile.Factorize();
   tile.WriteRecords(weights, records);
 }
@@ -49,23 +108,30 @@ PIAZZI_PASS_KERNEL EliminateKernel(const __grid_constant__ JacobianView jacobian
 // t = J x over all the cells of one batch. A warp takes kWarp residuals.
 template <typename T>
 PIAZZI_PASS_KERNEL RowsKernel(const __grid_constant__ JacobianView jacobian, int index,
-                              const double* x, T* t, const CgState* cg) {
+                              int stage_doubles, const double* x, T* t, const CgState* cg) {
   const BatchView& batch = jacobian.backend_batches[index];
   const int64_t base = GlobalWarp() * kWarp;
   if (base >= batch.count || Stopped(cg)) return;
-  T* stage = reinterpret_cast<T*>(SharedOfWarp(kStageDoubles<T>));
+  auto* stage = reinterpret_cast<Band<T, 1>*>(SharedOfWarp(stage_doubles));
   const auto total = static_cast<uint32_t>(min(int64_t{kWarp}, batch.count - base) * batch.rows);
   for (uint32_t offset = 0; offset < total; offset += kWarp) {
-    const Rows rows(batch.rows, base, offset, total);
-    T sum = MultiplyKept(jacobian, batch, rows, x, stage);
+    const Bands rows(batch.rows, base, offset, total);
+    Band<T, 1> sum = MultiplyKept(jacobian, batch, rows, x, stage);
     if (batch.eliminated.width > 0) {
-      sum += MultiplyRow(static_cast<const T*>(jacobian.values), batch.eliminated, rows, x, stage);
+      MultiplyBands(static_cast<const T*>(jacobian.values), batch.eliminated, rows, x, stage, sum);
     }
-    if (rows.busy) t[batch.first_row + rows.own] = sum;
+    if (rows.busy) t[batch.first_row + rows.own] = sum.row[0];
   }
 }
 
-template <typename T>
+void StartWithDamping(CudaBackend& gpu, int64_t columns, SystemView system, const double* x,
+                      double* y) {
+  ForEach(gpu, columns,
+          [=] __device__(int64_t j) { y[j] = system.damping * system.scale[j] * x[j]; });
+}
+
+// A lane takes two rows if every residual has an even number of them.
+template <typename T, int kBand>
 class Passes {
  public:
   Passes(CudaBackend& gpu, const JacobianView& jacobian, Array<double>& scratch)
@@ -78,8 +144,8 @@ class Passes {
       if (batch.eliminated.width > 0) size += int64_t{batch.count} * RecordSize(batch.rows, blocks);
     }
     const T* records = Reserve(size, LargestTable(jacobian_, blocks));
-    gpu_.Launch(three_ ? EliminateKernel<T, 3> : EliminateKernel<T, 0>, TileGrid(true), jacobian_,
-                system, blocks, rows_);
+    LaunchTiles(three_ ? EliminateKernel<T, kBand, 3> : EliminateKernel<T, kBand, 0>, true,
+                kWarpsPerBlock, system, blocks, rows_);
     for (const BatchView& batch : jacobian_.batches) {
       const bool tracked = batch.eliminated.width > 0;
       const int record_size = tracked ? RecordSize(batch.rows, blocks) : 0;
@@ -98,14 +164,21 @@ class Passes {
 
   void Multiply(const SystemView& system, bool first, const double* x, double* y,
                 const CgState* cg) {
+    const bool fused = std::is_same_v<T, float> && jacobian_.eliminated_width > 0;
+    if constexpr (std::is_same_v<T, float>) {
+      if (fused) MultiplyTracks(system, first, x, y, cg);
+    }
     Reserve(jacobian_.row_count, LargestTable(jacobian_, false));
-    Grid grid = TileGrid(false);
-    grid.blocks.x = std::max(grid.blocks.x, GridFor(jacobian_.kept_columns, 1024).blocks.x);
-    gpu_.Launch(three_ ? ProjectKernel<T, 3> : ProjectKernel<T, 0>, grid, jacobian_, system, x,
-                rows_, first ? y : nullptr, cg);
+    if (!fused && first) StartWithDamping(gpu_, jacobian_.kept_columns, system, x, y);
+    if constexpr (std::is_same_v<T, double>) {
+      LaunchTiles(three_ ? ProjectKernel<T, kBand, 3> : ProjectKernel<T, kBand, 0>, false,
+                  kWarpsPerBlock, system, x, rows_, cg);
+    }
     for (int index = 0; index < jacobian_.batches.size(); ++index) {
       const BatchView& batch = jacobian_.batches[index];
-      if (batch.eliminated.width == 0 && batch.slot_count > 0) MultiplyRows(index, x, cg);
+      const bool tracked = batch.eliminated.width > 0;
+      if (tracked && fused) continue;
+      if (!tracked && batch.slot_count > 0) MultiplyRows(index, x, cg);
       for (const CellView& slot : jacobian_.KeptSlots(batch)) {
         AddProducts(gpu_.cuda_stream(),
                     ColumnPass<T, T>{Values(), slot, batch.rows, rows_ + batch.first_row,
@@ -116,8 +189,8 @@ class Passes {
   }
 
   void BackSubstitute(const SystemView& system, double* step) {
-    gpu_.Launch(three_ ? BackSubstituteKernel<T, 3> : BackSubstituteKernel<T, 0>, TileGrid(false),
-                jacobian_, system, step);
+    LaunchTiles(three_ ? BackSubstituteKernel<T, kBand, 3> : BackSubstituteKernel<T, kBand, 0>,
+                false, kWarpsPerBlock, system, step);
   }
 
   double SquaredNorm(const double* x) {
@@ -138,16 +211,51 @@ class Passes {
     return rows_;
   }
 
-  Grid TileGrid(bool factoring) const {
-    return GridOfWarps(jacobian_.tile_count,
-                       Tile<T, 0>::SharedDoubles(jacobian_, factoring) * sizeof(double));
+  template <typename Kernel, typename... Arguments>
+  void LaunchTiles(Kernel kernel, bool factoring, int warps, const SystemView& system,
+                   const Arguments&... arguments) const {
+    const TileMemory memory = Tile<T, kBand, 0>::Memory(jacobian_, factoring);
+    gpu_.Launch(
+        kernel,
+        GridOfWarps(jacobian_.tile_count, sizeof(double) * (memory.points + memory.spare), warps),
+        jacobian_, system, memory, arguments...);
+  }
+
+  void MultiplyTracks(const SystemView& system, bool first, const double* x, double* y,
+                      const CgState* cg) {
+    constexpr int64_t kThreads = 1024, kMostBlocks = 64;
+    constexpr int64_t kMostSums = 1 << 17, kMostCopies = 16;
+    const int64_t columns = jacobian_.kept_columns;
+    int copies = 1, row_length = 0;
+    while (copies < kMostCopies && 2 * copies * columns <= kMostSums) copies *= 2;
+    for (const CellView& slot : jacobian_.slots) row_length += slot.width;
+
+    const int64_t row_doubles = DivideUp(jacobian_.row_count, 2);
+    double* memory = scratch_.Reserve(gpu_, (copies + 1) * columns + row_doubles + 1);
+    auto* floats = reinterpret_cast<float*>(memory + copies * columns);
+    const FixedPointProduct product{floats, floats + columns,
+                                    memory + (copies + 1) * columns + row_doubles,
+                                    reinterpret_cast<FixedPoint*>(memory), copies};
+    const auto blocks =
+        static_cast<unsigned>(std::min(DivideUp(copies * columns, 4 * kThreads), kMostBlocks));
+    gpu_.Launch(StartProductKernel, {blocks, kThreads}, columns, row_length, system.scale, x,
+                product,
+                GridReduction{gpu_.partials(), gpu_.arrival_counter(), product.bound_square}, cg);
+    LaunchTuned(gpu_, "schur_product", {"4_warps", "2_warps", "8_warps"}, [&](int shape) {
+      constexpr int kWarps[] = {4, 2, 8};
+      LaunchTiles(three_ ? ProductKernel<kBand, 3> : ProductKernel<kBand, 0>, false, kWarps[shape],
+                  system, product, floats + 2 * columns, cg);
+    });
+    gpu_.Launch(FinishProductKernel, GridFor(columns, 128), columns, system, first, x, product, y,
+                cg);
   }
 
   void MultiplyRows(int index, const double* x, const CgState* cg) {
-    gpu_.Launch(RowsKernel<T>,
-                GridOfWarps(DivideUp(jacobian_.batches[index].count, kWarp),
-                            kStageDoubles<T> * sizeof(double)),
-                jacobian_, index, x, rows_, cg);
+    const int stage = StageDoubles<T, 1>(jacobian_);
+    gpu_.Launch(
+        RowsKernel<T>,
+        GridOfWarps(DivideUp(jacobian_.batches[index].count, kWarp), stage * sizeof(double)),
+        jacobian_, index, stage, x, rows_, cg);
   }
 
   CudaBackend& gpu_;
@@ -157,32 +265,45 @@ class Passes {
   T *rows_ = nullptr, *table_ = nullptr;
 };
 
-#define PIAZZI_IN_PRECISION(call)                                          \
-  (jacobian.single_precision ? Passes<float>(gpu_, jacobian, scratch).call \
-                             : Passes<double>(gpu_, jacobian, scratch).call)
-
 class GpuSchurKernels final : public SchurKernels {
  public:
   explicit GpuSchurKernels(CudaBackend& gpu) : gpu_(gpu) {}
 
   void Eliminate(const JacobianView& jacobian, const SystemView& system, double* rhs,
                  double* diagonal, int64_t /*diagonal_size*/, Array<double>& scratch) override {
-    PIAZZI_IN_PRECISION(Eliminate(system, rhs, diagonal));
+    With(jacobian, scratch, [&](auto passes) { passes.Eliminate(system, rhs, diagonal); });
   }
   void Multiply(const JacobianView& jacobian, const SystemView& system, bool first, const double* x,
                 double* y, const CgState* cg, Array<double>& scratch) override {
-    PIAZZI_IN_PRECISION(Multiply(system, first, x, y, cg));
+    With(jacobian, scratch, [&](auto passes) { passes.Multiply(system, first, x, y, cg); });
   }
   void BackSubstitute(const JacobianView& jacobian, const SystemView& system, double* step,
                       Array<double>& scratch) override {
-    PIAZZI_IN_PRECISION(BackSubstitute(system, step));
+    With(jacobian, scratch, [&](auto passes) { passes.BackSubstitute(system, step); });
   }
   double SquaredNorm(const JacobianView& jacobian, const double* x,
                      Array<double>& scratch) override {
-    return PIAZZI_IN_PRECISION(SquaredNorm(x));
+    double square = 0;
+    With(jacobian, scratch, [&](auto passes) { square = passes.SquaredNorm(x); });
+    return square;
   }
 
  private:
+  template <typename Run>
+  void With(const JacobianView& jacobian, Array<double>& scratch, const Run& run) {
+    const bool even =
+        std::all_of(jacobian.batches.begin(), jacobian.batches.end(), [](const BatchView& batch) {
+          return batch.eliminated.width == 0 || (batch.rows % 2 == 0 && batch.first_row % 2 == 0);
+        });
+    if (jacobian.single_precision) {
+      even ? run(Passes<float, 2>(gpu_, jacobian, scratch))
+           : run(Passes<float, 1>(gpu_, jacobian, scratch));
+    } else {
+      even ? run(Passes<double, 2>(gpu_, jacobian, scratch))
+           : run(Passes<double, 1>(gpu_, jacobian, scratch));
+    }
+  }
+
   CudaBackend& gpu_;
 };
 

@@ -10,14 +10,15 @@ inline constexpr int kWarpsPerBlock = 4;
 __device__ inline int Lane() { return static_cast<int>(threadIdx.x % kWarp); }
 __device__ inline int64_t GlobalWarp() { return GlobalThread() / kWarp; }
 
-inline Grid GridOfWarps(int64_t warps, size_t shared_bytes_per_warp = 0) {
-  return {static_cast<unsigned>(DivideUp(warps, kWarpsPerBlock)), kWarpsPerBlock * kWarp,
-          kWarpsPerBlock * shared_bytes_per_warp};
+inline Grid GridOfWarps(int64_t warps, size_t shared_bytes_per_warp = 0,
+                        unsigned per_block = kWarpsPerBlock) {
+  return {static_cast<unsigned>(DivideUp(warps, per_block)), per_block * kWarp,
+          per_block * shared_bytes_per_warp};
 }
 
 // This warp's part of the block's dynamic shared memory.
 __device__ inline double* SharedOfWarp(int doubles) {
-  extern __shared__ double shared_doubles[];
+  extern __shared__ __align__(16) double shared_doubles[];
   return shared_doubles + threadIdx.x / kWarp * doubles;
 }
 
@@ -58,7 +59,15 @@ class Segments {
 // of `count`.
 struct Teams {
   __device__ explicit Teams(int lanes)
-      : size(lanes), count(kWarp / lanes), team(Lane() / lanes), member(Lane() - team * lanes) {}
+      : size(lanes),
+        count(Divide(kWarp, lanes)),
+        team(Divide(Lane(), lanes)),
+        member(Lane() - team * lanes) {}
+
+  // For small numbers this is exact, in a fifth of the instructions of an integer division.
+  __device__ static int Divide(int a, int b) {
+    return static_cast<int>(__fdividef(static_cast<float>(a) + 0.5F, static_cast<float>(b)));
+  }
 
   // Gives each member of team 0 the sum over the same member of all teams.
   template <typename T>

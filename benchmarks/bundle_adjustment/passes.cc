@@ -12,8 +12,7 @@ namespace {
 using namespace piazzi::internal;  // NOLINT(google-build-using-namespace)
 
 // Bytes for each observation.
-constexpr double kPixel = 16, kIndex = 4, kCameraCell = 72, kPointCell = 24, kRows = 8;
-constexpr double kRecord = kRows + 12;
+constexpr double kPixel = 16, kIndex = 4, kCameraCell = 72, kPointCell = 24, kRecord = 20;
 // Bytes for each point.
 constexpr double kVector = 24, kFactor = 48;
 
@@ -31,7 +30,7 @@ void MeasurePasses(piazzi::Context& context, bool gpu, const Program& program) {
   const double bandwidth = CopyBytesPerSecond(backend);
   absl::PrintF("%-16s %9s %9s %7s  of a copy's %.0f GB/s\n", "pass", "ms", "MB", "share",
                bandwidth / 1e9);
-  // A GPU reads the camera cells a second time, in the order of the cameras.
+  // A GPU sums over cameras in a second pass, in their order.
   const auto measure = [&](const char* name, double observation, double second_pass, double point,
                            const auto& work) {
     const double seconds = Seconds(backend, gpu ? 10 : 2, work);
@@ -63,7 +62,7 @@ void MeasurePasses(piazzi::Context& context, bool gpu, const Program& program) {
   measure("eliminate", kCells, 2 * kRecord, 2 * kVector + kFactor, [&] {
     kernels.Eliminate(jacobian, system, y.data(), blocks.data(), blocks.size(), scratch);
   });
-  measure("Schur product", kCells, kCameraCell + kIndex + 2 * kRows, kFactor,
+  measure("Schur product", kCells, 0, kFactor,
           [&] { kernels.Multiply(jacobian, system, true, x.data(), y.data(), nullptr, scratch); });
   measure("back-substitute", kCells, 0, 2 * kVector + kFactor,
           [&] { kernels.BackSubstitute(jacobian, system, x.data(), scratch); });

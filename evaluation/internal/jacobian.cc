@@ -19,11 +19,12 @@ int32_t ReadOne(Backend& backend, const int32_t* source) {
 
 }  // namespace
 
-// A CPU's tile fits its first-level cache. A warp's sums for its tile fit shared memory.
+// A CPU's tile fits its first-level cache. A warp's sums for its tile fit shared memory, and the
+// tiles of all running warps fit the second-level cache.
 int TileWeight(bool gpu, int64_t total_weight, int eliminated_width) {
   if (!gpu) return 256;
-  const int64_t most = eliminated_width <= 3 ? 128 : 32;
-  return static_cast<int>(std::clamp<int64_t>(total_weight / kBusyWarps, 16, most));
+  const int64_t most = eliminated_width <= 3 ? 88 : 32;
+  return static_cast<int>(std::clamp<int64_t>(total_weight / kBusyWarps, 32, most));
 }
 
 int ColumnChunkSize(int64_t entries) {

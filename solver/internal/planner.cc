@@ -245,7 +245,7 @@ Result<SolvePlan> MakePlan(const ProblemShape& shape, const Hardware& hardware,
 
 double SchurCosts::Product() const {
   const auto entries = static_cast<double>(shape.jacobian_entries);
-  return gpu ? 20e-6 + 5e-12 * entries : 5e-10 * entries;
+  return gpu ? 20e-6 + 3.5e-12 * entries : 5e-10 * entries;
 }
 
 double SchurCosts::Assembly(double pairs) const {
@@ -253,7 +253,7 @@ double SchurCosts::Assembly(double pairs) const {
       static_cast<double>(shape.jacobian_entries) / static_cast<double>(shape.rows) -
       shape.track_width;
   const double updates = (pairs + static_cast<double>(shape.residuals)) * width * width;
-  return gpu ? 1e-4 + 2e-11 * updates : 3e-10 * updates;
+  return gpu ? 1e-4 + 1.2e-11 * updates : 3e-10 * updates;
 }
 
 double SchurCosts::Pattern(double pairs) const {

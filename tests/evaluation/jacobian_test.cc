@@ -73,8 +73,12 @@ TEST_P(JacobianTest, CrsStructureValuesAndProductsAcrossPanels) {
 
   auto& kernels = backend().kernels<CrsKernels>();
   Array<int32_t> starts(backend(), 101 * 3 + 1), columns(backend(), 101 * 3 * kWidth);
+  // The evaluator has freed its block structure.
+  std::vector<OrderedBatch> batches;
+  batches.push_back(OrderBatch(backend(), program, program.batches[0]));
   kernels.BuildStructure(
-      view, {0, {50, 151}, 0, 0, 101 * 3, 101 * 3 * kWidth, starts.data(), columns.data()});
+      Jacobian(backend(), program, batches, {JacobianForm::kCrs}).page(0),
+      {0, {50, 151}, 0, 0, 101 * 3, 101 * 3 * kWidth, starts.data(), columns.data()});
   EXPECT_EQ(starts.ToVector().back(), columns.size());
   int entry = 0;
   for (const int32_t column : columns.ToVector()) {

@@ -134,7 +134,7 @@ TEST_P(RouteTest, ARoughStartEndsWhereAGoodOneDoesWithTheSameBitsEachTime) {
 }
 
 TEST_P(RouteTest, MixedAndDoubleAgreeAtTightTolerances) {
-  const BalScene scene = *GenerateScene({SceneKind::kPhotos, 12, 1500, 6000});
+  const BalScene scene = *GenerateScene({SceneKind::kPhotos, 20, 500, 4000});
   options_.function_tolerance = 1e-10;
   for (const auto solver :
        {LinearSolver::kIterativeSchur, LinearSolver::kDenseSchur, LinearSolver::kCgnr}) {
