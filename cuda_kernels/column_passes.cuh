@@ -108,13 +108,47 @@ __global__ void __launch_bounds__(kWarpsPerBlock* kWarp)
   });
 }
 
+// For variables with few residuals each, which would leave a warp idle. A thread takes one sum, and
+// adds it to its target: an entry of F't, or with a second target one of F'F.
+template <typename T, typename V>
+__global__ void SumShortColumnsKernel(const __grid_constant__ ColumnPass<T, V> pass,
+                                      TableTargets targets, const CgState* cg) {
+  const CellView& slot = pass.slot;
+  const ColumnIndex& index = slot.column_index;
+  const bool blocks = targets.second != nullptr;
+  const int size = blocks ? targets.second_size : targets.first_size;
+  const int64_t variable = GlobalThread() / size;
+  if (variable >= index.variables || Stopped(cg)) return;
+  const auto k = static_cast<int>(GlobalThread() - variable * size);
+  const int a = blocks ? k / slot.width : k, b = k % slot.width;
+  V sum = 0;
+#pragma unroll 4
+  for (int32_t entry = index.start[variable]; entry < index.start[variable + 1]; ++entry) {
+    const int64_t residual = __ldg(index.order + entry);
+    const T* row = pass.values + slot.Cell(residual);
+    for (int r = 0; r < pass.rows; ++r, row += slot.row_stride) {
+      sum += __ldg(row + a) * (blocks ? row[b] : pass.records[residual * pass.record_size + r]);
+    }
+  }
+  (blocks ? targets.second : targets.first)[GlobalThread()] += sum;
+}
+
+inline bool HasShortColumns(const ColumnIndex& index) {
+  return index.entries < int64_t{16} * index.variables;
+}
+
 // y += F't, with y over all columns.
 template <typename T, typename V>
 void AddProducts(cudaStream_t stream, const ColumnPass<T, V>& pass, double* y, const CgState* cg) {
   const ColumnIndex& index = pass.slot.column_index;
+  const TableTargets targets{y + pass.slot.first_column, pass.slot.width};
+  if (HasShortColumns(index)) {
+    return Launch(stream, SumShortColumnsKernel<T, V>,
+                  GridFor(int64_t{index.variables} * pass.slot.width), pass, targets, cg);
+  }
   Launch(stream, pass.rows == 2 ? SumProductsKernel<T, V, 2> : SumProductsKernel<T, V, 0>,
          GridOfWarps(index.chunks()), pass, cg);
-  AddTable(stream, index, pass.table, {y + pass.slot.first_column, pass.slot.width}, cg);
+  AddTable(stream, index, pass.table, targets, cg);
 }
 
 // y += F't, and diagonal += F'WF.
@@ -122,11 +156,16 @@ template <typename T>
 void AddProductsAndBlocks(cudaStream_t stream, const ColumnPass<T, T>& pass, double* y,
                           double* diagonal) {
   const CellView& slot = pass.slot;
+  const TableTargets targets{y + slot.first_column, slot.width, diagonal + slot.first_diagonal,
+                             slot.width * slot.width};
+  if (pass.records == nullptr && HasShortColumns(slot.column_index)) {
+    return Launch(stream, SumShortColumnsKernel<T, T>,
+                  GridFor(int64_t{slot.column_index.variables} * targets.second_size), pass,
+                  targets, nullptr);
+  }
   Launch(stream, pass.rows == 2 ? SumBlocksKernel<T, 2> : SumBlocksKernel<T, 0>,
          GridOfWarps(slot.column_index.chunks()), pass);
-  AddTable(
-      stream, slot.column_index, pass.table,
-      {y + slot.first_column, slot.width, diagonal + slot.first_diagonal, slot.width * slot.width});
+  AddTable(stream, slot.column_index, pass.table, targets);
 }
 
 // The numbers in the largest table of a Jacobian, for products alone or with blocks.

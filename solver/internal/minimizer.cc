@@ -11,8 +11,11 @@ namespace piazzi::internal {
 namespace {
 
 constexpr double kLeastRadius = 1e-32;
-// Below this gain the model is a poor guide, and polishing starts.
+// Below this gain the model is a poor guide.
 constexpr double kPoorGain = 0.5;
+// Polishing starts at a gain below kGoodGain, and stops when its share of a step's decrease is
+// below kLeastPolish.
+constexpr double kGoodGain = 0.9, kLeastPolish = 0.1;
 // After this many rejected steps in a row, rounding is a likelier cause than curvature.
 constexpr int kRejectionsBeforeFp64 = 4;
 
@@ -117,11 +120,16 @@ class TrustRegion {
     Trial trial = model_.Try(*mix);
     iteration.step_norm = trial.step_norm;
     const double decrease = cost_here() - trial.cost;
-    if (options_.polish == Polish::kAuto && !(decrease > kPoorGain * trial.predicted_decrease) &&
+    if (options_.polish == Polish::kAuto && !(decrease > kGoodGain * trial.predicted_decrease) &&
         trial.predicted_decrease > options_.function_tolerance * state_.cost) {
       state_.polishing = true;
     }
-    if (state_.polishing) trial.cost = model_.Polish(trial.cost);
+    if (!state_.polishing) return trial;
+    trial.cost = model_.Polish(trial.cost);
+    const double polished = state_.cost - trial.cost;
+    if (options_.polish == Polish::kAuto && polished - decrease < kLeastPolish * polished) {
+      state_.polishing = false;
+    }
     return trial;
   }
 
