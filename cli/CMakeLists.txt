@@ -26,4 +26,5 @@ set_target_properties(piazzi_cli PROPERTIES OUTPUT_NAME piazzi)
 
 # What scripts/build makes for a user.
 add_custom_target(programs DEPENDS piazzi_cli $<TARGET_NAME_IF_EXISTS:piazzi_cuda>
-                                   $<TARGET_NAME_IF_EXISTS:piazzi_ceres>)
+                                   $<TARGET_NAME_IF_EXISTS:piazzi_ceres>
+                                   $<TARGET_NAME_IF_EXISTS:piazzi_mpi>)

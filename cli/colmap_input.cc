@@ -6,6 +6,7 @@
 #include "cli/input_kind.h"
 #include "cli/scene_text.h"
 #include "piazzi/base/internal/guard.h"
+#include "piazzi/base/internal/ranks.h"
 #include "piazzi/problems/bundle_adjustment/colmap_model.h"
 
 namespace piazzi::cli {
@@ -64,7 +65,7 @@ class ColmapKind final : public InputKind {
     ColmapModel model = *ReadColmap(settings.input);
     const SceneStatistics before = *Inspect(model, job.context());
     model.format = format_.value_or(model.format);
-    const bool writes = !settings.output.empty();
+    const bool writes = !settings.output.empty() && internal::Ranks(job.context()).first();
     if (writes) internal::ThrowIfError(CheckColmapWritable(model, settings.output));
     job.Begin(DescribeSize(before));
     const Summary summary = *piazzi::Solve(model, job.options(), job.context(), colmap_);

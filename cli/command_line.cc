@@ -58,7 +58,9 @@ int RunCommandLine(const Command& program, int argc, const char* const* argv) {
   const Status status = internal::Guard(chosen->run);
   if (status.ok()) return 0;
   std::fflush(stdout);
-  std::fprintf(stderr, "%s: %s\n", program.name.c_str(), status.message().c_str());
+  if (!status.message().empty()) {  // Of several ranks, only the first has the message.
+    std::fprintf(stderr, "%s: %s\n", program.name.c_str(), status.message().c_str());
+  }
   const bool refused =
       status.code() == StatusCode::kInvalidInput || status.code() == StatusCode::kUnavailable;
   return refused ? kBadInput : kFailed;

@@ -8,6 +8,7 @@
 
 #include "cli/input_kind.h"
 #include "piazzi/base/internal/guard.h"
+#include "piazzi/base/internal/ranks.h"
 #include "piazzi/base/internal/text.h"
 #include "piazzi/problems/pose_graph/g2o.h"
 #include "piazzi/problems/pose_graph/solve.h"
@@ -85,6 +86,14 @@ class G2o final : public InputKind {
 
   void Solve(Job& job) override {
     const Settings& settings = job.settings();
+    if (const internal::Ranks ranks(job.context()); ranks.size() > 1) {
+      if (!ranks.first()) return;
+      job.Warn("a pose graph has no points to divide, so the first rank solves it alone");
+      ContextOptions alone = settings.context;
+      alone.threads = job.context().threads();
+      alone.communicator = nullptr;
+      job.context() = Context(alone);
+    }
     if (!settings.output.empty()) internal::CheckWritable(settings.output);
     PoseGraph graph = *ReadG2o(settings.input);
     job.Begin(Count(graph));

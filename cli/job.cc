@@ -11,6 +11,7 @@
 
 #include "piazzi/base/internal/file.h"
 #include "piazzi/base/internal/guard.h"
+#include "piazzi/base/internal/ranks.h"
 
 namespace piazzi::cli {
 namespace {
@@ -29,11 +30,12 @@ void CatchFirstInterrupt() {
   std::signal(SIGPIPE, SIG_IGN);
 }
 
-Action PrintIteration(const Iteration& step) {
-  if (step.index == 0) {
+// A resumed solve starts above 0.
+Action PrintIteration(const Iteration& step, bool first) {
+  if (first) {
     absl::PrintF("\n%5s %15s %10s %10s %9s %9s %6s %9s\n", "step", "cost", "gradient", "length",
                  "gain", "radius", "CG", "seconds");
-    absl::PrintF("%5d %15.8e %10s %10s %9s %9.2e %6s %9.4f\n", 0, step.cost, "", "", "",
+    absl::PrintF("%5d %15.8e %10s %10s %9s %9.2e %6s %9.4f\n", step.index, step.cost, "", "", "",
                  step.radius, "", step.seconds);
   } else {
     absl::PrintF("%5d %15.8e %10.2e %10.2e %9.3g %9.2e %6d %9.4f%s\n", step.index, step.cost,
@@ -67,6 +69,10 @@ void CheckReportPath(const Settings& settings) {
 
 Job::Job(const Settings& settings) : settings_(settings), context_(settings.context) {
   if (!settings.report.empty()) CheckReportPath(settings);
+  if (const std::string& path = settings.options.checkpoint.path;
+      !path.empty() && (IsSameFile(path, settings.output) || IsSameFile(path, settings.report))) {
+    throw Failure(InvalidInput(path + ": the checkpoint would replace the output or the report"));
+  }
   context_.StartThreads();
   if (settings.options.device == Device::kGpu) {
     if (const Result<GpuInfo> gpu = context_.OpenGpu(); !gpu.ok()) {
@@ -89,7 +95,10 @@ void Job::Begin(const std::string& description) {
 Options Job::options() const {
   Options options = settings_.options;
   options.interrupt = &interrupted;
-  if (!settings_.quiet) options.callback = PrintIteration;
+  if (settings_.quiet) return options;
+  options.callback = [first = true](const Iteration& step) mutable {
+    return PrintIteration(step, std::exchange(first, false) || step.index == 0);
+  };
   return options;
 }
 
@@ -98,6 +107,7 @@ void Job::Note(std::string label, std::string text) {
 }
 
 void Job::Warn(const std::string& text) {
+  if (!internal::Ranks(context_).first()) return;
   std::fflush(stdout);
   absl::FPrintF(stderr, "warning: %s\n", text);
   report_.Set("/warnings/-", text);
@@ -136,6 +146,12 @@ void Job::PrintSummary(const Summary& summary) const {
         absl::StrCat(
             FormatBytes(summary.peak_host_bytes), " of working arrays",
             on_gpu ? ", and " + FormatBytes(summary.peak_device_bytes) + " on the GPU" : ""));
+  if (const Traffic& traffic = summary.traffic; summary.ranks > 1) {
+    print("Ranks", absl::StrFormat("%d; the first reduced %s and sent %s over %s, in %.4f seconds",
+                                   summary.ranks, FormatBytes(traffic.reduced_bytes),
+                                   FormatBytes(traffic.sent_bytes),
+                                   traffic.nccl_calls > 0 ? "NCCL" : "MPI", traffic.seconds));
+  }
   print("Output", settings_.output.empty() ? "none; --output saves the result" : settings_.output);
 }
 
@@ -163,6 +179,14 @@ void Job::WriteReport(const Summary& summary) {
   report_.Set("/context_seconds", context_.start_up_seconds());
   report_.Set("/peak_device_bytes", summary.peak_device_bytes);
   report_.Set("/peak_host_bytes", summary.peak_host_bytes);
+  report_.Set("/ranks", summary.ranks);
+  report_.Set("/traffic/all_reduces", summary.traffic.all_reduces);
+  report_.Set("/traffic/reduced_bytes", summary.traffic.reduced_bytes);
+  report_.Set("/traffic/exchanges", summary.traffic.exchanges);
+  report_.Set("/traffic/sent_bytes", summary.traffic.sent_bytes);
+  report_.Set("/traffic/nccl_calls", summary.traffic.nccl_calls);
+  report_.Set("/traffic/seconds", summary.traffic.seconds);
+  report_.Set("/first_iteration", summary.iterations.empty() ? 0 : summary.iterations[0].index);
   report_.SetArray("/iterations");
   for (size_t i = 0; i < summary.iterations.size(); ++i) {
     const Iteration& step = summary.iterations[i];

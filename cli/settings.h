@@ -13,6 +13,7 @@ namespace piazzi::cli {
 struct Settings {
   std::string input, output, report;
   bool quiet = false;
+  bool alone = false;  // Not to join the ranks of a launcher.
   ContextOptions context;
   Options options;
   Loss loss;

@@ -2,6 +2,7 @@
 
 #include "cli/commands.h"
 #include "cli/input_kind.h"
+#include "cli/ranks.h"
 
 namespace piazzi::cli {
 namespace {
@@ -39,6 +40,7 @@ Command SolveCommand() {
       TextFlag("-o,--output", "PATH", settings.output, "Write the result, in the input's format")};
   for (const Flag& flag : JobFlags(settings)) flags.push_back(flag);
   for (const Flag& flag : SolverFlags(settings)) flags.push_back(flag);
+  for (const Flag& flag : LongRunFlags(settings)) flags.push_back(flag);
   for (const auto& kind : request->kinds) {
     for (Flag& flag : kind->Flags()) {
       flag.group = "For a " + kind->name();
@@ -50,8 +52,10 @@ Command SolveCommand() {
       flags.push_back(flag);
     }
   }
-  return {
-      "solve", "Adjust a bundle or a pose graph", flags, [request] { return request->Run(); }, {}};
+  const auto run = [request] {
+    return RunOnRanks(request->settings, [&] { return request->Run(); });
+  };
+  return {"solve", "Adjust a bundle or a pose graph", flags, run, {}};
 }
 
 }  // namespace piazzi::cli

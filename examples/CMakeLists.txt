@@ -5,3 +5,8 @@ foreach(source IN LISTS sources)
   add_executable(example_${name} ${source})
   target_link_libraries(example_${name} PRIVATE Piazzi::piazzi Eigen3::Eigen)
 endforeach()
+
+if(TARGET Piazzi::mpi)
+  add_executable(example_cluster cluster/own_share.cc)
+  target_link_libraries(example_cluster PRIVATE Piazzi::piazzi Piazzi::mpi)
+endif()

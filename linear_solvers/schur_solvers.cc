@@ -15,6 +15,7 @@ class SchurSolver : public StepSolver {
   explicit SchurSolver(Evaluator& evaluator)
       : StepSolver(evaluator),
         backend_(evaluator.backend()),
+        ranks_(evaluator.program().ranks),
         kernels_(backend_.kernels<SchurKernels>()),
         scratch_(evaluator.scratch()),
         width_(evaluator.jacobian().page(0).eliminated_width),
@@ -24,8 +25,8 @@ class SchurSolver : public StepSolver {
   StepOutcome Solve(const StepRequest& original, double* step) final {
     StepRequest request = original;
     request.system.factors = factors_.data();
-    backend_.kernels<VectorKernels<double>>().Combine(rhs_.size(), -1, request.system.gradient, 0,
-                                                      rhs_.data());
+    backend_.kernels<VectorKernels<double>>().Combine(rhs_.size(), ranks_.first() ? -1 : 0,
+                                                      request.system.gradient, 0, rhs_.data());
     const StepOutcome outcome = SolveKept(request, step);
     if (outcome.ok && width_ > 0) {
       evaluator_.ForEachPage([&](const JacobianView& page) {
@@ -40,6 +41,8 @@ class SchurSolver : public StepSolver {
   virtual StepOutcome SolveKept(const StepRequest& request, double* step) = 0;
 
   Backend& backend_;
+  // Each rank adds the terms of its own tracks to the kept system. The first adds all others.
+  const Ranks& ranks_;
   SchurKernels& kernels_;
   Array<double>& scratch_;
   int width_;
@@ -62,13 +65,17 @@ class IterativeSchur final : public SchurSolver {
       kernels_.Eliminate(page, system, rhs_.data(), blocks.data(), blocks.size(), scratch_);
     });
     if (rhs_.empty()) return {true, 0};
+    ranks_.Sum(backend_, rhs_.data(), rhs_.size());
+    ranks_.Sum(backend_, blocks.data(), blocks.size());
     preconditioner_.Invert(system.damping, system.scale);
 
     const auto multiply = [&](const double* x, double* y, const CgState* cg) {
-      bool first = true;
+      bool first = ranks_.first();
+      if (!first) backend_.Zero(y, rhs_.bytes());
       evaluator_.ForEachPage([&](const JacobianView& page) {
         kernels_.Multiply(page, system, std::exchange(first, false), x, y, cg, scratch_);
       });
+      ranks_.Sum(backend_, y, rhs_.size());
     };
     const CgState state =
         cg_.Solve(multiply, preconditioner_.view(), request.rule, rhs_.data(), step, request.stop);
@@ -103,9 +110,11 @@ class DirectSchur final : public SchurSolver {
         if (matrix.rows.begin == 0) eliminate(page);
         assembly.Assemble(page, system, matrix, scratch_);
       });
+      ranks_.Sum(backend_, matrix.values, matrix.value_count);
       assembly.AddDiagonal(matrix, system.damping, system.scale);
     });
     if (request.stop()) return {};
+    ranks_.Sum(backend_, rhs_.data(), rhs_.size());
     return {solver_->Solve(rhs_.data(), step), 0};
   }
 

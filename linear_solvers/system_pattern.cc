@@ -1,6 +1,7 @@
 #include "piazzi/linear_solvers/system_pattern.h"
 
 #include <algorithm>
+#include <iterator>
 #include <numeric>
 #include <utility>
 #include <vector>
@@ -67,6 +68,28 @@ Lists FindCliques(const Program& program, bool eliminate) {
           }};
 }
 
+// The blocks that any rank has. The ranks show their patterns in turn.
+BlockPattern Unite(const Ranks& ranks, const std::vector<int>& sizes, const BlockPattern& own) {
+  BlockPattern united = own;
+  std::vector<int32_t> before;
+  for (int root = 0; root < ranks.size(); ++root) {
+    std::vector<int64_t> row_start = own.row_start;
+    std::vector<int32_t> column = own.column;
+    ranks.Broadcast(root, row_start);
+    ranks.Broadcast(root, column);
+    BlockPattern next;
+    for (int32_t row = 0; row < own.blocks(); ++row) {
+      before.clear();
+      std::set_union(&column[row_start[row]], &column[row_start[row + 1] - 1],
+                     &united.column[united.row_start[row]],
+                     &united.column[united.row_start[row + 1] - 1], std::back_inserter(before));
+      next.AddRow(sizes[row], before);
+    }
+    united = std::move(next);
+  }
+  return united;
+}
+
 }  // namespace
 
 BlockPattern SparsePattern(ThreadPool& threads, const Program& program, bool eliminate) {
@@ -108,6 +131,7 @@ BlockPattern SparsePattern(ThreadPool& threads, const Program& program, bool eli
       pattern.AddRow(sizes[pattern.blocks()], before);
     }
   }
+  if (program.ranks.size() > 1) pattern = Unite(program.ranks, sizes, pattern);
   return pattern;
 }
 

@@ -7,9 +7,12 @@
 
 #include "piazzi/base/internal/guard.h"
 #include "piazzi/solver/internal/driver.h"
+#include "piazzi/solver/internal/long_solve.h"
 #include "piazzi/solver/internal/minimizer.h"
 #include "piazzi/solver/internal/problem_data.h"
+#include "piazzi/solver/internal/shares.h"
 #include "piazzi/solver/internal/sparse_model.h"
+#include "piazzi/solver/internal/supervisor.h"
 
 namespace piazzi {
 namespace internal {
@@ -37,19 +40,23 @@ struct Prepared final : SolveCache {
 
 Status PlanSolve(const Options& options, Prepared& prepared) {
   Context& context = prepared.context;
-  prepared.shape = ShapeOf(prepared.program, nullptr);
+  const Ranks& ranks = prepared.program.ranks;
+  ProblemShape own = ShapeOf(prepared.program, nullptr);
   Hardware hardware;
   if (context.options().memory_limit > 0) hardware.host_bytes = context.options().memory_limit;
-  if (WantsGpu(prepared.shape, options)) {
+  if (WantsGpu(WholeShape(ranks, own), options)) {
     const Result<GpuInfo> gpu = context.OpenGpu();
     hardware.why_no_gpu = gpu.status().message();
     if (gpu.ok()) {
       hardware.gpu = *gpu;
       hardware.gpu_bytes = context.gpu().available_bytes();
-      prepared.shape = ShapeOf(prepared.program, &context.gpu());
+      own = ShapeOf(prepared.program, &context.gpu());
     }
   }
-  Result<SolvePlan> plan = MakePlan(prepared.shape, hardware, options);
+  prepared.shape = WholeShape(ranks, own);
+  Result<SolvePlan> plan = ranks.distributed()
+                               ? PlanShare(ranks, prepared.shape, own, hardware, options)
+                               : MakePlan(own, hardware, options);
   if (!plan.ok()) return plan.status();
   prepared.plan = *std::move(plan);
   prepared.host_limit = hardware.gpu ? Backend::kUnlimited : hardware.host_bytes;
@@ -86,26 +93,36 @@ void Reset(const Prepared& prepared, Summary& summary) {
     summary.variables += free;
     summary.parameters += free * group.tangent;
   }
+  CountAllVariables(prepared.program, summary);
+}
+
+// A single rank needs no local variables.
+Ranks RanksOf(const ProblemData& data, const Context& context) {
+  const Ranks ranks(context);
+  return ranks.size() > 1 || data.FindWhole(data.local) != nullptr ? ranks : Ranks();
 }
 
 Status Run(ProblemData& data, const Options& options, Context& context, Summary& summary,
            Driver driver) {
   SolveClock clock;
+  const Ranks ranks = RanksOf(data, context);
+  const Traffic traffic_before = TrafficSoFar(ranks);
   const double started_before = context.start_up_seconds();
   PIAZZI_RETURN_IF_ERROR(std::exchange(data.error, Status()));
   PIAZZI_RETURN_IF_ERROR(CheckOptions(options));
 
   // It is the problem's again only after a solve that leaves it fit for the next.
   std::unique_ptr<Prepared> prepared(static_cast<Prepared*>(data.cache.release()));
-  const bool reuse =
-      prepared && prepared->context == context && prepared->requests == Requests(options);
+  const bool reuse = ranks.All(prepared && prepared->context == context &&
+                               prepared->requests == Requests(options));
   if (!reuse) {
     prepared = nullptr;
-    Result<Program> program = CompileProgram(data);
+    Result<Program> program = CompileProgram(data, ranks);
     if (!program.ok()) return program.status();
     prepared = std::make_unique<Prepared>(context, options, *std::move(program));
-    PIAZZI_RETURN_IF_ERROR(PlanSolve(options, *prepared));
   }
+  RequireSameProblem(prepared->program, options);
+  if (!reuse) PIAZZI_RETURN_IF_ERROR(PlanSolve(options, *prepared));
   Reset(*prepared, summary);
   summary.context_seconds = context.start_up_seconds() - started_before;
   clock.offset = -summary.context_seconds;
@@ -128,6 +145,7 @@ Status Run(ProblemData& data, const Options& options, Context& context, Summary&
   summary.plan = prepared->plan;
   summary.peak_host_bytes = host.peak_bytes();
   summary.peak_device_bytes = backend.is_gpu() ? backend.peak_bytes() : 0;
+  SummarizeRanks(ranks, traffic_before, summary);
   if (!backend.is_gpu() && !model.Adapted()) data.cache = std::move(prepared);
   prepared = nullptr;
   summary.total_seconds = clock.seconds();
@@ -138,15 +156,15 @@ Status Run(ProblemData& data, const Options& options, Context& context, Summary&
 
 Status Drive(Problem& problem, const Options& options, Context& context, Summary& summary,
              Driver driver) {
-  return Guard([&] { return Run(problem.data(), options, context, summary, driver); });
+  return Ranks(context).Together(
+      [&] { return Run(problem.data(), options, context, summary, driver); });
 }
 
 }  // namespace internal
 
 Status Solve(Problem& problem, const Options& options, Context& context, Summary& summary) {
-  const auto minimize = [&](internal::Model& model, const internal::SolveClock& clock) {
-    internal::MinimizerState state;
-    return Minimize(model, options, clock, state, summary);
+  const auto minimize = [&](internal::SparseModel& model, const internal::SolveClock& clock) {
+    return MinimizeSparse(model, options, clock, summary);
   };
   return internal::Drive(problem, options, context, summary, minimize);
 }

@@ -66,8 +66,8 @@ void Evaluator::Load() {
 }
 
 double Evaluator::Cost(const State& x) {
-  return (host_evaluator_ ? host_evaluator_->Cost(x) : 0) +
-         (device_evaluator_ ? device_evaluator_->Cost(x) : 0);
+  return program_.ranks.Sum((host_evaluator_ ? host_evaluator_->Cost(x) : 0) +
+                            (device_evaluator_ ? device_evaluator_->Cost(x) : 0));
 }
 
 void Evaluator::SumOnHost(int64_t size, double* first, double* second,
@@ -102,7 +102,9 @@ double Evaluator::Linearize(const LinearSums& sums) {
   }
   // The two sides' earlier pages have overwritten parts of each other's last one.
   resident_page_ = pages > 1 && host_evaluator_ && device_evaluator_ ? -1 : pages - 1;
-  return cost;
+  program_.ranks.Sum(backend_, sums.gradient, program_.kept_columns());
+  program_.ranks.Sum(backend_, sums.diagonal, program_.kept_columns());
+  return program_.ranks.Sum(cost);
 }
 
 // Each pass starts with the page that the last one ended on.
@@ -125,7 +127,7 @@ double Evaluator::SquaredNorm(const double* x) {
   ForEachPage([&](const JacobianView& page) {
     sum += backend_.kernels<SchurKernels>().SquaredNorm(page, x, scratch_);
   });
-  return sum;
+  return program_.ranks.Sum(sum);
 }
 
 void Evaluator::SumTracks(const State& x, TrackQuantity quantity, double* sums) {
@@ -145,7 +147,7 @@ std::string Evaluator::FindFault() {
   std::iota(all.begin(), all.end(), 0);
   HostEvaluator evaluator(host_, host_, program_, ordered, all);
   evaluator.Reload();
-  return evaluator.FindFault(current_);
+  return program_.ranks.FirstMessage(evaluator.FindFault(current_));
 }
 
 }  // namespace piazzi::internal

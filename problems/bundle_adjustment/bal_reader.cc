@@ -2,20 +2,24 @@
 // cameras and points, with any number on a line.
 //
 // It is read in blocks, which threads parse in pieces straight into the scene's arrays. A first,
-// fast pass counts each piece's lines, which tells it where its observations belong.
+// fast pass counts each piece's lines, which tells it where its observations belong. Of several
+// ranks, each keeps an even part of the observations and of the points.
 #include <absl/strings/str_cat.h>
 
 #include <algorithm>
 #include <limits>
 
 #include "piazzi/base/internal/backend.h"
+#include "piazzi/base/internal/collectives.h"
 #include "piazzi/base/internal/guard.h"
 #include "piazzi/base/internal/text.h"
 #include "piazzi/problems/bundle_adjustment/bal_scene.h"
+#include "piazzi/problems/bundle_adjustment/internal/shares.h"
 
 namespace piazzi {
 namespace {
 
+using internal::Range;
 using internal::TextScanner;
 
 constexpr int64_t kPieceBytes = 1 << 16;
@@ -31,8 +35,9 @@ struct Piece {
 
 class BalReader {
  public:
-  BalReader(const std::string& path, internal::ThreadPool& threads)
+  BalReader(const std::string& path, internal::ThreadPool& threads, const internal::Ranks& ranks)
       : path_(path),
+        ranks_(ranks),
         threads_(threads),
         pieces_(kPiecesPerThread * threads.size()),
         blocks_(path, kPieceBytes * kPiecesPerThread * threads.size()) {}
@@ -64,6 +69,9 @@ class BalReader {
       points_ = static_cast<int32_t>(text.Integer("the number of points", 0, kMost));
       observations_ = text.Integer("the number of observations", 0, kMost);
       text.EndLine();
+      own_observations_ = Range{0, observations_}.Part(ranks_.rank(), ranks_.size());
+      const Range points = Range{0, points_}.Part(ranks_.rank(), ranks_.size());
+      own_values_ = {camera_values() + 3 * points.begin, camera_values() + 3 * points.end};
       Reserve();
       const size_t newline = block.find('\n', text.line().data() - block.data());
       return newline == std::string_view::npos ? std::string_view() : block.substr(newline + 1);
@@ -79,10 +87,10 @@ class BalReader {
     const int64_t numbers = 4 * observations_ + missing_values();
     if (numbers > (bytes >= 0 ? bytes / 2 : kTrustedNumbers)) return;
     scene_.cameras.reserve(camera_values());
-    scene_.points.reserve(int64_t{3} * points_);
-    scene_.camera_indices.reserve(observations_);
-    scene_.point_indices.reserve(observations_);
-    scene_.pixels.reserve(2 * observations_);
+    scene_.points.reserve(own_values_.size());
+    scene_.camera_indices.reserve(own_observations_.size());
+    scene_.point_indices.reserve(own_observations_.size());
+    scene_.pixels.reserve(2 * own_observations_.size());
   }
 
   void ReadBlock(std::string_view block) {
@@ -98,7 +106,7 @@ class BalReader {
       pieces_[piece].lines_before = std::exchange(lines_, lines_ + pieces_[piece].lines);
       pieces_[piece].records_before = std::exchange(records_, records_ + pieces_[piece].records);
     }
-    const int64_t observations = std::min(records_, observations_);
+    const int64_t observations = Intersection({0, records_}, own_observations_).size();
     scene_.camera_indices.resize(observations);
     scene_.point_indices.resize(observations);
     scene_.pixels.resize(2 * observations);
@@ -122,7 +130,9 @@ class BalReader {
 
   void Parse(Piece& piece) {
     TextScanner text(path_, piece.text, piece.lines_before);
-    for (int64_t i = piece.records_before; i < observations_ && text.NextLine(); ++i) {
+    for (int64_t k = piece.records_before; k < observations_ && text.NextLine(); ++k) {
+      const int64_t i = k - own_observations_.begin;
+      if (i < 0 || k >= own_observations_.end) continue;
       scene_.camera_indices[i] = text.Index("the observation's camera", cameras_);
       scene_.point_indices[i] = text.Index("the observation's point", points_);
       scene_.pixels[2 * i] = text.Number("the observation's x");
@@ -147,39 +157,46 @@ class BalReader {
   void TakeValues(Piece& piece) {
     // Parsing a faulty piece again, in order, gives the file's first error at any thread count.
     if (!piece.parsed || piece.values.size() > static_cast<size_t>(missing_values())) Parse(piece);
-    const int64_t for_cameras =
-        std::min<int64_t>(camera_values() - static_cast<int64_t>(scene_.cameras.size()),
-                          piece.values.end() - piece.values.begin());
-    const auto split = piece.values.begin() + for_cameras;
-    scene_.cameras.insert(scene_.cameras.end(), piece.values.begin(), split);
-    scene_.points.insert(scene_.points.end(), split, piece.values.end());
+    const Range found{values_, values_ + static_cast<int64_t>(piece.values.size())};
+    const auto keep = [&](Range wanted, std::vector<double>& target) {
+      const Range common = Intersection(found, wanted);
+      if (common.size() == 0) return;
+      const auto first = piece.values.begin() + (common.begin - found.begin);
+      target.insert(target.end(), first, first + common.size());
+    };
+    keep({0, camera_values()}, scene_.cameras);
+    keep(own_values_, scene_.points);
+    values_ = found.end;
   }
 
   int64_t camera_values() const { return int64_t{BalScene::kCameraSize} * cameras_; }
-  int64_t missing_values() const {
-    return camera_values() + int64_t{3} * points_ -
-           static_cast<int64_t>(scene_.cameras.size() + scene_.points.size());
-  }
+  int64_t missing_values() const { return camera_values() + int64_t{3} * points_ - values_; }
 
   [[noreturn]] void Fail(const std::string& cause) const {
     internal::FailAtLine(path_, std::max<int64_t>(lines_, 1), cause);
   }
 
   const std::string& path_;
+  const internal::Ranks& ranks_;
   internal::ThreadPool& threads_;
   std::vector<Piece> pieces_;
   internal::TextBlocks blocks_;
   int32_t cameras_ = 0, points_ = 0;  // As the header gives them.
   int64_t observations_ = 0;
-  int64_t lines_ = 0, records_ = 0;  // Read so far; the header is not a record.
+  Range own_observations_, own_values_;
+  int64_t lines_ = 0, records_ = 0, values_ = 0;  // Read so far; the header is not a record.
   BalScene scene_;
 };
 
 }  // namespace
 
 Result<BalScene> ReadBal(const std::string& path, Context context) {
-  return internal::Guard(
-      [&]() -> Result<BalScene> { return BalReader(path, context.host().threads()).Read(); });
+  const internal::Ranks ranks(context);
+  return Together(ranks, [&]() -> Result<BalScene> {
+    BalScene scene = BalReader(path, context.host().threads(), ranks).Read();
+    if (ranks.size() > 1) MakeShare(ranks, scene);
+    return scene;
+  });
 }
 
 }  // namespace piazzi

@@ -1,6 +1,6 @@
 #include <algorithm>
 
-#include "piazzi/base/internal/guard.h"
+#include "piazzi/base/internal/collectives.h"
 #include "piazzi/problems/bundle_adjustment/bal_camera.h"
 #include "piazzi/problems/bundle_adjustment/bal_scene.h"
 #include "piazzi/problems/bundle_adjustment/internal/check_scene.h"
@@ -23,6 +23,7 @@ Result<Problem> BuildProblem(const BalScene& scene, Span<double> camera_values,
                            points.At(scene.point_indices));
   PIAZZI_RETURN_IF_ERROR(problem.TakeError());
   PIAZZI_RETURN_IF_ERROR(problem.SetLoss(residuals, loss));
+  PIAZZI_RETURN_IF_ERROR(problem.SetLocal(points));
   return problem;
 }
 
@@ -97,11 +98,10 @@ Result<Summary> SolveAbout(const Position& origin, BalScene& scene, const Option
 
 Result<Summary> Solve(BalScene& scene, const Options& options, Context context, const Loss& loss) {
   const internal::Stopwatch clock;
-  PIAZZI_RETURN_IF_ERROR(internal::CheckSizes(scene));
-  return internal::Guard([&] {
-    const auto origin = internal::FindLocalOrigin(scene.point_count(), [&](int64_t i) {
-      return Position{scene.points[3 * i], scene.points[3 * i + 1], scene.points[3 * i + 2]};
-    });
+  const internal::Ranks ranks(context);
+  return Together(ranks, [&]() -> Result<Summary> {
+    PIAZZI_RETURN_IF_ERROR(internal::CheckSizes(scene));
+    const auto origin = internal::FindLocalOrigin(ranks, scene.points);
     if (origin) return SolveAbout(*origin, scene, options, context, loss, clock);
     Problem problem = *BuildProblem(scene, scene.cameras, scene.points, loss);
     return internal::SolveSince(clock, problem, options, context);

@@ -1,7 +1,7 @@
 #include <functional>
 
 #include "piazzi/base/internal/backend.h"
-#include "piazzi/base/internal/guard.h"
+#include "piazzi/base/internal/collectives.h"
 #include "piazzi/problems/bundle_adjustment/bal_camera.h"
 #include "piazzi/problems/bundle_adjustment/bal_scene.h"
 #include "piazzi/problems/bundle_adjustment/internal/check_scene.h"
@@ -28,17 +28,35 @@ std::vector<int32_t> CountViews(const std::vector<int32_t>& indices, int64_t cou
   return views;
 }
 
+// Those of the whole scene, from each rank's errors and views.
+SceneStatistics SummarizeShares(const internal::Ranks& ranks, const internal::ErrorTally& errors,
+                                const std::vector<int32_t>& camera_views,
+                                const std::vector<int32_t>& point_views) {
+  ranks.RequireSame(camera_views.size(), "cameras");
+  std::vector<double> views(camera_views.begin(), camera_views.end());
+  ranks.Sum(views.data(), static_cast<int64_t>(views.size()));
+  SceneStatistics whole =
+      Summarize(internal::ErrorTally{ranks.Sum(errors.squares), ranks.Sum(errors.lengths),
+                                     ranks.Sum(errors.behind)},
+                {views.begin(), views.end()}, point_views);
+  for (int64_t* count : {&whole.points, &whole.unseen_points, &whole.points_seen_once}) {
+    *count = ranks.Sum(*count);
+  }
+  return whole;
+}
+
 }  // namespace
 
 Result<SceneStatistics> Inspect(const BalScene& scene, Context context) {
-  PIAZZI_RETURN_IF_ERROR(internal::CheckContents(scene));
-  return internal::Guard([&]() -> Result<SceneStatistics> {
+  const internal::Ranks ranks(context);
+  return Together(ranks, [&]() -> Result<SceneStatistics> {
+    PIAZZI_RETURN_IF_ERROR(internal::CheckContents(scene));
     constexpr int64_t kGrain = 1 << 13;
     const auto errors = context.host().threads().Reduce<internal::ErrorTally>(
         scene.observation_count(), kGrain,
         [&](internal::Range range) { return TallyErrors(scene, range); }, std::plus<>());
-    return internal::Summarize(errors, CountViews(scene.camera_indices, scene.camera_count()),
-                               CountViews(scene.point_indices, scene.point_count()));
+    return SummarizeShares(ranks, errors, CountViews(scene.camera_indices, scene.camera_count()),
+                           CountViews(scene.point_indices, scene.point_count()));
   });
 }
 

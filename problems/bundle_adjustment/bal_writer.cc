@@ -1,11 +1,14 @@
 #include <algorithm>
+#include <array>
+#include <optional>
 
 #include "piazzi/base/internal/backend.h"
-#include "piazzi/base/internal/guard.h"
+#include "piazzi/base/internal/stacked_bytes.h"
 #include "piazzi/base/internal/text.h"
 #include "piazzi/base/span.h"
 #include "piazzi/problems/bundle_adjustment/bal_scene.h"
 #include "piazzi/problems/bundle_adjustment/internal/check_scene.h"
+#include "piazzi/problems/bundle_adjustment/internal/shares.h"
 
 namespace piazzi {
 namespace {
@@ -31,30 +34,63 @@ void WriteLines(int64_t count, internal::ThreadPool& threads, internal::OutputFi
       [&](int64_t, int buffer) { file.Write(texts[buffer]); });
 }
 
-}  // namespace
-
-Status WriteBal(const BalScene& scene, const std::string& path, Context context) {
-  PIAZZI_RETURN_IF_ERROR(internal::CheckContents(scene));
-  return internal::Guard([&] {
-    internal::ThreadPool& threads = context.host().threads();
-    internal::OutputFile file(path);
+class BalWriter {
+ public:
+  BalWriter(const std::string& path, internal::ThreadPool& threads,
+            const std::array<int64_t, 3>& counts)
+      : threads_(threads), file_(path) {
     std::string header;
-    AppendInteger(header, scene.camera_count());
-    AppendInteger(header, scene.point_count());
-    AppendInteger(header, scene.observation_count(), '\n');
-    file.Write(header);
-    WriteLines(scene.observation_count(), threads, file, [&](int64_t i, std::string& text) {
+    for (const int64_t count : counts) AppendInteger(header, count);
+    header.back() = '\n';
+    file_.Write(header);
+  }
+
+  void WriteObservations(const BalScene& scene) {
+    WriteLines(scene.observation_count(), threads_, file_, [&](int64_t i, std::string& text) {
       AppendInteger(text, scene.camera_indices[i]);
       AppendInteger(text, scene.point_indices[i]);
       AppendNumber(text, scene.pixels[2 * i]);
       AppendNumber(text, scene.pixels[2 * i + 1], '\n');
     });
-    for (const Span<const double> values :
-         {Span<const double>(scene.cameras), Span<const double>(scene.points)}) {
-      WriteLines(values.size(), threads, file,
-                 [&](int64_t i, std::string& text) { AppendNumber(text, values[i], '\n'); });
+  }
+  void WriteValues(Span<const double> values) {
+    WriteLines(values.size(), threads_, file_,
+               [&](int64_t i, std::string& text) { AppendNumber(text, values[i], '\n'); });
+  }
+  void Commit() { file_.Commit(); }
+
+ private:
+  internal::ThreadPool& threads_;
+  internal::OutputFile file_;
+};
+
+}  // namespace
+
+// The first rank writes, and fetches the others' shares piece by piece.
+Status WriteBal(const BalScene& scene, const std::string& path, Context context) {
+  const internal::Ranks ranks(context);
+  return ranks.Together([&] {
+    PIAZZI_RETURN_IF_ERROR(internal::CheckContents(scene));
+    const std::array counts = {scene.camera_count(), ranks.Sum(scene.point_count()),
+                               ranks.Sum(scene.observation_count())};
+    std::optional<BalWriter> writer;
+    if (ranks.first()) writer.emplace(path, context.host().threads(), counts);
+    if (ranks.size() == 1) {
+      writer->WriteObservations(scene);
+    } else {
+      GatherObservations(ranks, scene,
+                         [&](const BalScene& piece) { writer->WriteObservations(piece); });
     }
-    file.Commit();
+    constexpr int64_t kBytes = sizeof(double);
+    const internal::StackedBytes points(ranks, 3 * scene.point_count() * kBytes);
+    points.Serve(scene.points.data(), [&](internal::StackedBytes::Copy fetch) {
+      writer->WriteValues(scene.cameras);
+      points.ForPieces([&](internal::Range bytes, char* buffer) {
+        fetch(bytes, buffer);
+        writer->WriteValues({reinterpret_cast<const double*>(buffer), bytes.size() / kBytes});
+      });
+      writer->Commit();
+    });
     return Status();
   });
 }

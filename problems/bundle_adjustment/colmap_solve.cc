@@ -5,6 +5,7 @@
 #include <unordered_map>
 
 #include "piazzi/base/internal/backend.h"
+#include "piazzi/base/internal/collectives.h"
 #include "piazzi/base/internal/guard.h"
 #include "piazzi/base/internal/text.h"
 #include "piazzi/evaluation/manifolds.h"
@@ -12,6 +13,7 @@
 #include "piazzi/problems/bundle_adjustment/internal/colmap/errors.h"
 #include "piazzi/problems/bundle_adjustment/internal/colmap/lens_groups.h"
 #include "piazzi/problems/bundle_adjustment/internal/colmap/residuals.h"
+#include "piazzi/problems/bundle_adjustment/internal/shares.h"
 #include "piazzi/problems/bundle_adjustment/internal/solve_since.h"
 
 namespace piazzi {
@@ -21,17 +23,31 @@ using internal::ThrowIfError;
 using internal::colmap::Geometry;
 using internal::colmap::LensGroup;
 
-// One solve of a model, which it leaves alone until it has a result.
+internal::Range OwnPoints(const ColmapModel& model, const internal::Ranks& ranks) {
+  const internal::Range all{0, static_cast<int64_t>(model.points.size())};
+  if (ranks.size() == 1) return all;
+  std::vector<int32_t> indices;
+  const internal::Range part = all.Part(ranks.rank(), ranks.size());
+  for (int64_t point = part.begin; point < part.end; ++point) {
+    indices.insert(indices.end(), model.points[point].track.size(), static_cast<int32_t>(point));
+  }
+  return DividePoints(ranks, all.end, indices)[ranks.rank()];
+}
+
+// One solve of a model, which it leaves alone until it has a result. Each rank has the whole model,
+// and solves for some of its points.
 class Adjustment {
  public:
-  Adjustment(ColmapModel& model, const ColmapOptions& options)
+  Adjustment(ColmapModel& model, const ColmapOptions& options, const Context& context)
       : model_(model),
         options_(options),
+        ranks_(context),
+        own_points_(OwnPoints(model, ranks_)),
         links_(internal::colmap::Link(model)),
         start_(model, links_),
         geometry_(start_) {
     CheckSupported(model, links_);
-    groups_ = LensGroup::Gather(model, links_, geometry_, options);
+    groups_ = LensGroup::Gather(model, links_, geometry_, options, own_points_);
     MatchPriors();
   }
 
@@ -41,10 +57,14 @@ class Adjustment {
     if (aligns) geometry_.AlignTo(priors_, ScaleIsFree());
     Problem problem = BuildProblem();
     Summary summary = Minimize(clock, problem, options, context);
+    if (ranks_.size() > 1) {
+      const std::vector<double> all = internal::AllGather<double>(ranks_, OwnValues());
+      std::copy(all.begin(), all.end(), geometry_.points.begin());
+    }
     // Only weak priors, or none, resist a similarity, so damped steps are slow to find the best.
     if (aligns) {
       geometry_.AlignTo(priors_, ScaleIsFree());
-      summary.final_cost = *problem.Cost();
+      summary.final_cost = ranks_.Sum(*problem.Cost());
     } else if (floats) {
       geometry_.RestoreGauge(start_, links_, ScaleIsFree());
     }
@@ -118,13 +138,18 @@ class Adjustment {
     return true;
   }
 
+  Span<double> OwnValues() {
+    return {geometry_.points.data() + 3 * own_points_.begin, 3 * own_points_.size()};
+  }
+
   Problem BuildProblem() {
     Problem problem;
     const internal::colmap::GeometryVariables variables{
         problem.AddVariables(geometry_.poses, SE3Manifold{}),
         problem.AddVariables(geometry_.mounts, SE3Manifold{}),
-        problem.AddVariables<3>(geometry_.points)};
+        problem.AddVariables<3>(OwnValues())};
     ThrowIfError(problem.TakeError());
+    ThrowIfError(problem.SetLocal(variables.points));
     for (int32_t i = 0; i < variables.poses.size(); ++i) {
       if (options_.refine_poses && start_.pose_seen[i]) continue;
       ThrowIfError(problem.SetConstant(variables.poses[i]));
@@ -135,7 +160,7 @@ class Adjustment {
     }
     if (!options_.refine_points) ThrowIfError(problem.SetConstant(variables.points));
     for (LensGroup& group : groups_) group.AddTo(problem, variables, options_.loss);
-    if (!priors_.poses.empty()) {
+    if (!priors_.poses.empty() && ranks_.first()) {
       problem.AddResiduals(internal::colmap::CentreError{}, priors_.data,
                            variables.poses.At(priors_.poses), variables.mounts.At(priors_.mounts));
     }
@@ -144,6 +169,8 @@ class Adjustment {
 
   ColmapModel& model_;
   const ColmapOptions& options_;
+  const internal::Ranks ranks_;
+  const internal::Range own_points_;
   const internal::colmap::Links links_;
   const Geometry start_;
   Geometry geometry_;
@@ -155,7 +182,7 @@ class Adjustment {
 // The summary of two solves in a row, the second of which counts its seconds from the first's
 // start.
 Summary Join(const Summary& first, Summary second) {
-  for (Iteration& step : second.iterations) step.index += static_cast<int>(first.iterations.size());
+  for (Iteration& step : second.iterations) step.index += first.iterations.back().index + 1;
   second.iterations.insert(second.iterations.begin(), first.iterations.begin(),
                            first.iterations.end());
   second.initial_cost = first.initial_cost;
@@ -171,7 +198,7 @@ Summary Join(const Summary& first, Summary second) {
 
 Summary SolveAndFilter(ColmapModel& model, const internal::Stopwatch& clock, Options options,
                        Context& context, const ColmapOptions& colmap) {
-  Adjustment adjustment(model, colmap);
+  Adjustment adjustment(model, colmap, context);
   Summary first = adjustment.Run(clock, options, context);
   if (first.termination == Termination::kInterrupted ||
       first.termination == Termination::kTimeLimit) {
@@ -179,8 +206,10 @@ Summary SolveAndFilter(ColmapModel& model, const internal::Stopwatch& clock, Opt
     return first;
   }
   if (!adjustment.RemoveOutliers()) return first;
-  options.max_iterations -= static_cast<int>(first.iterations.size()) - 1;
-  return Join(first, Adjustment(model, colmap).Run(clock, options, context));
+  options.max_iterations = std::max(options.max_iterations - first.iterations.back().index, 0);
+  options
+      .checkpoint = {};  // The file stays that of the first solve, whose problem is the caller's.
+  return Join(first, Adjustment(model, colmap, context).Run(clock, options, context));
 }
 
 }  // namespace
@@ -188,15 +217,16 @@ Summary SolveAndFilter(ColmapModel& model, const internal::Stopwatch& clock, Opt
 Result<Summary> Solve(ColmapModel& model, const Options& options, Context context,
                       const ColmapOptions& colmap) {
   const internal::Stopwatch clock;
-  if (!(colmap.max_error > 0)) return InvalidInput("max_error must be above 0");
-  if (!colmap.refine_poses && !colmap.priors.empty()) {
-    return InvalidInput("position priors have no effect on fixed poses");
-  }
-  if (options.update_values_for_callback) {
-    return InvalidInput("a COLMAP model cannot be updated for the callback");
-  }
-  return internal::Guard([&]() -> Result<Summary> {
-    if (std::isinf(colmap.max_error)) return Adjustment(model, colmap).Run(clock, options, context);
+  return Together(internal::Ranks(context), [&]() -> Result<Summary> {
+    if (!(colmap.max_error > 0)) return InvalidInput("max_error must be above 0");
+    if (!colmap.refine_poses && !colmap.priors.empty()) {
+      return InvalidInput("position priors have no effect on fixed poses");
+    }
+    if (options.update_values_for_callback) {
+      return InvalidInput("a COLMAP model cannot be updated for the callback");
+    }
+    if (std::isinf(colmap.max_error))
+      return Adjustment(model, colmap, context).Run(clock, options, context);
     ColmapModel copy = model;  // The second solve may fail.
     Summary summary = SolveAndFilter(copy, clock, options, context, colmap);
     model = std::move(copy);

@@ -6,7 +6,9 @@
 #include <cstring>
 #include <limits>
 
+#include "piazzi/base/internal/fingerprint.h"
 #include "piazzi/base/internal/guard.h"
+#include "piazzi/base/internal/stacked_bytes.h"
 #include "piazzi/problems/image_files/internal/frames.h"
 
 namespace piazzi {
@@ -22,7 +24,7 @@ void EncodeAs(const float* values, int64_t count, char* target) {
   }
 }
 
-auto WriterOf(const std::string& path) -> void (*)(const Image&, OutputFile&) {
+auto WriterOf(const std::string& path) -> void (*)(const Image&, Samples, OutputFile&) {
   const std::string extension = ExtensionOf(path);
   if (extension == ".npy") return WriteNpy;
   if (extension == ".tif" || extension == ".tiff") return WriteTiff;
@@ -46,6 +48,12 @@ void CheckShape(const Image& image, const std::string& path) {
 }
 
 }  // namespace
+
+int64_t ValueCount(const Image& image) {
+  int64_t count = 1;
+  for (const int64_t size : image.shape) count *= size;
+  return count;
+}
 
 int SampleBytes(SampleType type) {
   return type == SampleType::kFloat ? 4 : type == SampleType::kUint16 ? 2 : 1;
@@ -80,8 +88,40 @@ Status WriteImage(const Image& image, const std::string& path) {
     const auto write = internal::WriterOf(path);
     internal::CheckShape(image, path);
     internal::OutputFile file(path);
-    write(image, file);
+    write(
+        image, [&](int64_t first, int64_t count) { return internal::Encode(image, first, count); },
+        file);
     file.Commit();
+    return Status();
+  });
+}
+
+Status WriteImage(const Image& share, const std::string& path, const Context& context) {
+  constexpr int64_t kBytes = sizeof(float);
+  const internal::Ranks ranks(context);
+  if (ranks.size() == 1) return WriteImage(share, path);
+  return ranks.Together([&] {
+    const auto write = internal::WriterOf(path);
+    const bool has_none = !share.shape.empty() && share.shape[0] == 0 && share.values.empty();
+    if (!has_none) internal::CheckShape(share, path);
+    Image whole{share.shape, share.channels, {}, share.type, share.placement};
+    whole.shape[0] = ranks.Sum(share.shape[0]);
+    const auto axes = static_cast<int64_t>(whole.shape.size());
+    ranks.RequireSame(internal::Fingerprint().AddArray(whole.shape.data(), axes).value(),
+                      "image sizes");
+    const internal::StackedBytes stack(ranks, static_cast<int64_t>(share.values.size()) * kBytes);
+    if (stack.size() == 0) internal::FailInFile(path, "no rank has any of the image");
+    stack.Serve(share.values.data(), [&](internal::StackedBytes::Copy fetch) {
+      Image piece{{}, 1, {}, share.type, {}};
+      const auto samples = [&](int64_t first, int64_t count) {
+        piece.values.resize(count);
+        fetch({first * kBytes, (first + count) * kBytes}, piece.values.data());
+        return internal::Encode(piece, 0, count);
+      };
+      internal::OutputFile file(path);
+      write(whole, samples, file);
+      file.Commit();
+    });
     return Status();
   });
 }

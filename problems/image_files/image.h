@@ -13,6 +13,7 @@
 #include <string>
 #include <vector>
 
+#include "piazzi/base/context.h"
 #include "piazzi/base/status.h"
 
 namespace piazzi {
@@ -40,6 +41,9 @@ Result<Image> ReadImage(const std::string& path);
 // Integer types are rounded and clamped. PNG takes one image of an integer type. An earlier file
 // survives a failure.
 Status WriteImage(const Image& image, const std::string& path);
+// For all ranks of the context. Their shares follow one another along the first axis, and the first
+// rank, whose placement is that of the whole, writes them.
+Status WriteImage(const Image& share, const std::string& path, const Context& context);
 
 // Fails if WriteImage would not know the format, or could not write there.
 Status CheckImagePath(const std::string& path);

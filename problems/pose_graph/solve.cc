@@ -144,6 +144,9 @@ Result<PoseGraphSummary> SolvePoseGraph(PoseGraph& graph, const PoseGraphOptions
                                         Context& context) {
   return internal::Guard([&]() -> Result<PoseGraphSummary> {
     internal::CheckGraph(graph);
+    if (!options.checkpoint.path.empty()) {
+      return Unavailable("a pose graph is a series of short solves, and takes no checkpoint");
+    }
     return internal::GraphSolver(graph, options, context).Run(graph.vertices);
   });
 }

@@ -134,6 +134,40 @@ Status AddGroups(const ProblemData& data, Program& program) {
   return {};
 }
 
+// Ranks must agree on the groups whichever variables their own residuals read, so each set is one.
+// Gives the local group, or -1 if that has no columns.
+Result<int> AddWholeSets(const ProblemData& data, Program& program) {
+  if (data.FindWhole(data.local) == nullptr) {
+    return InvalidInput("ranks can share a problem only if SetLocal names each one's variables");
+  }
+  std::vector<int> group_of(data.variable_sets.size());
+  for (int32_t place = 0; place < static_cast<int32_t>(group_of.size()); ++place) {
+    if (data.variable_sets[place] == nullptr) continue;
+    const HandleTable& handles = data.variable_sets[place]->handles;
+    if (handles.live() < handles.capacity()) {
+      return Unavailable("ranks cannot share a problem from which single variables were removed");
+    }
+    std::vector<int32_t> members(handles.bulk() ? 0 : handles.capacity());
+    std::iota(members.begin(), members.end(), 0);
+    group_of[place] = static_cast<int>(program.groups.size());
+    program.groups.push_back(MakeGroup(data, place, std::move(members)));
+  }
+  const int local = group_of[data.local.set];
+  for (ProgramBatch& batch : program.batches) {
+    int local_slots = 0;
+    for (ProgramSlot& slot : batch.slots) {
+      slot.group = group_of[slot.group];
+      local_slots += slot.group == local ? 1 : 0;
+    }
+    if (local_slots > 1) return InvalidInput(batch.Describe(0) + " reads two local variables");
+  }
+  if (program.groups[local].tangent > kLargestEliminated) {
+    return Unavailable("local variables may have at most " + std::to_string(kLargestEliminated) +
+                       " dimensions");
+  }
+  return program.groups[local].free ? local : -1;
+}
+
 int ChooseTrackGroup(const Program& program) {
   std::vector<int64_t> merit;
   for (const VariableGroup& group : program.groups) {
@@ -192,6 +226,12 @@ Result<Program> CompileProgram(const ProblemData& data, const Ranks& ranks) {
     if (data.residual_sets[set] != nullptr && data.residual_sets[set]->count() > 0) {
       program.batches.push_back(BatchOf(data, set));
     }
+  }
+  if (ranks.distributed()) {
+    const Result<int> local = AddWholeSets(data, program);
+    if (!local.ok()) return local.status();
+    LayOut(program, *local);
+    return program;
   }
   PIAZZI_RETURN_IF_ERROR(AddGroups(data, program));
   LayOut(program, ChooseTrackGroup(program));

@@ -62,7 +62,8 @@ class Chooser {
   int64_t LeanBytes() const { return std::max<int64_t>(32 << 20, plan_.bytes / 2); }
 
   bool Fits(const Candidate& candidate) const {
-    return candidate.bytes <= evaluator_.backend().available_bytes() - evaluator_.scratch().bytes();
+    const int64_t room = evaluator_.backend().available_bytes() - evaluator_.scratch().bytes();
+    return evaluator_.program().ranks.All(candidate.bytes <= room);
   }
 
   std::unique_ptr<StepSolver> Take(Candidate candidate) const {
@@ -120,7 +121,7 @@ class EscalatingSchur final : public StepSolver {
     const SchurCosts& costs = chooser_.costs();
     const double latest = latest_steps_ * costs.Product() * (near_limit ? kGrowth * kRepeats : 1);
     if (latest < costs.Assembly(static_cast<double>(costs.shape.track_residuals))) return;
-    if (pairs_ == 0) pairs_ = evaluator_.jacobian().CountPairs();
+    if (pairs_ == 0) pairs_ = evaluator_.program().ranks.Sum(evaluator_.jacobian().CountPairs());
     const double room = latest - costs.Assembly(pairs_);
     if (room <= 0) return;
     if (!candidate_ && chooser_.DenseSeconds() < std::min(room, costs.Pattern(pairs_)) &&

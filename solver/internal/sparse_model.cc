@@ -72,8 +72,9 @@ Result<Linearization> SparseModel::Linearize() {
   constexpr double kLargestFp32Square = 1e30;
   Linearization result;
   result.cost = evaluator_.Linearize({gradient_.data(), scale_.data(), solver_->residuals()});
-  const ColumnExtremes largest =
+  const ColumnExtremes own =
       kernels_.Rescale(size_, first_, gradient_.data(), floor_.data(), scale_.data());
+  const ColumnExtremes largest{program_.ranks.Max(own.gradient), program_.ranks.Max(own.diagonal)};
   if (!std::isfinite(result.cost + largest.gradient + largest.diagonal)) {
     const std::string fault = evaluator_.FindFault();
     return NumericalFailure(fault.empty() ? "the cost or its gradient overflows" : fault);
@@ -82,10 +83,10 @@ Result<Linearization> SparseModel::Linearize() {
   first_ = false;
   largest_diagonal_ = largest.diagonal;
   solver_->Linearized();
-  result.gradient_norm =
-      Hold(-1, gradient_.data()) == 0
-          ? largest.gradient
-          : backend_.kernels<VectorKernels<double>>().MaxAbs(size_, gradient_.data());
+  result.gradient_norm = Hold(-1, gradient_.data()) == 0
+                             ? largest.gradient
+                             : program_.ranks.Max(backend_.kernels<VectorKernels<double>>().MaxAbs(
+                                   size_, gradient_.data()));
   return result;
 }
 
@@ -96,7 +97,7 @@ int64_t SparseModel::Hold(double sign, const double* direction) {
     held += kernels_.Hold(box, evaluator_.current().data() + group.first_value, sign,
                           direction + first, gradient_.data() + first, scale_.data() + first);
   });
-  return held;
+  return has_bounds_ ? program_.ranks.Sum(held) : 0;
 }
 
 // A variable on a bound may have an inward gradient and still an outward step. Holding it and
@@ -120,6 +121,15 @@ double* SparseModel::MixStep(const StepMix& mix) {
   return step;
 }
 
+StepSums SparseModel::Sum(const double* step) {
+  const int64_t first = program_.ranks.first() ? 0 : program_.kept_columns();
+  const StepSums own =
+      kernels_.Sum(size_ - first, gradient_.data() + first, scale_.data() + first, step + first);
+  double sums[] = {own.slope, own.scaled_square, own.square, own.descent_square};
+  program_.ranks.Sum(sums, std::size(sums));
+  return {sums[0], sums[1], sums[2], sums[3]};
+}
+
 double SparseModel::Overshoot(const double* step) {
   double largest = 0;
   evaluator_.space().ForBoxes([&](const BoxView& box, const VariableGroup& group) {
@@ -127,7 +137,7 @@ double SparseModel::Overshoot(const double* step) {
         std::fmax(largest, kernels_.Overshoot(box, evaluator_.current().data() + group.first_value,
                                               step + group.first_column));
   });
-  return largest;
+  return has_bounds_ ? program_.ranks.Max(largest) : 0;
 }
 
 void SparseModel::MakeCandidate(double* step) {
@@ -139,7 +149,7 @@ void SparseModel::MakeCandidate(double* step) {
 }
 
 void SparseModel::Predict(const double* step, Trial& trial) {
-  const StepSums sums = kernels_.Sum(size_, gradient_.data(), scale_.data(), step);
+  const StepSums sums = Sum(step);
   trial.step_norm = std::sqrt(sums.square);
   trial.predicted_decrease = -sums.slope - 0.5 * solver_->SquaredNorm(step);
 }
@@ -168,7 +178,7 @@ Trial SparseModel::Propose(const StepMix& mix) {
   } else if (newton) {
     // Direct solves and CG's iterates both have s'(J'J + damping D^2) s = -g's.
     MakeCandidate(step);
-    const StepSums sums = kernels_.Sum(size_, gradient_.data(), scale_.data(), step);
+    const StepSums sums = Sum(step);
     trial.step_norm = std::sqrt(sums.square);
     trial.predicted_decrease = 0.5 * (damping_ * sums.scaled_square - sums.slope);
   } else {
@@ -200,19 +210,19 @@ double SparseModel::GradientLength() {
 void SparseModel::Accept() { std::swap(evaluator_.current(), candidate_); }
 
 DoglegTerms SparseModel::Dogleg() {
-  const StepSums sums = kernels_.Sum(size_, gradient_.data(), scale_.data(), newton_.data());
+  const StepSums sums = Sum(newton_.data());
   return {sums.scaled_square, sums.descent_square, -sums.slope,
           solver_->SquaredNorm(MixStep({0, 1}))};
 }
 
 double SparseModel::Polish(double cost) {
-  if (program_.track_group < 0) return cost;
-  if (!polisher_) {
-    if (TrackPolisher::BytesNeeded(evaluator_) > backend_.available_bytes()) return cost;
+  if (!polisher_ && program_.track_group >= 0 &&
+      TrackPolisher::BytesNeeded(evaluator_) <= backend_.available_bytes()) {
     polisher_.emplace(evaluator_);
   }
+  if (!program_.ranks.Any(polisher_.has_value())) return cost;
   // A dogleg needs the solver's step again after a rejection.
-  polisher_->Polish(candidate_, dogleg_ ? mixed_step_.data() : newton_.data());
+  if (polisher_) polisher_->Polish(candidate_, dogleg_ ? mixed_step_.data() : newton_.data());
   return evaluator_.Cost(candidate_);
 }
 
@@ -223,7 +233,8 @@ bool SparseModel::IsRounding(double decrease) {
   const State& x = evaluator_.current();
   const double largest =
       backend_.kernels<VectorKernels<double>>().MaxAbs(program_.value_count, x.data());
-  if (!(square <= static_cast<double>(size_) * largest_diagonal_ * largest * largest)) return false;
+  const double bound = static_cast<double>(size_) * largest_diagonal_ * largest * largest;
+  if (!(square <= program_.ranks.Sum(bound))) return false;
 
   const std::vector<double> downloaded =
       backend_.is_gpu() ? scale_.ToVector() : std::vector<double>();
@@ -231,14 +242,16 @@ bool SparseModel::IsRounding(double decrease) {
   double sum = 0;
   for (const VariableGroup& group : program_.groups) {
     if (!group.free) break;
+    if (!program_.ranks.first() && group.first_column < program_.kept_columns()) continue;
     sum += ScaledSquare(group, x.OnHost() + group.first_value, scale + group.first_column);
   }
-  return square <= sum;
+  return square <= program_.ranks.Sum(sum);
 }
 
 bool SparseModel::Remember() {
   const int64_t bytes = program_.value_count * int64_t{sizeof(double)};
-  if (remembered_.empty() && bytes + Backend::kSlack > backend_.available_bytes()) return false;
+  const bool fits = !remembered_.empty() || bytes + Backend::kSlack <= backend_.available_bytes();
+  if (!program_.ranks.All(fits)) return false;
   backend_.Copy(remembered_.Reserve(backend_, program_.value_count), evaluator_.current().data(),
                 bytes);
   return true;
@@ -249,7 +262,7 @@ void SparseModel::Return() {
 }
 
 bool SparseModel::RaisePrecision() {
-  if (!evaluator_.RaisePrecision()) return false;
+  if (!program_.ranks.Any(evaluator_.RaisePrecision())) return false;
   plan_.reason += "; the last iterations were FP64";
   return raised_ = true;
 }

@@ -21,6 +21,8 @@ class SparseModel final : public Model {
   void Start(const Options& options, bool reload);
   // True if a solve of the same problem would not go the same way again.
   bool Adapted() const { return raised_ || solver_->Adapted(); }
+  bool raised() const { return raised_; }
+  Evaluator& evaluator() { return evaluator_; }
 
   // The 2-norm of the free gradient, at the latest linearisation.
   double GradientLength();
@@ -43,6 +45,8 @@ class SparseModel final : public Model {
  private:
   // Holds the variables that are on a bound and that `direction` times `sign` presses against it.
   int64_t Hold(double sign, const double* direction);
+  // Over the columns of all ranks.
+  StepSums Sum(const double* step);
   double Overshoot(const double* step);
   // Try, up to the cost.
   Trial Propose(const StepMix& mix);

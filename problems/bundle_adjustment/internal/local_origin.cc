@@ -29,4 +29,17 @@ std::optional<Position> FindLocalOrigin(int64_t count, FunctionRef<Position(int6
   return centre;
 }
 
+std::optional<Position> FindLocalOrigin(const Ranks& ranks, Span<const double> own_points) {
+  const std::vector<Range> parts = ranks.Stack(own_points.size() / 3);
+  const Range own = parts[ranks.rank()];
+  return FindLocalOrigin(parts.back().end, [&](int64_t i) {
+    Position position = {};
+    if (i >= own.begin && i < own.end) {
+      std::copy_n(&own_points[3 * (i - own.begin)], 3, position.begin());
+    }
+    ranks.Sum(position.data(), 3);
+    return position;
+  });
+}
+
 }  // namespace piazzi::internal

@@ -7,6 +7,8 @@
 #include <optional>
 
 #include "piazzi/base/internal/function_ref.h"
+#include "piazzi/base/internal/ranks.h"
+#include "piazzi/base/span.h"
 
 namespace piazzi::internal {
 
@@ -15,5 +17,7 @@ using Position = std::array<double, 3>;
 // The centre of a scene, if that is much further from the origin than the scene is wide. It looks
 // at a fixed number of positions, and is not misled by a minority of stray ones.
 std::optional<Position> FindLocalOrigin(int64_t count, FunctionRef<Position(int64_t)> position);
+// For the points of all ranks.
+std::optional<Position> FindLocalOrigin(const Ranks& ranks, Span<const double> own_points);
 
 }  // namespace piazzi::internal

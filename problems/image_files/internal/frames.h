@@ -9,6 +9,7 @@
 #include <vector>
 
 #include "piazzi/base/internal/file.h"
+#include "piazzi/base/internal/function_ref.h"
 #include "piazzi/problems/image_files/image.h"
 
 namespace piazzi::internal {
@@ -70,11 +71,16 @@ std::unique_ptr<Frames> OpenMetaImage(const std::string& path);
 std::unique_ptr<Frames> OpenTiff(const std::string& path);
 std::unique_ptr<Frames> OpenPng(const std::string& path);
 
-void WriteNpy(const Image& image, OutputFile& file);
-void WriteNrrd(const Image& image, OutputFile& file);
-void WriteTiff(const Image& image, OutputFile& file);
-void WritePng(const Image& image, OutputFile& file);
-void WriteHdf5(const Image& image, OutputFile& file);
+// Gives some of an image's values as Encode() does. Writers take them from here, in order, and not
+// from the image, whose values may be elsewhere.
+using Samples = FunctionRef<std::string(int64_t first, int64_t count)>;
+int64_t ValueCount(const Image& image);  // By its shape.
+
+void WriteNpy(const Image& image, Samples samples, OutputFile& file);
+void WriteNrrd(const Image& image, Samples samples, OutputFile& file);
+void WriteTiff(const Image& image, Samples samples, OutputFile& file);
+void WritePng(const Image& image, Samples samples, OutputFile& file);
+void WriteHdf5(const Image& image, Samples samples, OutputFile& file);
 
 int SampleBytes(SampleType type);
 // Some of an image's values in its sample type, and in this machine's byte order.

@@ -201,7 +201,7 @@ std::vector<double> Hdf5File::NumberAttribute(const std::string& object,
   return numbers;
 }
 
-void WriteHdf5(const Image& image, OutputFile& output) {
+void WriteHdf5(const Image& image, Samples samples, OutputFile& output) {
   const Turn turn;
   const std::string& path = output.working_path();
   const auto check = [&](hid_t result) { return Checked(result, path, "write HDF5"); };
@@ -212,11 +212,20 @@ void WriteHdf5(const Image& image, OutputFile& output) {
   const hid_t type = types[static_cast<int>(image.type)];
   const Handle data =
       Own(check(H5Dcreate2(*file, "/volume", type, *space, H5P_DEFAULT, H5P_DEFAULT, H5P_DEFAULT)));
-  const bool real = image.type == SampleType::kFloat;
-  const std::string rounded =
-      Encode(image, 0, real ? 0 : static_cast<int64_t>(image.values.size()));
-  check(H5Dwrite(*data, type, H5S_ALL, H5S_ALL, H5P_DEFAULT,
-                 real ? static_cast<const void*>(image.values.data()) : rounded.data()));
+  constexpr hsize_t kPieceValues = 1 << 18;
+  const hsize_t layer = ValueCount(image) / sizes[0], layers = 1 + kPieceValues / layer;
+  std::vector<hsize_t> start(sizes.size()), piece = sizes;
+  for (; start[0] < sizes[0]; start[0] += layers) {
+    piece[0] = std::min(layers, sizes[0] - start[0]);
+    const hsize_t count = piece[0] * layer;
+    check(
+        H5Sselect_hyperslab(*space, H5S_SELECT_SET, start.data(), nullptr, piece.data(), nullptr));
+    const std::string values =
+        samples(static_cast<int64_t>(start[0] * layer), static_cast<int64_t>(count));
+    const Handle memory =
+        Own(H5Screate_simple(static_cast<int>(piece.size()), piece.data(), nullptr));
+    check(H5Dwrite(*data, type, *memory, *space, H5P_DEFAULT, values.data()));
+  }
   const auto attach = [&](const char* name, hid_t kind, hsize_t count, const void* values) {
     const Handle extent = Own(H5Screate_simple(count > 1 ? 1 : 0, &count, nullptr));
     check(H5Awrite(*Own(H5Acreate2(*data, name, kind, *extent, H5P_DEFAULT, H5P_DEFAULT)), kind,

@@ -121,11 +121,11 @@ void Assign(const std::vector<double>& numbers, std::array<double, 3>& point) {
   std::copy_n(numbers.begin(), std::min(numbers.size(), point.size()), point.begin());
 }
 
-void WriteSamples(const Image& image, OutputFile& file) {
+void WriteSamples(const Image& image, Samples samples, OutputFile& file) {
   constexpr int64_t kPiece = 1 << 18;
-  const auto count = static_cast<int64_t>(image.values.size());
+  const int64_t count = ValueCount(image);
   for (int64_t first = 0; first < count; first += kPiece) {
-    file.Write(Encode(image, first, std::min(kPiece, count - first)));
+    file.Write(samples(first, std::min(kPiece, count - first)));
   }
 }
 
@@ -161,7 +161,7 @@ std::unique_ptr<Frames> OpenNpy(const std::string& path) {
   return frames;
 }
 
-void WriteNpy(const Image& image, OutputFile& file) {
+void WriteNpy(const Image& image, Samples samples, OutputFile& file) {
   constexpr size_t kAlignment = 64, kPreamble = 10;
   std::string header =
       absl::StrFormat("{'descr': '%c%c%d', 'fortran_order': False, 'shape': (%s,), }",
@@ -171,7 +171,7 @@ void WriteNpy(const Image& image, OutputFile& file) {
   const char version_and_length[] = {1, 0, static_cast<char>(header.size() % 256),
                                      static_cast<char>(header.size() / 256)};
   file.Write(absl::StrCat(kNpyMagic, Text(version_and_length, 4), header));
-  WriteSamples(image, file);
+  WriteSamples(image, samples, file);
 }
 
 std::unique_ptr<Frames> OpenNrrd(const std::string& path) {
@@ -197,7 +197,7 @@ std::unique_ptr<Frames> OpenNrrd(const std::string& path) {
   return frames;
 }
 
-void WriteNrrd(const Image& image, OutputFile& file) {
+void WriteNrrd(const Image& image, Samples samples, OutputFile& file) {
   constexpr const char* kTypes[] = {"uint8", "uint16", "float"};
   file.Write(
       absl::StrFormat("NRRD0004\ntype: %s\ndimension: %d\nsizes: %s\nencoding: raw\nendian: %s\n",
@@ -214,7 +214,7 @@ void WriteNrrd(const Image& image, OutputFile& file) {
                                in_millimetres ? "mm" : "pixel"));
   }
   file.Write("\n");
-  WriteSamples(image, file);
+  WriteSamples(image, samples, file);
 }
 
 std::unique_ptr<Frames> OpenMetaImage(const std::string& path) {

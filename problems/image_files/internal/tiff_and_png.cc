@@ -18,7 +18,7 @@ struct Pages {
     columns = static_cast<uint32_t>(image.shape[rank - 1]);
     rows = rank < 2 ? 1 : static_cast<uint32_t>(image.shape[rank - 2]);
     row_samples = int64_t{columns} * image.channels;
-    count = static_cast<int64_t>(image.values.size()) / (row_samples * rows);
+    count = ValueCount(image) / (row_samples * rows);
   }
 
   uint32_t rows, columns;
@@ -228,11 +228,11 @@ std::unique_ptr<Frames> OpenTiff(const std::string& path) {
   return std::make_unique<TiffFrames>(path);
 }
 
-void WriteTiff(const Image& image, OutputFile& output) {
+void WriteTiff(const Image& image, Samples samples, OutputFile& output) {
   constexpr double kMostClassicBytes = 4e9;
   const Pages pages(image);
   const int bytes = SampleBytes(image.type);
-  const bool big = static_cast<double>(image.values.size()) * bytes > kMostClassicBytes;
+  const bool big = static_cast<double>(ValueCount(image)) * bytes > kMostClassicBytes;
   const TiffFile file(output.working_path(), big ? "w8" : "w");
   TIFF* tiff = file.get();
   for (int64_t page = 0; page < pages.count; ++page) {
@@ -248,9 +248,9 @@ void WriteTiff(const Image& image, OutputFile& output) {
     const uint16_t alpha = EXTRASAMPLE_UNASSALPHA;
     if (image.channels % 2 == 0) TIFFSetField(tiff, TIFFTAG_EXTRASAMPLES, 1, &alpha);
     if (image.placement) SetSpacing(tiff, *image.placement, pages, page == 0);
-    const int64_t samples = pages.rows * pages.row_samples;
-    std::string strip = Encode(image, page * samples, samples);
-    file.Check(TIFFWriteEncodedStrip(tiff, 0, strip.data(), samples * bytes) >= 0 &&
+    const int64_t count = pages.rows * pages.row_samples;
+    std::string strip = samples(page * count, count);
+    file.Check(TIFFWriteEncodedStrip(tiff, 0, strip.data(), count * bytes) >= 0 &&
                TIFFWriteDirectory(tiff) != 0);
   }
 }
@@ -259,7 +259,7 @@ std::unique_ptr<Frames> OpenPng(const std::string& path) {
   return std::make_unique<PngFrames>(path);
 }
 
-void WritePng(const Image& image, OutputFile& file) {
+void WritePng(const Image& image, Samples samples, OutputFile& file) {
   const Pages pages(image);
   std::string name = "writing a PNG file";
   if (pages.count != 1 || image.type == SampleType::kFloat) {
@@ -282,7 +282,7 @@ void WritePng(const Image& image, OutputFile& file) {
   png_write_info(png, info);
   if (kLittleEndian) png_set_swap(png);
   for (int64_t row = 0; row < pages.rows; ++row) {
-    const std::string line = Encode(image, row * pages.row_samples, pages.row_samples);
+    const std::string line = samples(row * pages.row_samples, pages.row_samples);
     png_write_row(png, reinterpret_cast<png_const_bytep>(line.data()));
   }
   png_write_end(png, nullptr);

@@ -29,7 +29,8 @@ LensGroup::LensGroup(const LensLayout& model, bool mounted, const ColmapOptions&
 }
 
 std::vector<LensGroup> LensGroup::Gather(const ColmapModel& model, const Links& links,
-                                         const Geometry& geometry, const ColmapOptions& options) {
+                                         const Geometry& geometry, const ColmapOptions& options,
+                                         Range points) {
   struct Use {
     size_t views = 0, group = 0;
     bool mounted = false;
@@ -73,7 +74,8 @@ std::vector<LensGroup> LensGroup::Gather(const ColmapModel& model, const Links& 
       indices->reserve(views[i]);
   }
   const int32_t* image = links.view_images.data();
-  for (size_t point = 0; point < model.points.size(); ++point) {
+  for (int64_t point = 0; point < points.begin; ++point) image += model.points[point].track.size();
+  for (int64_t point = points.begin; point < points.end; ++point) {
     for (const ColmapModel::View& view : model.points[point].track) {
       const ImageLinks& link = links.images[*image];
       const Use& use = uses[link.camera];
@@ -84,7 +86,7 @@ std::vector<LensGroup> LensGroup::Gather(const ColmapModel& model, const Links& 
       group.poses_.push_back(geometry.PoseOf(link, *image++));
       if (use.mounted) group.mounts_.push_back(geometry.MountOf(link));
       group.lenses_.push_back(use.lens);
-      group.points_.push_back(static_cast<int32_t>(point));
+      group.points_.push_back(static_cast<int32_t>(point - points.begin));
     }
   }
   return groups;

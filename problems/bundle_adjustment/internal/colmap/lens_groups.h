@@ -3,6 +3,7 @@
 
 #include <vector>
 
+#include "piazzi/base/internal/integer.h"
 #include "piazzi/problems/bundle_adjustment/internal/colmap/geometry.h"
 #include "piazzi/problems/bundle_adjustment/internal/colmap/lens.h"
 #include "piazzi/solver/problem.h"
@@ -16,9 +17,11 @@ struct GeometryVariables {
 
 class LensGroup {
  public:
-  // The groups of all cameras that have observations.
+  // The groups of all cameras that have observations. They hold the observations of `points`, and
+  // count points from the first of those.
   static std::vector<LensGroup> Gather(const ColmapModel& model, const Links& links,
-                                       const Geometry& geometry, const ColmapOptions& options);
+                                       const Geometry& geometry, const ColmapOptions& options,
+                                       Range points);
 
   // The problem borrows this group's arrays.
   void AddTo(Problem& problem, const GeometryVariables& geometry, const Loss& loss);
