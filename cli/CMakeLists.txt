@@ -17,7 +17,7 @@ if(PIAZZI_IMAGING)
   file(GLOB imaging_sources CONFIGURE_DEPENDS imaging/*.cc)
   target_sources(piazzi_commands PRIVATE ${imaging_sources})
   target_link_libraries(piazzi_commands PRIVATE piazzi_imaging)
-  set_source_files_properties(main.cc PROPERTIES COMPILE_DEFINITIONS PIAZZI_IMAGING)
+  set_source_files_properties(main.cc tune.cc PROPERTIES COMPILE_DEFINITIONS PIAZZI_IMAGING)
 endif()
 
 add_executable(piazzi_cli main.cc)

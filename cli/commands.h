@@ -8,6 +8,8 @@ namespace piazzi::cli {
 Command SolveCommand();
 Command InfoCommand();
 Command ReconstructCommand();
+Command DeconvolveCommand();
+Command TuneCommand();
 
 // The kinds of `piazzi generate`.
 Command GeneratePhotosCommand();

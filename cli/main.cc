@@ -20,9 +20,11 @@ int main(int argc, char** argv) {
       cli::SolveCommand(),
 #ifdef PIAZZI_IMAGING
       cli::ReconstructCommand(),
+      cli::DeconvolveCommand(),
 #endif
       generate,
       cli::InfoCommand(),
+      cli::TuneCommand(),
   };
   return cli::RunCommandLine(program, argc, argv);
 }

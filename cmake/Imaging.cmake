@@ -7,6 +7,7 @@ piazzi_add_layer(problems/image_files LIBRARY piazzi_imaging
                  LINK HDF5::HDF5 TIFF::TIFF PNG::PNG Piazzi::gdcm)
 piazzi_add_layer(problems/tomography LIBRARY piazzi_imaging
                  LINK PkgConfig::KissFft tomlplusplus::tomlplusplus)
+piazzi_add_layer(problems/deconvolution LIBRARY piazzi_imaging)
 piazzi_add_library(piazzi_imaging)
 target_link_libraries(piazzi_imaging PUBLIC piazzi)
 add_library(Piazzi::imaging ALIAS piazzi_imaging)

@@ -5,14 +5,16 @@
 #include <variant>
 
 #include "piazzi/base/internal/backend.h"
+#include "piazzi/math/internal/deconvolution_steps.h"
 #include "piazzi/math/internal/detector_motion.h"
 #include "piazzi/math/internal/imaging_steps.h"
 
 namespace piazzi::internal {
 
-using PointStep = std::variant<MultiplyStep, AddProductStep, ProductStep, WeightedSquareStep,
-                               CorrectionStep, UpdateStep, MisfitStep, FreeInverseStep,
-                               FreeGradientStep, BoundedStep, SupportStep>;
+using PointStep =
+    std::variant<MultiplyStep, AddProductStep, ProductStep, WeightedSquareStep, CorrectionStep,
+                 UpdateStep, MisfitStep, FreeInverseStep, FreeGradientStep, BoundedStep,
+                 SupportStep, CleanStep, ResidualStep, MomentStep, OuterStep, SpectralInverseStep>;
 using StencilStep = std::variant<PenaltyStep, DiffusionStep, DiffusionDiagonalStep>;
 
 // Reorders and reverses axes: element (a, b, c) of the result, which has `shape`, is at

@@ -11,8 +11,8 @@
 namespace piazzi::imaging {
 
 enum class Method {
-  // Minimises |blur(x) - observed|^2 / 2 + weight penalty(grad x). Pixels that are not finite are
-  // left out of the first term, and so are filled in.
+  // Minimises (|blur(x) - observed|^2 / 2 + weight penalty(grad x)) / noise^2. Pixels that are not
+  // finite are left out of the first term, and so are filled in.
   kLeastSquares,
   // From x = max(observed, 0), repeats x *= blur(observed / blur(x)), with the second blur
   // mirrored. The ratio is 0 at pixels that are not finite or not positive, and those stay 0.

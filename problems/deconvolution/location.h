@@ -4,8 +4,6 @@
 
 namespace piazzi::imaging {
 
-enum class Memory { kHost, kGpu };
-
 // Where a call works, and where its arrays are.
 //
 // Arrays on the GPU are used in place. If the Context was given a stream, Blur and Dct only queue
@@ -13,7 +11,7 @@ enum class Memory { kHost, kGpu };
 struct Location {
   // kAuto: where the arrays are, unless the work is long enough to repay opening the GPU.
   Device device = Device::kAuto;
-  Memory memory = Memory::kHost;
+  bool arrays_on_gpu = false;
 };
 
 }  // namespace piazzi::imaging

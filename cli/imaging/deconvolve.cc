@@ -1,0 +1,179 @@
+#include "piazzi/problems/deconvolution/deconvolve.h"
+
+#include <absl/strings/match.h>
+#include <absl/strings/str_cat.h>
+#include <absl/strings/str_format.h>
+
+#include <filesystem>
+#include <memory>
+
+#include "cli/commands.h"
+#include "cli/job.h"
+#include "piazzi/problems/deconvolution/internal/picture.h"
+
+namespace piazzi::cli {
+namespace {
+
+using imaging::Method;
+
+constexpr double kPositive = std::numeric_limits<double>::min();
+constexpr const char* kMethods[] = {"least_squares", "richardson_lucy"};
+constexpr const char* kChannels[] = {"grey", "grey and alpha", "RGB", "RGBA"};
+constexpr const char* kDepths[] = {"8-bit", "16-bit", "float"};
+
+class DeconvolveRequest {
+ public:
+  std::vector<Flag> Flags();
+
+  Status Run() {
+    PIAZZI_RETURN_IF_ERROR(CheckFlags());
+    Job job(settings_);
+    Image image = Read(job);
+    const imaging::ImageSize size = internal::PlaneSize(image);
+    const std::vector<float> observed = internal::ColourPlanes(image);
+    const Options common = job.options();
+    if (estimate_) spread_.sigma = *EstimateSigma(size, observed, {common.device}, job.context());
+    options_.max_iterations = common.max_iterations;
+    options_.time_limit_seconds = common.time_limit_seconds;
+    options_.interrupt = common.interrupt;
+    options_.precondition = !no_preconditioner_;
+    if (options_.method == Method::kLeastSquares) options_.callback = common.callback;
+
+    std::vector<float> restored(observed.size());
+    const imaging::Deconvolution result =
+        *Deconvolve(spread_, size, observed, restored, options_, {common.device}, job.context());
+    internal::SetColourPlanes(restored, image);
+    PIAZZI_RETURN_IF_ERROR(WriteImage(image, settings_.output));
+    Describe(job, result);
+    job.Finish(result.summary);
+    return {};
+  }
+
+ private:
+  Status CheckFlags() const {
+    if ((estimate_ || spread_.sigma > 0) == !psf_.empty()) {
+      return InvalidInput("give the blur by one of --sigma S, --sigma auto and --psf FILE");
+    }
+    for (const auto& [flag, method] : flags_of_one_method_) {
+      if (method == options_.method) continue;
+      return InvalidInput(absl::StrCat(flag, " is for --method ", Name(method)));
+    }
+    for (const std::string& output : {settings_.output, settings_.report}) {
+      if (std::error_code ignored; std::filesystem::equivalent(psf_, output, ignored)) {
+        return InvalidInput(output + ": this is the point-spread function; choose another name");
+      }
+    }
+    return CheckImagePath(settings_.output);
+  }
+
+  Image Read(Job& job) {
+    Image image = *ReadImage(settings_.input);
+    if (!psf_.empty()) internal::ReadPointSpread(psf_, spread_);
+    const imaging::ImageSize size = internal::PlaneSize(image);
+    const int pages = size.planes / (image.channels > 2 ? 3 : 1);
+    if (absl::EndsWithIgnoreCase(settings_.output, ".png") &&
+        (image.type == SampleType::kFloat || pages > 1)) {
+      throw Failure(
+          InvalidInput(settings_.output + ": PNG holds no floats or stacks; name a .tif file"));
+    }
+    job.Begin(absl::StrFormat(
+        "%s%d x %d pixels, %s %s", pages > 1 ? absl::StrCat(pages, " pages of ") : "", size.width,
+        size.height, kDepths[static_cast<int>(image.type)], kChannels[image.channels - 1]));
+    return image;
+  }
+
+  void Describe(Job& job, const imaging::Deconvolution& result) const {
+    Report& report = job.report();
+    report.Set("/method", Name(options_.method));
+    report.Set("/unusable_pixels", result.unusable_pixels);
+    if (psf_.empty()) {
+      job.Note("Sigma",
+               absl::StrFormat("%.3g pixels%s", spread_.sigma, estimate_ ? ", estimated" : ""));
+      report.Set("/sigma", spread_.sigma);
+    }
+    const bool least_squares = options_.method == Method::kLeastSquares;
+    if (least_squares) {
+      job.Note("Noise", absl::StrFormat("%.3g%s; the penalty's weight is %.3g", result.noise,
+                                        options_.noise > 0 ? "" : ", measured", result.weight));
+      report.Set("/noise", result.noise);
+      report.Set("/weight", result.weight);
+      report.Set("/knee", result.knee);
+    }
+    if (result.unusable_pixels == 0) return;
+    job.Note("Unusable",
+             absl::StrCat(result.unusable_pixels,
+                          least_squares ? " values were not finite, and are filled in"
+                                        : " values were NaN or not positive, and are 0"));
+  }
+
+  static const char* Name(Method method) { return kMethods[static_cast<int>(method)]; }
+
+  Flag OnlyFor(Method method, Flag flag) {
+    flag.group = method == Method::kLeastSquares ? "Least squares" : "Richardson-Lucy";
+    flag.set = [this, method, name = flag.name, set = flag.set](const std::string& text) {
+      flags_of_one_method_.emplace_back(name, method);
+      return set(text);
+    };
+    return flag;
+  }
+
+  Settings settings_;
+  imaging::PointSpread spread_;
+  imaging::DeconvolveOptions options_;
+  std::string psf_;
+  bool estimate_ = false, no_preconditioner_ = false;
+  std::vector<std::pair<std::string, Method>> flags_of_one_method_;
+};
+
+std::vector<Flag> DeconvolveRequest::Flags() {
+  const auto set_sigma =
+      [this, number = NumberFlag("", "", spread_.sigma, "", kPositive)](const std::string& text) {
+        estimate_ = text == "auto";
+        return estimate_ ? Status() : number.set(text);
+      };
+  spread_.edge = imaging::Edge::kReflect;
+  std::vector<Flag> flags = {
+      Required(TextFlag("input", "IMAGE", settings_.input, "PNG, TIFF or .npy; grey or colour")),
+      Required(TextFlag("-o,--output", "FILE", settings_.output,
+                        "It keeps the input's depth and alpha")),
+      {"--sigma", "S|auto", "A Gaussian blur's standard deviation, in pixels", set_sigma},
+      TextFlag("--psf", "FILE", psf_, "Any other blur, as the image of a point at its centre"),
+      EnumFlag("--method", {kMethods[0], kMethods[1]}, options_.method, "By default the first"),
+      EnumFlag("--edge", {"replicate", "reflect"}, spread_.edge,
+               "How the image goes on beyond its edges [reflect]"),
+      EnumFlag("--gaussian", {"auto", "direct", "recursive"}, spread_.method,
+               "The filter behind --sigma")};
+  settings_.options.max_iterations = 30;
+  for (Flag flag : JobFlags(settings_)) {
+    if (flag.name == "--max-iterations") {
+      flag = IntegerFlag(flag.name, settings_.options.max_iterations, "Stop after this many", 1);
+    }
+    flags.push_back(flag);
+  }
+  for (const Flag& flag :
+       {EnumFlag("--penalty", {"tv", "tikhonov"}, options_.penalty, "The first keeps edges sharp"),
+        NumberFlag("--regularization", "X", options_.regularization, "Above 1 is smoother", 1e-6,
+                   1e6),
+        NumberFlag("--noise", "X", options_.noise,
+                   "Its standard deviation, in the file's units [measured]", kPositive),
+        SwitchFlag("--no-preconditioner", no_preconditioner_, "Run CG without the DCT")}) {
+    flags.push_back(OnlyFor(Method::kLeastSquares, flag));
+  }
+  flags.push_back(OnlyFor(Method::kRichardsonLucy,
+                          NumberFlag("--damping", "T", options_.damping,
+                                     "Differences below T sqrt(value) are taken for noise")));
+  return flags;
+}
+
+}  // namespace
+
+Command DeconvolveCommand() {
+  const auto request = std::make_shared<DeconvolveRequest>();
+  return {"deconvolve",
+          "Remove a blur from an image",
+          request->Flags(),
+          [request] { return request->Run(); },
+          {}};
+}
+
+}  // namespace piazzi::cli

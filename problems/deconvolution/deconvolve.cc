@@ -1,0 +1,92 @@
+#include "piazzi/problems/deconvolution/deconvolve.h"
+
+#include <absl/strings/str_format.h>
+
+#include <cmath>
+
+#include "piazzi/base/internal/guard.h"
+#include "piazzi/problems/deconvolution/internal/methods.h"
+#include "piazzi/problems/deconvolution/internal/site.h"
+#include "piazzi/problems/deconvolution/internal/statistics.h"
+
+namespace piazzi::imaging {
+namespace {
+
+constexpr int kUsualIterations = 30;
+
+Status Check(const DeconvolveOptions& options) {
+  constexpr double kLargest = 1e12;
+  struct Limits {
+    const char* name;
+    double value, least, most;
+  };
+  for (const auto& [name, value, least, most] :
+       {Limits{"max_iterations", static_cast<double>(options.max_iterations), 0, kLargest},
+        Limits{"damping", options.damping, 0, kLargest},
+        Limits{"regularization", options.regularization, 1e-6, 1e6},
+        Limits{"noise", options.noise, 0, 1e36},
+        Limits{"time_limit_seconds", options.time_limit_seconds, 0, HUGE_VAL}}) {
+    if (!(value >= least && value <= most)) {
+      return InvalidInput(
+          absl::StrFormat("%s is %g, but must be from %g to %g", name, value, least, most));
+    }
+  }
+  return {};
+}
+
+double CoreSeconds(const PointSpread& spread, const ImageSize& size,
+                   const DeconvolveOptions& options) {
+  const double blur = spread.values.empty() ? 1e-9 : 6e-9;  // For a pixel.
+  const double iteration = options.method == Method::kLeastSquares ? 20e-9 + 5 * blur : 2 * blur;
+  return iteration * options.max_iterations * static_cast<double>(size.count());
+}
+
+void Describe(const internal::Backend& backend, const ImageSize& size, Summary& summary) {
+  const bool gpu = backend.is_gpu();
+  summary.plan = {gpu ? Device::kGpu : Device::kCpu, gpu ? Evaluation::kDevice : Evaluation::kHost,
+                  LinearSolver::kCgnr, Precision::kMixed, summary.plan.reason};
+  summary.variables = summary.parameters = summary.residuals = summary.residual_rows = size.count();
+  (gpu ? summary.peak_device_bytes : summary.peak_host_bytes) = backend.peak_bytes();
+}
+
+}  // namespace
+
+Result<Deconvolution> Deconvolve(const PointSpread& spread, const ImageSize& size,
+                                 Span<const float> observed, Span<float> restored,
+                                 const DeconvolveOptions& options, const Location& location,
+                                 Context context) {
+  return internal::Guard([&]() -> Result<Deconvolution> {
+    internal::CheckPointSpread(spread, size);
+    internal::CheckArrays(observed, size.count(), restored, size.count());
+    PIAZZI_RETURN_IF_ERROR(Check(options));
+    DeconvolveOptions settled = options;
+    if (settled.max_iterations == 0) settled.max_iterations = kUsualIterations;
+
+    const double started = context.start_up_seconds();
+    internal::Site site(context, location, CoreSeconds(spread, size, settled));
+    const internal::SolveClock clock;
+    internal::BlurOperator blur(site.backend(), spread, size);
+    const internal::DeconvolutionTask task{
+        site.backend(), blur, size, settled, clock, site.Input(observed), site.Output(restored)};
+    Deconvolution result = options.method == Method::kLeastSquares
+                               ? internal::DeconvolveByLeastSquares(task)
+                               : internal::RichardsonLucy(task);
+    site.Finish();
+    Describe(site.backend(), size, result.summary);
+    result.summary.total_seconds = clock.seconds();
+    result.summary.context_seconds = context.start_up_seconds() - started;
+    return result;
+  });
+}
+
+Result<double> EstimateSigma(const ImageSize& size, Span<const float> observed,
+                             const Location& location, Context context) {
+  return internal::Guard([&] {
+    internal::CheckImageSize(size);
+    internal::CheckArray("image", observed.data(), observed.size(), size.count());
+    internal::Site site(context, location);
+    return internal::CrossValidateSigma(site.backend(), size, site.Input(observed));
+  });
+}
+
+}  // namespace piazzi::imaging

@@ -1,0 +1,173 @@
+#include "piazzi/problems/deconvolution/internal/statistics.h"
+
+#include <absl/strings/str_format.h>
+
+#include <algorithm>
+#include <cmath>
+#include <vector>
+
+#include "piazzi/base/internal/array.h"
+#include "piazzi/cpu_kernels/imaging_kernels.h"
+#include "piazzi/cpu_kernels/vector_kernels.h"
+#include "piazzi/problems/deconvolution/internal/run_dct.h"
+
+namespace piazzi::internal {
+namespace {
+
+// Second differences along both axes leave little of a blurred image but its noise. Their median
+// ignores what edges leave, and exact zeros are left out since clipped regions have no noise.
+double MeasureNoise(Backend& backend, const imaging::ImageSize& size, const float* image) {
+  constexpr int64_t kEnoughSamples = 1 << 18, kEnoughRows = 512;
+  constexpr double kMedianOfNormal = 0.6745;
+  const int reach_x = size.width >= 3 ? 1 : 0, reach_y = size.height >= 3 ? 1 : 0;
+  if (reach_x + reach_y == 0) return 0;
+  const int64_t width = size.width, rows = size.count() / width;
+  const int64_t row_step = std::max(DivideUp(size.count(), kEnoughSamples), rows / kEnoughRows);
+  std::vector<float> band((2 * reach_y + 1) * width);
+  std::vector<double> samples;
+  for (int64_t row = 0; row < rows; row += row_step) {
+    const int64_t y = std::clamp<int64_t>(row % size.height, reach_y, size.height - 1 - reach_y);
+    backend.Download(band.data(), image + (row - row % size.height + y - reach_y) * width,
+                     static_cast<int64_t>(band.size() * sizeof(float)));
+    for (int x = reach_x; x < width - reach_x; ++x) {
+      const auto along = [&](int line) {
+        const float* at = &band[line * width + x];
+        return reach_x == 0 ? *at : at[-1] - 2.0 * *at + at[1];
+      };
+      const double sample = std::abs(reach_y == 0 ? along(0) : along(0) - 2 * along(1) + along(2));
+      if (sample > 0 && std::isfinite(sample)) samples.push_back(sample);
+    }
+  }
+  if (samples.empty()) return 0;
+  const auto median = samples.begin() + static_cast<int64_t>(samples.size() / 2);
+  std::nth_element(samples.begin(), median, samples.end());
+  return *median / kMedianOfNormal / std::pow(6, 0.5 * (reach_x + reach_y));
+}
+
+// The cosines of about one frequency.
+struct Ring {
+  double count = 0, power = 0;
+  double frequency_square = 0, penalty = 0;  // Means.
+};
+
+std::vector<Ring> SortIntoRings(const imaging::ImageSize& size, const std::vector<float>& cosines) {
+  // The power of photographs falls with about the 2.5th power of the frequency.
+  constexpr double kLaplacianPower = 1.25;
+  constexpr double kRings = 256;  // Evenly spaced in the root of the frequency.
+  std::vector<Ring> rings(kRings * 1.2 + 1);
+  std::vector<double> across(size.width);
+  for (int u = 0; u < size.width; ++u) across[u] = LaplacianEigenvalue(u, size.width);
+  for (int64_t row = 0; row < int64_t{size.planes} * size.height; ++row) {
+    const auto v = static_cast<int>(row % size.height);
+    const double down = LaplacianEigenvalue(v, size.height), y = 1.0 * v / size.height;
+    for (int u = v == 0 ? 1 : 0; u < size.width; ++u) {
+      const double x = 1.0 * u / size.width, square = x * x + y * y;
+      const double cosine = cosines[row * size.width + u];
+      Ring& ring = rings[static_cast<int>(kRings * std::sqrt(std::sqrt(square)))];
+      ring.count += 1;
+      ring.power += cosine * cosine;
+      ring.frequency_square += M_PI * M_PI * square;
+      ring.penalty += down + across[u];
+    }
+  }
+  rings.erase(std::remove_if(rings.begin(), rings.end(), [](Ring ring) { return ring.count == 0; }),
+              rings.end());
+  for (Ring& ring : rings) {
+    ring.frequency_square /= ring.count;
+    ring.penalty = std::pow(ring.penalty / ring.count, kLaplacianPower);
+  }
+  return rings;
+}
+
+struct Minimum {
+  double at = 0, value = HUGE_VAL;
+};
+
+// By ever finer grids in the logarithm, since the function has plateaus and local minima.
+template <typename Function>
+Minimum SearchLogarithmically(double least, double most, const Function& function) {
+  constexpr int kRounds = 3, kIntervals = 24;
+  Minimum best{least};
+  for (int round = 0; round < kRounds; ++round) {
+    const double ratio = std::pow(most / least, 1.0 / kIntervals);
+    for (int i = 0; i <= kIntervals; ++i) {
+      const double at = least * std::pow(ratio, i), value = function(at);
+      if (value < best.value) best = {at, value};
+    }
+    least = std::max(least, best.at / ratio);
+    most = std::min(most, best.at * ratio);
+  }
+  return best;
+}
+
+// Generalised cross-validation (Golub, Heath and Wahba, 1979): the squared residual of the
+// penalised fit over the square of its degrees of freedom, at the best weight of the penalty.
+double Score(const std::vector<Ring>& rings, double sigma) {
+  std::vector<double> signal;
+  signal.reserve(rings.size());
+  for (const Ring& ring : rings) {
+    signal.push_back(std::exp(-sigma * sigma * ring.frequency_square) / ring.penalty);
+  }
+  const auto score = [&](double weight) {
+    double residual = 0, freedom = 0;
+    for (size_t i = 0; i < rings.size(); ++i) {
+      const double left = weight / (signal[i] + weight);
+      residual += left * left * rings[i].power;
+      freedom += left * rings[i].count;
+    }
+    return residual / (freedom * freedom);
+  };
+  return SearchLogarithmically(1e-12, 1e4, score).value;
+}
+
+}  // namespace
+
+double LaplacianEigenvalue(int k, int length) {
+  return std::pow(2 * std::sin(M_PI * k / (2.0 * length)), 2);
+}
+
+ImageStatistics MeasureImage(Backend& backend, const imaging::ImageSize& size, const float* image,
+                             float* scratch) {
+  auto& steps = backend.kernels<ImagingKernels>();
+  ImageStatistics statistics;
+  const int64_t pixels = size.count() / size.planes;
+  double total = 0, variance = 0;
+  for (int64_t first = 0; first < size.count(); first += pixels) {
+    const float* plane = image + first;
+    const double count = static_cast<double>(pixels) -
+                         steps.ForEachElement(pixels, CleanStep{plane, scratch + first});
+    const double sum = steps.ForEachElement(pixels, MomentStep{plane});
+    variance += steps.ForEachElement(pixels, MomentStep{plane, sum / std::max(count, 1.0), true});
+    total += count;
+    statistics.mean += sum;
+  }
+  statistics.mean /= std::max(total, 1.0);
+  statistics.contrast = std::sqrt(variance / std::max(total, 1.0));
+  statistics.largest = backend.kernels<VectorKernels<float>>().MaxAbs(size.count(), scratch);
+  statistics.noise = MeasureNoise(backend, size, image);
+  return statistics;
+}
+
+Result<double> CrossValidateSigma(Backend& backend, const imaging::ImageSize& size,
+                                  const float* image) {
+  constexpr int kLeastSide = 16;
+  const int side = std::min(size.width, size.height);
+  if (side < kLeastSide) {
+    return InvalidInput(absl::StrFormat("estimating sigma needs %d x %d pixels, not %d x %d",
+                                        kLeastSide, kLeastSide, size.width, size.height));
+  }
+  Array<float> cosines(backend, size.count()), scratch(backend, size.count());
+  const ImageStatistics statistics = MeasureImage(backend, size, image, scratch.data());
+  if (statistics.contrast <= 1e-6 * statistics.largest) {
+    return InvalidInput("the image is flat, so it does not show its blur");
+  }
+  backend.kernels<ImagingKernels>().ForEachElement(
+      size.count(),
+      CleanStep{image, cosines.data(), 1, -INFINITY, static_cast<float>(statistics.mean)});
+  RunPlaneDct(backend, 2, size, cosines.data(), scratch.data(), cosines.data());
+  const std::vector<Ring> rings = SortIntoRings(size, cosines.ToVector());
+  const auto score = [&](double sigma) { return Score(rings, sigma); };
+  return SearchLogarithmically(0.3, std::min(side / 8.0, 32.0), score).at;
+}
+
+}  // namespace piazzi::internal
