@@ -47,7 +47,10 @@ __attribute__((noinline)) void AddTransposedProduct(const T* values, const CellV
     const T* cell = values + slot.Cell(range.begin) + strip;
     V* columns = y + slot.first_column + strip;
     const V* in = t;
+    // These cells are in the cache from the forward product, so the next range's can travel.
+    const int64_t ahead = range.size() * slot.cell_stride;
     for (int64_t i = range.begin; i < range.end; ++i, cell += slot.cell_stride, in += rows) {
+      for (int r = 0; r < rows; ++r) __builtin_prefetch(cell + ahead + r * slot.row_stride, 0, 2);
       V* target = columns + int64_t{slot.index[i]} * slot.width;
       Row sum = Row::Load(target);
       for (int r = 0; r < rows; ++r) sum += in[r] * Row::Load(cell + r * slot.row_stride);
