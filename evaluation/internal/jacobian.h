@@ -20,8 +20,8 @@ enum class JacobianForm {
 struct JacobianLayout {
   JacobianForm form = JacobianForm::kBlocks;
   bool single_precision = false;
-  int pages = 1;  // Several only with kEliminated.
-  int64_t most_panel_entries = (int64_t{1} << 31) - 1;
+  int pages = 1;                         // Several only with kEliminated.
+  int64_t most_panel_entries = 1 << 29;  // cuSPARSE fails on a matrix of nearly 2^31.
 };
 
 class Jacobian {

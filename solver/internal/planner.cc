@@ -257,7 +257,7 @@ double SchurCosts::Assembly(double pairs) const {
 }
 
 double SchurCosts::Pattern(double pairs) const {
-  return 1e-8 * static_cast<double>(shape.residuals) + 2e-9 * pairs;
+  return 4e-8 * static_cast<double>(shape.residuals) + 6e-9 * pairs;
 }
 
 double SchurCosts::DenseFactor(int64_t order) const {

@@ -102,24 +102,34 @@ class EscalatingSchur final : public StepSolver {
         solver_(MakeIterativeSchur(evaluator)) {}
 
   StepOutcome Solve(const StepRequest& request, double* step) override {
-    if (!direct_ && latest_steps_ > 0) Consider(request.rule);
-    const StepOutcome outcome = solver_->Solve(request, step);
+    if (!direct_ && latest_steps_ > 0) Consider(1);
+    // CG stops short of its limit, unless a factorisation is already known to be no way out.
+    StepRequest bounded = request;
+    const int patience = request.rule.max_iterations - request.rule.max_iterations / 5;
+    if (!exhausted_) bounded.rule.max_iterations = patience;
+    const StepOutcome outcome = solver_->Solve(bounded, step);
     latest_steps_ = outcome.iterations;
     total_steps_ += outcome.iterations;
-    return outcome;
+    if (exhausted_ || latest_steps_ < patience) return outcome;
+
+    // A solve that the limit cuts short is paid for again and again, in further iterations.
+    constexpr int kRepeats = 32;
+    exhausted_ = true;
+    Consider(kRepeats);
+    return direct_ ? StepOutcome{solver_->Solve(request, step).ok, outcome.iterations} : outcome;
   }
 
-  void Restart() override { latest_steps_ = total_steps_ = 0; }
+  void Restart() override {
+    latest_steps_ = total_steps_ = 0;
+    exhausted_ = false;
+  }
   bool Adapted() const override { return candidate_.has_value(); }
 
  private:
-  void Consider(const CgRule& rule) {
-    // From one solve to the next the steps may triple. A solve that their limit cuts short is paid
-    // for again in further iterations.
-    constexpr int kGrowth = 3, kRepeats = 16;
-    const bool near_limit = latest_steps_ > rule.max_iterations / kGrowth;
+  // Changes to a factorisation if that takes less time than `repeats` solves like the latest.
+  void Consider(int repeats) {
     const SchurCosts& costs = chooser_.costs();
-    const double latest = latest_steps_ * costs.Product() * (near_limit ? kGrowth * kRepeats : 1);
+    const double latest = repeats * latest_steps_ * costs.Product();
     if (latest < costs.Assembly(static_cast<double>(costs.shape.track_residuals))) return;
     if (pairs_ == 0) pairs_ = evaluator_.program().ranks.Sum(evaluator_.jacobian().CountPairs());
     const double room = latest - costs.Assembly(pairs_);
@@ -128,7 +138,7 @@ class EscalatingSchur final : public StepSolver {
         chooser_.DenseBytes() <= chooser_.LeanBytes()) {
       candidate_ = chooser_.Dense();
     } else if (!candidate_ &&
-               (near_limit || total_steps_ * costs.Product() > 2 * costs.Pattern(pairs_))) {
+               repeats * (total_steps_ * costs.Product()) > 2 * costs.Pattern(pairs_)) {
       candidate_ = chooser_.FromPattern();
     }
     if (!candidate_ || candidate_->seconds > room || !chooser_.Fits(*candidate_)) return;
@@ -147,7 +157,7 @@ class EscalatingSchur final : public StepSolver {
   std::optional<Candidate> candidate_;
   double pairs_ = 0;
   int latest_steps_ = 0, total_steps_ = 0;
-  bool direct_ = false;
+  bool direct_ = false, exhausted_ = false;
 };
 
 }  // namespace
