@@ -176,8 +176,15 @@ bool Reads(const ResidualSet& set, int32_t position, const VariableNumbers& vari
   return false;
 }
 
-MarginalPrior AddPrior(Problem& problem, const std::vector<ResidualList>& residuals,
-                       const VariableNumbers& leaving) {
+// What is to become of a problem.
+struct Replacement {
+  std::vector<VariableId> leaving, kept;
+  std::vector<ResidualId> replaced;
+  std::shared_ptr<const ResidualFunction> prior;  // Null if nothing is known of the kept variables.
+};
+
+Replacement MakePrior(const Problem& problem, const std::vector<ResidualList>& residuals,
+                      const VariableNumbers& leaving) {
   ProblemData& data = problem.data();
   VariableNumbers blocks(data);
   for (const VariableId variable : leaving.variables()) {
@@ -200,8 +207,7 @@ MarginalPrior AddPrior(Problem& problem, const std::vector<ResidualList>& residu
   std::vector<double> root = SquareRoot(
       host, Eliminate(host, GatherInformation(host, data, residuals, blocks), eliminated));
   if (root.empty()) return {};
-  return {problem.AddResidual(std::make_shared<PriorFunction>(data, kept, std::move(root)), kept),
-          kept};
+  return {{}, kept, {}, std::make_shared<PriorFunction>(data, kept, std::move(root))};
 }
 
 std::vector<ResidualId> HandlesOf(const ProblemData& data,
@@ -217,7 +223,7 @@ std::vector<ResidualId> HandlesOf(const ProblemData& data,
   return handles;
 }
 
-Result<MarginalPrior> ReplaceByPrior(Problem& problem, Span<const VariableId> variables) {
+Result<Replacement> FindReplacement(Problem& problem, Span<const VariableId> variables) {
   // A prior that lacks a refused residual could never be put right.
   PIAZZI_RETURN_IF_ERROR(problem.TakeError());
   const ProblemData& data = problem.data();
@@ -230,13 +236,23 @@ Result<MarginalPrior> ReplaceByPrior(Problem& problem, Span<const VariableId> va
       SelectResiduals(data, [&](const ResidualSet& set, int32_t position) {
         return IsSwitchedOn(set, position) && Reads(set, position, leaving);
       });
-  const std::vector<ResidualId> replaced = HandlesOf(data, residuals);
-  MarginalPrior prior = AddPrior(problem, residuals, leaving);
-  for (const ResidualId residual : replaced) {
+  Replacement replacement = MakePrior(problem, residuals, leaving);
+  replacement.leaving = leaving.variables();
+  replacement.replaced = HandlesOf(data, residuals);
+  return replacement;
+}
+
+MarginalPrior Replace(Problem& problem, const Replacement& replacement) {
+  const ProblemData& data = problem.data();
+  MarginalPrior prior;
+  if (replacement.prior != nullptr) {
+    prior = {problem.AddResidual(replacement.prior, replacement.kept), replacement.kept};
+  }
+  for (const ResidualId residual : replacement.replaced) {
     ThrowIfError(data.Find(residual)->handles.bulk() ? problem.SetEnabled(residual, false)
                                                      : problem.Remove(residual));
   }
-  for (const VariableId variable : leaving.variables()) {
+  for (const VariableId variable : replacement.leaving) {
     ThrowIfError(data.Find(variable)->handles.bulk() ? problem.SetConstant(variable)
                                                      : problem.Remove(variable));
   }
@@ -247,7 +263,11 @@ Result<MarginalPrior> ReplaceByPrior(Problem& problem, Span<const VariableId> va
 }  // namespace internal
 
 Result<MarginalPrior> Marginalize(Problem& problem, Span<const VariableId> variables) {
-  return internal::Guard([&] { return internal::ReplaceByPrior(problem, variables); });
+  const auto replacement =
+      internal::Guard([&] { return internal::FindReplacement(problem, variables); });
+  if (!replacement.ok()) return replacement.status();
+  // Outside the guard, since an error that is returned promises an unchanged problem.
+  return internal::Replace(problem, *replacement);
 }
 
 }  // namespace piazzi

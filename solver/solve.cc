@@ -141,8 +141,8 @@ Status Run(ProblemData& data, const Options& options, Context& context, Summary&
   summary.setup_seconds = clock.seconds();
 
   PIAZZI_RETURN_IF_ERROR(driver(model, clock));
+  summary.plan = prepared->plan;  // It allocates, and nothing may fail once the values are written.
   model.Publish();
-  summary.plan = prepared->plan;
   summary.peak_host_bytes = host.peak_bytes();
   summary.peak_device_bytes = backend.is_gpu() ? backend.peak_bytes() : 0;
   SummarizeRanks(ranks, traffic_before, summary);

@@ -21,6 +21,7 @@ constexpr double kFewCgSteps = 6;
 // Where FP64 is slower than this, a GPU's dual numbers lose to streaming from the CPU's.
 constexpr int kMostFp64Slowdown = 64;
 constexpr int kMostPages = 256;
+constexpr int kLongestReason = 512;
 
 bool IsSchur(LinearSolver solver) {
   return solver == LinearSolver::kIterativeSchur || solver == LinearSolver::kDenseSchur ||
@@ -75,6 +76,8 @@ Precision ChoosePrecision(const ProblemShape& shape, const Options& options, Lin
 SolvePlan PlanFor(const ProblemShape& shape, const Options& options, Device device,
                   Evaluation evaluate) {
   SolvePlan plan;
+  // abseil appends in a destructor, where a failed allocation would end the process.
+  plan.reason.reserve(kLongestReason);
   plan.device = device;
   plan.evaluate = evaluate;
   plan.adaptive = options.linear_solver == LinearSolver::kAuto;
