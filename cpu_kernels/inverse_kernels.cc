@@ -75,22 +75,32 @@ void InvertSquare(const double* square, int64_t stride, const Block& upper) {
   });
 }
 
-// Copies from a later panel the columns of R that an update names, from their diagonal down. Whole
-// vectors go over, and each overwrites what the one before had in excess.
-void Gather(const RowRun* runs, int64_t run_count, const double* later, int64_t stride,
-            const Block& gathered) {
+// The columns of R that an update names, from their diagonal down. If they do not lie together in
+// the later panel they are copied to `scratch`. Whole vectors go over, and each overwrites what the
+// one before had in excess.
+Block Gather(const RowRun* runs, int64_t run_count, double* later, int64_t stride,
+             const Block& scratch) {
+  constexpr int kColumnsAhead = 2;
+  if (run_count == 1) {
+    return {later + runs->target * (stride + 1), scratch.rows, scratch.columns, stride};
+  }
   int c = 0;
-  for (const RowRun* columns = runs; c < gathered.columns; ++columns) {
-    for (int i = 0; i < columns->length && c < gathered.columns; ++i, ++c) {
+  for (const RowRun* columns = runs; c < scratch.columns; ++columns) {
+    for (int i = 0; i < columns->length && c < scratch.columns; ++i, ++c) {
       const double* source = later + (columns->target + i) * stride;
-      double* target = gathered.column(c);
-      for (const RowRun* run = runs; run != runs + run_count; target += run->length, ++run) {
-        for (int r = 0; r < run->length; r += kLanes) {
-          StoreLanes(LoadLanes(source + run->target + r), target + r);
+      double* target = scratch.column(c);
+      for (const RowRun* run = runs; run != runs + run_count; ++run) {
+        const double* from = source + run->target;
+        const int length = run->length;
+        for (int r = 0; r < length; r += kLanes) {
+          __builtin_prefetch(from + r + kColumnsAhead * stride);
+          StoreLanes(LoadLanes(from + r), target + r);
         }
+        target += length;
       }
     }
   }
+  return scratch;
 }
 
 class HostInverseKernels final : public InverseKernels {
@@ -119,8 +129,8 @@ class HostInverseKernels final : public InverseKernels {
       const Panel& later = view.panels[link.target];
       const RowRun* runs = view.runs + update.runs.begin;
       const int first = runs->source - width, rows = below - first, columns = update.columns;
-      const Block gathered = Scratch(mirrored.end(), rows, columns);
-      Gather(runs, update.runs.size(), panels + later.first_value, later.stride, gathered);
+      const Block gathered = Gather(runs, update.runs.size(), panels + later.first_value,
+                                    later.stride, Scratch(mirrored.end(), rows, columns));
       SubtractProduct<TileMode::kPlain>(
           {own + width + first, rows, width, stride},
           {gathered.values, gathered.stride, y.column(first), y.stride, columns});

@@ -22,27 +22,14 @@
 namespace piazzi::benchmarks {
 namespace {
 
+constexpr int kTurns = 10;
+
 using Matrix6 = Eigen::Matrix<double, 6, 6, Eigen::RowMajor>;
 
 struct Marginals {
   std::vector<Matrix6> blocks;
   double milliseconds = 0;
 };
-
-Marginals WithPiazzi(const PoseGraph& graph, Context& context) {
-  internal::GraphProblem problem(graph, {});
-  problem.SetValues(graph.vertices);
-  Marginals marginals{std::vector<Matrix6>(graph.vertices.size())};
-  marginals.milliseconds = Milliseconds(
-      [&] {
-        const Covariance covariance = *EstimateCovariance(problem.problem(), {}, context);
-        for (size_t i = 0; i < graph.vertices.size(); ++i) {
-          marginals.blocks[i] = Matrix6(covariance.Marginal(problem.variable(i))->data());
-        }
-      },
-      1);
-  return marginals;
-}
 
 Marginals WithCeres(PoseGraph graph) {
   ceres::Problem problem;
@@ -85,19 +72,32 @@ void Compare(const std::string& path, Context& context) {
     if (vertex.kind != PoseGraph::Kind::kPose3) throw std::runtime_error(path + " is not spatial");
   }
   *SolvePoseGraph(graph, {}, context);
-  const Marginals ours = WithPiazzi(graph, context);
+  internal::GraphProblem problem(graph, {});
+  problem.SetValues(graph.vertices);
+  Marginals ours{std::vector<Matrix6>(graph.vertices.size()), HUGE_VAL};
+  const auto estimate = [&] {
+    const Covariance covariance = *EstimateCovariance(problem.problem(), {}, context);
+    for (size_t i = 0; i < graph.vertices.size(); ++i) {
+      ours.blocks[i] = Matrix6(covariance.Marginal(problem.variable(i))->data());
+    }
+  };
 
   const System system = PoseGraphSystem(path);
   const internal::BlockPatternView pattern = system.pattern.view();
   internal::PanelCholesky<double> cholesky(context.host(), pattern,
                                            internal::AnalyzePattern(pattern));
-  const double factor = Milliseconds([&] { cholesky.Factor(system.values.data(), 0); }, 0.5);
-  const double inversion = Milliseconds(
-      [&] {
-        cholesky.Factor(system.values.data(), 0);
-        internal::SelectedInverse(context.host(), cholesky);
-      },
-      0.5);
+  const auto factorize = [&] { cholesky.Factor(system.values.data(), 0); };
+  const auto invert = [&] {
+    factorize();
+    internal::SelectedInverse(context.host(), cholesky);
+  };
+  // In turns, so that a busy spell of the machine does not skew the ratios.
+  double factor = HUGE_VAL, inversion = HUGE_VAL;
+  for (int turn = 0; turn < kTurns; ++turn) {
+    factor = std::min(factor, Milliseconds(factorize, 0));
+    inversion = std::min(inversion, Milliseconds(invert, 0));
+    ours.milliseconds = std::min(ours.milliseconds, Milliseconds(estimate, 0));
+  }
   std::printf("| %s | %.3g | %.3g | %.3g |", system.name.c_str(), factor, inversion,
               ours.milliseconds);
   std::fflush(stdout);  // Ceres may take minutes.

@@ -5,6 +5,7 @@
 #include <numeric>
 
 #include "piazzi/cpu_kernels/residual_kernels.h"
+#include "piazzi/cpu_kernels/vector_kernels.h"
 
 namespace piazzi::internal {
 namespace {
@@ -80,7 +81,9 @@ class Accumulator {
     batch_.settings = set_.settings.view();
   }
 
-  void AddTo(Information& information, ResidualKernels& kernels) {
+  void AddTo(Information& information, Backend& host) {
+    auto& kernels = host.kernels<ResidualKernels>();
+    auto& vectors = host.kernels<VectorKernels<double>>();
     std::vector<double> scratch(ResidualScratchSize(batch_));
     const auto total = static_cast<int64_t>(list_.positions.size());
     for (int64_t first = 0; first < total; first += piece_) {
@@ -89,8 +92,9 @@ class Accumulator {
       for (size_t s = 0; s < slots_.size(); ++s) Gather(s, count);
       kernels.Linearize(batch_, {0, count}, {outputs_.data(), false, residuals_.data()},
                         scratch.data());
+      const bool suspect = !IsPieceFinite(count, vectors);
       for (int64_t lane = 0; lane < count; ++lane) {
-        CheckFinite(lane);
+        if (suspect) CheckFinite(lane);
         AddOne(lane, information);
       }
     }
@@ -122,6 +126,14 @@ class Accumulator {
       variables.ManifoldOf(index)->PlusJacobian(
           slot.values[lane], &slot.plus_jacobians[lane * variables.size * variables.tangent]);
     }
+  }
+
+  bool IsPieceFinite(int64_t count, VectorKernels<double>& vectors) const {
+    double sum = vectors.Dot(count * rows_, residuals_.data(), residuals_.data());
+    for (const Slot& slot : slots_) {
+      sum += vectors.Dot(count * rows_ * slot.width, slot.cells.data(), slot.cells.data());
+    }
+    return std::isfinite(sum);
   }
 
   void CheckFinite(int64_t lane) const {
@@ -258,7 +270,7 @@ Information GatherInformation(Backend& host, const ProblemData& data,
   information.matrix.resize(information.pattern.value_count());
   information.gradient.resize(information.pattern.order());
   for (const ResidualList& list : residuals) {
-    Accumulator(data, list, blocks).AddTo(information, host.kernels<ResidualKernels>());
+    Accumulator(data, list, blocks).AddTo(information, host);
   }
   if (!AllFinite(information.matrix.data(), information.pattern.value_count())) {
     throw Failure(
