@@ -7,6 +7,9 @@ target_include_directories(piazzi_test_support PUBLIC ${PROJECT_SOURCE_DIR})
 target_link_libraries(piazzi_test_support PUBLIC piazzi piazzi_private GTest::gmock GTest::gtest_main)
 # Tests are mostly macros, on which optimisation spends minutes for nothing.
 target_compile_options(piazzi_test_support PUBLIC $<$<COMPILE_LANGUAGE:CXX>:-O1>)
+if(CMAKE_CXX_FLAGS MATCHES "sanitize=thread")
+  target_sources(piazzi_test_support INTERFACE sanitizers/plain_thread_pool.cc)
+endif()
 
 # piazzi_add_tests(FOLDER [TARGET...]) makes one program, test_NAME, of the files in FOLDER, and links
 # it with the targets. Its .cu files opt residuals in.
@@ -31,6 +34,7 @@ piazzi_add_tests(linear_solvers)
 piazzi_add_tests(solver)
 piazzi_add_tests(problems/bundle_adjustment)
 piazzi_add_tests(problems/pose_graph)
+add_subdirectory(public_api)
 if(PIAZZI_IMAGING)
   piazzi_add_tests(problems/image_files piazzi_imaging)
   piazzi_add_tests(problems/tomography piazzi_imaging)
