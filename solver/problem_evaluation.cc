@@ -4,6 +4,7 @@
 #include "piazzi/base/internal/guard.h"
 #include "piazzi/evaluation/internal/batch_evaluator.h"
 #include "piazzi/solver/internal/problem_data.h"
+#include "piazzi/solver/internal/whole_batches.h"
 #include "piazzi/solver/problem.h"
 
 namespace piazzi {
@@ -28,6 +29,7 @@ double EvaluateSet(ProblemData& data, int32_t set, Range range, const Use& use) 
     slots.push_back({variables.size, variables.tangent, false, slot.index, variables.values,
                      variables.handles.bulk() ? nullptr : variables.pointers.data()});
   }
+  if (WholeBatch::Of(*batch.functor) != nullptr) ComputeWholeBatches(data, false);
   const BatchInput input = InputOf(batch, slots);
   std::vector<double> scratch(ResidualScratchSize(input));
   std::vector<double> residuals(std::min(kPiece, range.size()) * input.rows);

@@ -1,5 +1,7 @@
 #include "piazzi/evaluation/internal/batch_evaluator.h"
 
+#include "piazzi/evaluation/internal/whole_batch.h"
+
 namespace piazzi::internal {
 
 BatchInput InputOf(const ProgramBatch& batch, Span<const SlotInput> slots) {
@@ -48,6 +50,16 @@ void BatchEvaluator::Bind(const State& x, bool derivatives) {
     }
   }
   if (derivatives) plus_jacobians_.Update(x);
+  for (const Member& member : members_) {
+    const WholeBatch* whole = WholeBatch::Of(*member.batch->functor);
+    for (int slot = 0; whole != nullptr && slot < whole->traits().slot_count; ++slot) {
+      whole->Load(slot, member.batch->slots[slot].index, member.slots[slot].values);
+    }
+  }
+  for (const Member& member : members_) {
+    if (const WholeBatch* whole = WholeBatch::Of(*member.batch->functor))
+      whole->Compute(derivatives);
+  }
 }
 
 BatchInput BatchEvaluator::GuessInput(const Member& member) {

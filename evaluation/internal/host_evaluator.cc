@@ -6,6 +6,7 @@
 #include <cmath>
 
 #include "piazzi/cpu_kernels/index_kernels.h"
+#include "piazzi/evaluation/internal/whole_batch.h"
 
 namespace piazzi::internal {
 
@@ -27,6 +28,7 @@ HostEvaluator::HostEvaluator(Backend& host, Backend& target, const Program& prog
 void HostEvaluator::Reload() {
   for (Member& member : members_) {
     member.input.settings = member.batch->settings->view();
+    if (const WholeBatch* whole = WholeBatch::Of(*member.batch->functor)) whole->Forget();
     scratch_size_ = std::max(scratch_size_, ResidualScratchSize(member.input));
     if (member.batch->functor->guess() == nullptr) continue;
     scratch_size_ = std::max(scratch_size_, ResidualScratchSize(GuessInput(member)));

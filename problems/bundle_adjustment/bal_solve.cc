@@ -3,6 +3,7 @@
 #include "piazzi/base/internal/collectives.h"
 #include "piazzi/problems/bundle_adjustment/bal_camera.h"
 #include "piazzi/problems/bundle_adjustment/bal_scene.h"
+#include "piazzi/problems/bundle_adjustment/internal/bal_view.h"
 #include "piazzi/problems/bundle_adjustment/internal/check_scene.h"
 #include "piazzi/problems/bundle_adjustment/internal/local_origin.h"
 #include "piazzi/problems/bundle_adjustment/internal/solve_since.h"
@@ -10,10 +11,11 @@
 namespace piazzi {
 namespace {
 
+using internal::BalView;
 using internal::Position;
 constexpr int kCameraSize = BalScene::kCameraSize;
 
-Result<Problem> BuildProblem(const BalScene& scene, Span<double> camera_values,
+Result<Problem> BuildProblem(const BalView& scene, Span<double> camera_values,
                              Span<double> point_values, const Loss& loss) {
   Problem problem;
   const auto cameras = problem.AddVariables<kCameraSize>(camera_values);
@@ -43,17 +45,17 @@ void MoveOrigin(const Position& origin, double* block) {
 template <int kSize>
 class LocalBlocks {
  public:
-  LocalBlocks(const std::vector<double>& world, const Position& origin)
-      : origin_(origin), world_(world), start_(world) {
+  LocalBlocks(Span<const double> world, const Position& origin)
+      : origin_(origin), world_(world.begin(), world.end()), start_(world_) {
     for (size_t i = 0; i < start_.size(); i += kSize) MoveOrigin<kSize>(origin, &start_[i]);
     values_ = start_;
   }
 
   Span<double> values() { return values_; }
-  void Undo(std::vector<double>& world) const { world = world_; }
+  void Undo(Span<double> world) const { std::copy(world_.begin(), world_.end(), world.begin()); }
 
   // Blocks that have not moved keep their bits.
-  void MoveBack(std::vector<double>& world) const {
+  void MoveBack(Span<double> world) const {
     Undo(world);
     for (size_t i = 0; i < values_.size(); i += kSize) {
       if (std::equal(&values_[i], &values_[i] + kSize, &start_[i])) continue;
@@ -67,7 +69,7 @@ class LocalBlocks {
   std::vector<double> world_, start_, values_;
 };
 
-Result<Summary> SolveAbout(const Position& origin, BalScene& scene, const Options& options,
+Result<Summary> SolveAbout(const Position& origin, const BalView& scene, const Options& options,
                            Context& context, const Loss& loss, const internal::Stopwatch& clock) {
   LocalBlocks<kCameraSize> cameras(scene.cameras, origin);
   LocalBlocks<3> points(scene.points, origin);
@@ -94,18 +96,27 @@ Result<Summary> SolveAbout(const Position& origin, BalScene& scene, const Option
   }
 }
 
+Result<Summary> SolveView(const BalView& scene, const Options& options, Context& context,
+                          const Loss& loss) {
+  const internal::Stopwatch clock;
+  const auto origin = internal::FindLocalOrigin(internal::Ranks(context), scene.points);
+  if (origin) return SolveAbout(*origin, scene, options, context, loss, clock);
+  Problem problem = *BuildProblem(scene, scene.cameras, scene.points, loss);
+  return internal::SolveSince(clock, problem, options, context);
+}
+
 }  // namespace
 
 Result<Summary> Solve(BalScene& scene, const Options& options, Context context, const Loss& loss) {
-  const internal::Stopwatch clock;
-  const internal::Ranks ranks(context);
-  return Together(ranks, [&]() -> Result<Summary> {
+  return Together(internal::Ranks(context), [&]() -> Result<Summary> {
     PIAZZI_RETURN_IF_ERROR(internal::CheckSizes(scene));
-    const auto origin = internal::FindLocalOrigin(ranks, scene.points);
-    if (origin) return SolveAbout(*origin, scene, options, context, loss, clock);
-    Problem problem = *BuildProblem(scene, scene.cameras, scene.points, loss);
-    return internal::SolveSince(clock, problem, options, context);
+    return SolveView(internal::ViewOf(scene), options, context, loss);
   });
+}
+
+Result<Summary> internal::SolveBal(const BalView& scene, const Options& options, Context& context,
+                                   const Loss& loss) {
+  return Together(Ranks(context), [&] { return SolveView(scene, options, context, loss); });
 }
 
 }  // namespace piazzi

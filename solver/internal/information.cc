@@ -6,6 +6,7 @@
 
 #include "piazzi/cpu_kernels/residual_kernels.h"
 #include "piazzi/cpu_kernels/vector_kernels.h"
+#include "piazzi/solver/internal/whole_batches.h"
 
 namespace piazzi::internal {
 namespace {
@@ -269,6 +270,7 @@ Information GatherInformation(Backend& host, const ProblemData& data,
   information.pattern = FindPattern(data, residuals, blocks);
   information.matrix.resize(information.pattern.value_count());
   information.gradient.resize(information.pattern.order());
+  ComputeWholeBatches(data, true);
   for (const ResidualList& list : residuals) {
     Accumulator(data, list, blocks).AddTo(information, host);
   }

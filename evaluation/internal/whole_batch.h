@@ -1,0 +1,30 @@
+// Batches whose residuals are all computed by one call, as array languages need them to be.
+#pragma once
+
+#include <cstdint>
+
+#include "piazzi/evaluation/internal/batch_functor.h"
+
+namespace piazzi::internal {
+
+// Before a pass over the residuals, the thread that runs the solve loads every slot of every such
+// batch, and then has each of them compute. Evaluate() only hands out the results.
+class WholeBatch : public BatchFunctor {
+ public:
+  WholeBatch(const std::type_info& type, int rows, int slot_count, bool has_loss = false)
+      : BatchFunctor({&type, rows, 0, slot_count, nullptr, has_loss}) {}
+
+  // Null if the functor is of another kind.
+  static const WholeBatch* Of(const BatchFunctor& functor) {
+    return dynamic_cast<const WholeBatch*>(&functor);
+  }
+
+  // The residual at position i reads variable index[i] of those that lie in `values`.
+  virtual void Load(int slot, const int32_t* index, const double* values) const = 0;
+  // It may reuse earlier results if the variables are the same.
+  virtual void Compute(bool derivatives) const = 0;
+  // The function itself may have changed, so no earlier result holds.
+  virtual void Forget() const = 0;
+};
+
+}  // namespace piazzi::internal

@@ -1,0 +1,25 @@
+// A Problem's batches of the kind WholeBatch.
+#pragma once
+
+#include <memory>
+#include <vector>
+
+#include "piazzi/evaluation/internal/whole_batch.h"
+#include "piazzi/solver/internal/problem_data.h"
+
+namespace piazzi::internal {
+
+// For each residual of a batch, which variable of the array it reads. The indices are borrowed.
+struct ArraySlot {
+  VariableArray variables;
+  Span<const int32_t> indices;
+};
+
+// Like Problem::AddResiduals. The batch was made for these slots' sizes and counts.
+Result<Residuals> AddWholeBatch(ProblemData& data, std::unique_ptr<WholeBatch> batch,
+                                const std::vector<ArraySlot>& slots);
+
+// Readies all such batches for evaluation at the caller's values, outside a solve.
+void ComputeWholeBatches(const ProblemData& data, bool derivatives);
+
+}  // namespace piazzi::internal
