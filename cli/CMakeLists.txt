@@ -10,7 +10,7 @@ add_library(piazzi_commands STATIC ${sources})
 target_include_directories(piazzi_commands PUBLIC ${PROJECT_SOURCE_DIR})
 target_compile_definitions(piazzi_commands PRIVATE PIAZZI_VERSION="${PROJECT_VERSION}")
 target_compile_options(piazzi_commands PRIVATE -O1)  # It holds no numerics.
-target_link_libraries(piazzi_commands PUBLIC piazzi piazzi_private
+target_link_libraries(piazzi_commands PUBLIC piazzi piazzi_private piazzi_report
                                       PRIVATE CLI11::CLI11 nlohmann_json::nlohmann_json)
 
 if(PIAZZI_IMAGING)

@@ -3,6 +3,7 @@
 #include "piazzi/base/internal/file.h"
 #include "piazzi/base/internal/guard.h"
 #include "piazzi/problems/bundle_adjustment/bal_scene.h"
+#include "report/scene.h"
 
 namespace piazzi::cli {
 namespace {
@@ -18,10 +19,12 @@ class BalKind final : public InputKind {
     BalScene scene = *ReadBal(settings.input, job.context());
     const SceneStatistics before = *Inspect(scene, job.context());
     job.Begin(DescribeSize(before));
+    if (job.page()) AddScene(report::kBefore, internal::ViewOf(scene), *job.page());
     const Summary summary = *piazzi::Solve(scene, job.options(), job.context(), settings.loss);
     if (!settings.output.empty()) {
       internal::ThrowIfError(WriteBal(scene, settings.output, job.context()));
     }
+    if (job.page()) AddScene(report::kAfter, internal::ViewOf(scene), *job.page());
     NoteScene(before, *Inspect(scene, job.context()), job);
     job.Finish(summary);
   }

@@ -8,6 +8,7 @@
 #include "piazzi/base/internal/guard.h"
 #include "piazzi/base/internal/ranks.h"
 #include "piazzi/problems/bundle_adjustment/colmap_model.h"
+#include "report/scene.h"
 
 namespace piazzi::cli {
 namespace {
@@ -68,9 +69,11 @@ class ColmapKind final : public InputKind {
     const bool writes = !settings.output.empty() && internal::Ranks(job.context()).first();
     if (writes) internal::ThrowIfError(CheckColmapWritable(model, settings.output));
     job.Begin(DescribeSize(before));
+    if (job.page()) AddScene(report::kBefore, model, job.context(), *job.page());
     const Summary summary = *piazzi::Solve(model, job.options(), job.context(), colmap_);
     if (writes) internal::ThrowIfError(WriteColmap(model, settings.output));
     const SceneStatistics after = *Inspect(model, job.context());
+    if (job.page()) AddScene(report::kAfter, model, job.context(), *job.page());
     NoteScene(before, after, job);
     if (std::isfinite(colmap_.max_error)) {
       const int64_t observations = before.observations - after.observations;

@@ -12,6 +12,7 @@
 #include "piazzi/base/internal/text.h"
 #include "piazzi/problems/pose_graph/g2o.h"
 #include "piazzi/problems/pose_graph/solve.h"
+#include "report/graph.h"
 
 namespace piazzi::cli {
 namespace {
@@ -98,6 +99,7 @@ class G2o final : public InputKind {
     PoseGraph graph = *ReadG2o(settings.input);
     job.Begin(Count(graph));
     WarnOfMissingVertices(graph, job);
+    if (job.page()) report::AddGraphBefore(graph, *job.page());
 
     PoseGraphOptions options = options_;
     static_cast<Options&>(options) = job.options();
@@ -110,6 +112,7 @@ class G2o final : public InputKind {
     job.Note("Start", chordal ? "chordal initialisation" : "the file");
     job.report().Set("/start", chordal ? "chordal" : "file");
     if (options.reject_outliers) ReportRejected(graph, summary.rejected, job);
+    if (job.page()) AddGraphAfter(graph, summary, *job.page());
     job.Finish(summary);
   }
 

@@ -56,9 +56,6 @@ bool IsSameFile(const std::string& a, const std::string& b) {
 
 void CheckReportPath(const Settings& settings) {
   const std::string& path = settings.report;
-  if (absl::EndsWithIgnoreCase(path, ".html")) {
-    throw Failure(InvalidInput(path + ": reports are JSON; name a .json file"));
-  }
   if (IsSameFile(path, settings.input) || IsSameFile(path, settings.output)) {
     throw Failure(InvalidInput(path + ": the report would replace the input or the output"));
   }
@@ -72,6 +69,9 @@ Job::Job(const Settings& settings) : settings_(settings), context_(settings.cont
   if (const std::string& path = settings.options.checkpoint.path;
       !path.empty() && (IsSameFile(path, settings.output) || IsSameFile(path, settings.report))) {
     throw Failure(InvalidInput(path + ": the checkpoint would replace the output or the report"));
+  }
+  for (const char* suffix : {".html", ".htm"}) {
+    if (absl::EndsWithIgnoreCase(settings.report, suffix)) page_.emplace().title = settings.input;
   }
   context_.StartThreads();
   if (settings.options.device == Device::kGpu) {
@@ -89,6 +89,7 @@ Job::Job(const Settings& settings) : settings_(settings), context_(settings.cont
 void Job::Begin(const std::string& description) {
   read_seconds_ = clock_.seconds();
   CatchFirstInterrupt();
+  if (page_) page_->subtitle = description;
   if (!settings_.quiet) absl::PrintF("%s: %s\n", settings_.input, description);
 }
 
@@ -111,13 +112,23 @@ void Job::Warn(const std::string& text) {
   std::fflush(stdout);
   absl::FPrintF(stderr, "warning: %s\n", text);
   report_.Set("/warnings/-", text);
+  if (page_) page_->warnings.push_back(text);
 }
 
 void Job::Finish(const Summary& summary) {
   if (!settings_.quiet) PrintSummary(summary);
   for (const std::string& warning : context_.warnings()) Warn(warning);
   for (const std::string& warning : summary.warnings) Warn(warning);
+  if (page_) return WritePage(summary);
   if (!settings_.report.empty()) WriteReport(summary);
+}
+
+void Job::WritePage(const Summary& summary) {
+  page_->facts.insert(page_->facts.begin(), notes_.begin(), notes_.end());
+  if (!settings_.output.empty()) page_->facts.emplace_back("Output", settings_.output);
+  internal::OutputFile file(settings_.report);
+  file.Write(ToHtml(*page_, summary));
+  file.Commit();
 }
 
 void Job::PrintSummary(const Summary& summary) const {

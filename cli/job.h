@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstdint>
+#include <optional>
 #include <string>
 #include <utility>
 #include <vector>
@@ -9,6 +10,7 @@
 #include "cli/settings.h"
 #include "piazzi/base/internal/stopwatch.h"
 #include "piazzi/solver/summary.h"
+#include "report/page.h"
 
 namespace piazzi::cli {
 
@@ -29,6 +31,8 @@ class Job {
   const Settings& settings() const { return settings_; }
   Context& context() { return context_; }
   Report& report() { return report_; }
+  // Null unless the report is an HTML page, which takes the notes and the warnings by itself.
+  report::Page* page() { return page_ ? &*page_ : nullptr; }
 
   // Says what has been read. From now on, the first Ctrl-C ends the solve and not the process.
   void Begin(const std::string& description);
@@ -45,10 +49,12 @@ class Job {
  private:
   void PrintSummary(const Summary& summary) const;
   void WriteReport(const Summary& summary);
+  void WritePage(const Summary& summary);
 
   Settings settings_;
   Context context_;
   Report report_;
+  std::optional<report::Page> page_;
   std::vector<std::pair<std::string, std::string>> notes_;
   internal::Stopwatch clock_;
   double read_seconds_ = 0;

@@ -35,7 +35,10 @@ std::string DescribeScene(const SceneStatistics& scene) {
 
 void NoteScene(const SceneStatistics& before, const SceneStatistics& after, Job& job) {
   job.Note("RMS error", absl::StrFormat("%.4f -> %.4f pixels", before.rms_error, after.rms_error));
-  for (const std::string& line : Weaknesses(after)) job.Warn(line);
+  for (const std::string& line : Weaknesses(after)) {
+    job.Warn(line);
+    if (job.page()) job.page()->warnings.pop_back();  // It has its own, which give examples.
+  }
   Report& report = job.report();
   report.Set("/scene/cameras", after.cameras);
   report.Set("/scene/points", after.points);

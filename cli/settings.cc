@@ -32,7 +32,8 @@ Flag LossFlag(Loss& loss) {
 std::vector<Flag> JobFlags(Settings& settings) {
   Options& options = settings.options;
   return {
-      TextFlag("--report", "FILE.json", settings.report, "Write a report for programs"),
+      TextFlag("--report", "FILE", settings.report,
+               "Write a report: .html to look at, or .json for programs"),
       SwitchFlag("-q,--quiet", settings.quiet, "Print only warnings and errors"),
       NamedFlag("--device", Device::kGpu, options.device, "Where to solve"),
       IntegerFlag("--threads", settings.context.threads, "CPU threads [all processors]", 1, 4096),

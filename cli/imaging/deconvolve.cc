@@ -10,6 +10,7 @@
 #include "cli/commands.h"
 #include "cli/job.h"
 #include "piazzi/problems/deconvolution/internal/picture.h"
+#include "report/imaging/pictures.h"
 
 namespace piazzi::cli {
 namespace {
@@ -45,6 +46,7 @@ class DeconvolveRequest {
     internal::SetColourPlanes(restored, image);
     PIAZZI_RETURN_IF_ERROR(WriteImage(image, settings_.output));
     Describe(job, result);
+    if (job.page()) AddDeconvolution(spread_, size, observed, restored, job.context(), *job.page());
     job.Finish(result.summary);
     return {};
   }

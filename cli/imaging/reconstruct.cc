@@ -15,6 +15,7 @@
 #include "piazzi/problems/tomography/internal/preview.h"
 #include "piazzi/problems/tomography/internal/scan_recipe.h"
 #include "piazzi/problems/tomography/scan_files.h"
+#include "report/imaging/pictures.h"
 
 namespace piazzi::cli {
 namespace {
@@ -98,6 +99,10 @@ class ReconstructRequest {
     const tomography::Scan scan = Read(job);
     PIAZZI_RETURN_IF_ERROR(SpareInputs(scan));
     tomography::Reconstruction result = Solve(job, scan);
+    if (job.page()) {
+      AddReconstruction(result.geometry, scan.projections, scan.weights, result.volume,
+                        result.summary.plan.device, job.context(), *job.page());
+    }
     const Image picture = internal::CentralSlices(scan.geometry.grid, result.volume);
     if (!picture_only) {
       PIAZZI_RETURN_IF_ERROR(

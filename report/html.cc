@@ -1,0 +1,272 @@
+// Renders a Page. Text reaches the document only through Text(), and the script reads only numbers.
+#include <absl/strings/escaping.h>
+#include <absl/strings/str_cat.h>
+#include <absl/strings/str_format.h>
+
+#include <algorithm>
+
+#include "report/assets.h"
+#include "report/charts.h"
+#include "report/page.h"
+
+namespace piazzi::report {
+namespace {
+
+using absl::StrAppend;
+using absl::StrAppendFormat;
+using absl::StrCat;
+using absl::StrFormat;
+
+// The length of the well-formed UTF-8 sequence that starts `text`, or 0.
+size_t SequenceLength(std::string_view text) {
+  const auto byte = [&](size_t k) { return k < text.size() ? static_cast<uint8_t>(text[k]) : 0; };
+  const int lead = byte(0);
+  if (lead < 0x80) return 1;
+  const size_t length = lead < 0xC2 || lead > 0xF4 ? 0 : lead < 0xE0 ? 2 : lead < 0xF0 ? 3 : 4;
+  int low = lead == 0xE0 ? 0xA0 : lead == 0xF0 ? 0x90 : 0x80;
+  int high = lead == 0xED ? 0x9F : lead == 0xF4 ? 0x8F : 0xBF;
+  for (size_t k = 1; k < length; ++k, low = 0x80, high = 0xBF) {
+    if (byte(k) < low || byte(k) > high) return 0;
+  }
+  return length;
+}
+
+// File names need be neither printable nor UTF-8.
+std::string Text(std::string_view text) {
+  std::string result;
+  while (!text.empty()) {
+    const size_t length = SequenceLength(text);
+    const auto first = static_cast<uint8_t>(text[0]);
+    if (length == 0 || first < ' ') {
+      StrAppendFormat(&result, "\\x%02x", first);
+    } else if (std::string_view("<>&\"'").find(text[0]) != std::string_view::npos) {
+      StrAppendFormat(&result, "&#%d;", first);
+    } else {
+      result += text.substr(0, length);
+    }
+    text.remove_prefix(std::max<size_t>(length, 1));
+  }
+  return result;
+}
+
+template <typename T>
+std::string Base64(const std::vector<T>& values) {
+  return absl::Base64Escape(
+      {reinterpret_cast<const char*>(values.data()), values.size() * sizeof(T)});
+}
+
+std::string Seconds(double seconds) {
+  return seconds < 0.9995 ? StrFormat("%.3g ms", 1e3 * seconds)
+                          : StrFormat("%.*f s", seconds < 100 ? 2 : 0, seconds);
+}
+
+std::string Section(const char* id, const std::string& title, const std::string& body,
+                    bool wide = false) {
+  return StrFormat("<section id=\"%s\"%s><h2>%s</h2>%s</section>\n", id,
+                   wide ? " class=\"wide\"" : "", Text(title), body);
+}
+
+std::string Row(const std::string& label, const std::string& text) {
+  return StrCat("<tr><th>", Text(label), "</th><td>", Text(text), "</td></tr>");
+}
+
+std::string Headline(const Page& page, const Summary& summary) {
+  const auto tile = [](const std::string& label, const std::string& value) {
+    return StrCat("<div><dt>", Text(label), "</dt><dd>", value, "</dd></div>");
+  };
+  std::string tiles = tile("Result", Name(summary.termination));
+  tiles += tile("Cost", StrFormat("%.5g &rarr; %.5g", summary.initial_cost, summary.final_cost));
+  if (const auto& [before, after] = page.tallies; after) {
+    tiles +=
+        tile("RMS " + page.measure, StrCat(before ? StrFormat("%.4g &rarr; ", before->rms()) : "",
+                                           StrFormat("%.4g", after->rms())));
+  }
+  tiles +=
+      tile("Iterations", StrCat(summary.iterations.empty() ? 0 : summary.iterations.back().index));
+  tiles += tile("Time", Seconds(summary.total_seconds));
+  return StrCat("<header class=\"wide\"><h1>", Text(page.title), "</h1><p>", Text(page.subtitle),
+                "</p><dl>", tiles, "</dl></header>\n");
+}
+
+// What the course of the solve says about the result.
+std::vector<std::string> Doubts(const Summary& summary) {
+  constexpr int kManyCgSteps = 400;
+  std::vector<std::string> doubts;
+  if (summary.termination == Termination::kStalled) {
+    doubts.push_back(
+        "The solve stalled, which wrong derivatives, noise in the residuals or poor "
+        "conditioning can cause: " +
+        summary.message + ".");
+  } else if (summary.termination != Termination::kConverged) {
+    doubts.push_back("The solve stopped before it had converged: " + summary.message + ".");
+  }
+  const auto slow =
+      std::count_if(summary.iterations.begin(), summary.iterations.end(),
+                    [](const Iteration& step) { return step.linear_iterations >= kManyCgSteps; });
+  if (slow > 0) {
+    doubts.push_back(
+        StrFormat("Poor conditioning: conjugate gradients took %d steps or more in %d of "
+                  "the iterations. A direct linear solver may get further.",
+                  kManyCgSteps, slow));
+  }
+  return doubts;
+}
+
+std::string Warnings(const Page& page, const Summary& summary) {
+  std::string items;
+  for (const auto& list : {Doubts(summary), summary.warnings, page.warnings}) {
+    for (const std::string& warning : list) {
+      const std::string item = StrCat("<li>", Text(warning), "</li>");
+      if (items.find(item) == std::string::npos) items += item;
+    }
+  }
+  return items.empty() ? "" : Section("warnings", "Warnings", StrCat("<ul>", items, "</ul>"), true);
+}
+
+std::string Figures(const Page& page) {
+  std::string panels;
+  bool thinned = false;
+  for (const Stage stage : {kBefore, kAfter}) {
+    const std::optional<Figure>& figure = page.figures[stage];
+    if (!figure) continue;
+    thinned = thinned || figure->thinned;
+    StrAppendFormat(&panels,
+                    R"(<figure><canvas class="scene" data-points="%s" data-lines="%s" )"
+                    R"(data-cameras="%s"></canvas><figcaption>%s</figcaption></figure>)",
+                    Base64(figure->points), Base64(figure->lines), Base64(figure->cameras),
+                    stage == kBefore ? "Before" : "After");
+  }
+  if (panels.empty()) return "";
+  return Section("scene", "Scene",
+                 StrCat(R"(<div class="panels">)", panels,
+                        R"(</div><p class="note"><span id="legend">)", Text(page.measure),
+                        " </span>Drag to turn, with Shift to move. Ctrl and the wheel zoom; a "
+                        "double click resets.",
+                        thinned ? " An even sample is shown." : "", "</p>"),
+                 true);
+}
+
+std::string Stacks(const Page& page) {
+  std::string panels;
+  for (const Stack& stack : page.stacks) {
+    const size_t count = std::max<size_t>(stack.labels.size(), 1);
+    StrAppendFormat(&panels,
+                    R"(<figure><canvas class="stack" width="%d" height="%d" style="--aspect:%.4g" )"
+                    R"(data-channels="%d" data-samples="%s"></canvas><figcaption>%s)",
+                    stack.width, stack.height, stack.aspect, stack.channels, Base64(stack.samples),
+                    Text(stack.caption));
+    for (const std::string& label : stack.labels)
+      StrAppend(&panels, " <span hidden>", Text(label), "</span>");
+    if (count > 1) {
+      StrAppendFormat(&panels, R"(<input type="range" aria-label="Slice" max="%d" value="%d">)",
+                      count - 1, count / 2);
+    }
+    panels += "</figcaption></figure>";
+  }
+  if (panels.empty()) return "";
+  return Section("pictures", page.stacks_title,
+                 StrCat(R"(<div class="panels">)", panels, R"(</div><p class="note">)",
+                        Text(page.stacks_note), "</p>"),
+                 true);
+}
+
+std::string Times(const Summary& summary) {
+  std::pair<const char*, double> phases[] = {{"Set-up", summary.setup_seconds},
+                                             {"Residuals and Jacobians", summary.linearize_seconds},
+                                             {"Linear solver", summary.linear_solver_seconds},
+                                             {"Trying steps", summary.step_seconds},
+                                             {"The rest", 0}};
+  double counted = 0;
+  for (const auto& phase : phases) counted += phase.second;
+  const double total = std::max({summary.total_seconds, counted, 1e-12});
+  phases[4].second = total - counted;
+  std::string rows;
+  for (const auto& [name, seconds] : phases) {
+    StrAppendFormat(&rows,
+                    R"(<tr><th>%s</th><td class="bar"><div style="width:%.1f%%"></div></td>)"
+                    R"(<td class="number">%s</td><td class="number">%.0f%%</td></tr>)",
+                    name, 100 * seconds / total, Seconds(seconds), 100 * seconds / total);
+  }
+  return StrCat("<table>", rows, "</table>");
+}
+
+std::string PlanTable(const Summary& summary) {
+  constexpr double kMebibyte = 1 << 20;
+  const Plan& plan = summary.plan;
+  const bool gpu = plan.device == Device::kGpu;
+  std::string memory =
+      StrFormat("%.1f MiB", static_cast<double>(summary.peak_host_bytes) / kMebibyte);
+  if (gpu) {
+    StrAppendFormat(&memory, ", and %.1f MiB on the GPU",
+                    static_cast<double>(summary.peak_device_bytes) / kMebibyte);
+  }
+  return StrCat(
+      "<table>",
+      Row("Method", StrFormat("%s, %s, %s precision",
+                              gpu ? StrCat("GPU with ", Name(plan.evaluate), " evaluation") : "CPU",
+                              Name(plan.linear_solver), Name(plan.precision))),
+      Row("Reason", plan.reason), Row("Memory", memory), "</table>");
+}
+
+std::string Residuals(const Page& page) {
+  if (!page.tallies[kAfter]) return "";
+  std::string rows;
+  for (const auto& [name, length] : page.worst) {
+    StrAppendFormat(&rows, R"(<tr><td>%s</td><td class="number">%.4g</td></tr>)", Text(name),
+                    length);
+  }
+  const char* before = page.tallies[kBefore] ? R"(<i class="before"></i>before )" : "";
+  return Section("histogram", "Residuals",
+                 StrCat(Histogram(page), R"(<p class="note axis">)", Text(page.measure), before,
+                        R"(<i class="after"></i>after</p>)")) +
+         Section("worst", "Worst residuals", StrCat("<table>", rows, "</table>"));
+}
+
+std::string Details(const Page& page, const Summary& summary) {
+  constexpr size_t kMostRows = 1000;
+  std::string facts = Row("Stopped", summary.message), steps;
+  facts += Row("Size", StrFormat("%d parameters, %d residual rows", summary.parameters,
+                                 summary.residual_rows));
+  for (const auto& [label, text] : page.facts) facts += Row(label, text);
+  for (size_t k = 0; k < std::min(kMostRows, summary.iterations.size()); ++k) {
+    const Iteration& step = summary.iterations[k];
+    StrAppendFormat(
+        &steps, "<tr><td>%d<td>%.8e<td>%.2e<td>%.2e<td>%.3g<td>%.2e<td>%d<td>%.4f<td>%s",
+        step.index, step.cost, step.gradient_norm, step.step_norm, step.gain, step.radius,
+        step.linear_iterations, step.seconds, step.accepted ? "" : "rejected");
+  }
+  return StrCat(
+      "<table>", facts,
+      "</table><details><summary>Iterations</summary><table><tr><th>step<th>cost<th>gradient"
+      "<th>length<th>gain<th>radius<th>CG<th>seconds<th>",
+      steps, "</table></details>");
+}
+
+}  // namespace
+
+std::string ToHtml(const Page& page, const Summary& summary) {
+  std::string html = StrCat(
+      "<!DOCTYPE html>\n<html lang=\"en\"><head><meta charset=\"utf-8\">\n"
+      "<meta name=\"viewport\" content=\"width=device-width, initial-scale=1\">\n"
+      "<meta name=\"generator\" content=\"Piazzi ",
+      kVersion,
+      "\">\n"
+      "<meta http-equiv=\"Content-Security-Policy\" content=\"default-src 'none'; "
+      "style-src 'unsafe-inline'; script-src 'unsafe-inline'\">\n<title>",
+      Text(page.title), "</title>\n<style>", kStyle, "</style></head><body><main>\n");
+  StrAppend(&html, Headline(page, summary), Warnings(page, summary), Figures(page), Stacks(page));
+  StrAppend(
+      &html,
+      Section("cost", "Cost against time",
+              CostChart(summary.iterations) +
+                  (summary.iterations.empty()
+                       ? ""
+                       : R"(<p class="note axis">seconds; a hollow mark is a rejected step</p>)")),
+      "<div>", Section("time", "Where the time went", Times(summary)),
+      Section("plan", "Plan", PlanTable(summary)), "</div>", Residuals(page),
+      Section("details", "Details", Details(page, summary), true));
+  StrAppend(&html, "</main><script>", kScript, "</script></body></html>\n");
+  return html;
+}
+
+}  // namespace piazzi::report
