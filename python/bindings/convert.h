@@ -1,0 +1,113 @@
+// Between Python's objects and the library's. The Python layer has already checked shapes and
+// types.
+#pragma once
+
+#include <nanobind/nanobind.h>
+#include <nanobind/ndarray.h>
+
+#include <cstdint>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "piazzi/base/span.h"
+#include "piazzi/math/loss.h"
+#include "piazzi/solver/summary.h"
+
+namespace piazzi::python {
+
+namespace nb = nanobind;
+
+// Views an array in place, on whichever device it is, and keeps it alive.
+template <typename T>
+class Borrowed {
+ public:
+  Borrowed() = default;
+  // None is an empty array.
+  explicit Borrowed(nb::handle object) {
+    if (!object.is_none() && !nb::try_cast(object, array_, false)) {
+      throw nb::type_error("an array has the wrong type or layout");
+    }
+  }
+
+  Span<T> span() const {
+    return array_.is_valid() ? Span<T>(array_.data(), array_.size()) : Span<T>();
+  }
+  operator Span<T>() const { return span(); }
+  std::vector<std::remove_const_t<T>> ToVector() const { return {span().begin(), span().end()}; }
+  int64_t shape(size_t axis) const { return array_.shape(axis); }
+  bool on_gpu() const { return array_.device_type() != nb::device::cpu::value; }
+
+ private:
+  nb::ndarray<T, nb::c_contig> array_;
+};
+
+// A flat NumPy array that takes the values over.
+template <typename T>
+nb::object ToNumpy(std::vector<T> values) {
+  auto* kept = new std::vector<T>(std::move(values));
+  const nb::capsule owner(kept, [](void* p) noexcept { delete static_cast<std::vector<T>*>(p); });
+  return nb::ndarray<nb::numpy, T>(kept->data(), {kept->size()}, owner).cast();
+}
+
+inline nb::object CopyToNumpy(Span<const double> values) {
+  return ToNumpy(std::vector<double>(values.begin(), values.end()));
+}
+
+// Copies what a user's function returned.
+void CopyFrom(nb::handle array, Span<double> target);
+
+// Bytes that are not UTF-8, as file names may hold, survive the round trip.
+std::string ToBytes(nb::handle text);
+nb::object ToText(const std::string& bytes);
+nb::list ToTexts(const std::vector<std::string>& texts);
+
+// Reads keyword arguments. One that is absent or None leaves its value as it is, and one of the
+// wrong type raises an error with its name.
+class Keywords {
+ public:
+  explicit Keywords(nb::handle dictionary) : dictionary_(nb::cast<nb::dict>(dictionary)) {}
+
+  nb::object Get(const char* name);
+  void Read(const char* name, double& value);
+  void Read(const char* name, int64_t& value);
+  void Read(const char* name, int& value);
+  void Read(const char* name, bool& value);
+  void Read(const char* name, std::string& value);
+
+  template <typename T>
+  void Read(const char* name, std::optional<T>& value) {
+    if (!Get(name).is_none()) Read(name, value.emplace());
+  }
+  // The choices are in the order of the enumeration.
+  template <typename Enum>
+  void Read(const char* name, Enum& value, const std::vector<const char*>& choices) {
+    value = static_cast<Enum>(Choose(name, static_cast<int>(value), choices));
+  }
+  // For an enumeration that the library names.
+  template <typename Enum>
+  void ReadNamed(const char* name, Enum& value, Enum last) {
+    std::vector<const char*> choices;
+    for (int k = 0; k <= static_cast<int>(last); ++k) choices.push_back(Name(static_cast<Enum>(k)));
+    Read(name, value, choices);
+  }
+
+  // Raises TypeError if there is an argument that nothing has asked for.
+  void Finish() const;
+
+ private:
+  int Choose(const char* name, int fallback, const std::vector<const char*>& choices);
+
+  nb::dict dictionary_;
+  std::vector<const char*> known_;
+};
+
+Loss ReadLoss(Keywords& keywords);
+void ReadOptions(Keywords& keywords, Options& options);
+
+// These follow the fields of the classes of the same names in _results.py.
+nb::tuple ToPython(const Iteration& step);
+nb::dict ToPython(const Summary& summary);
+Summary ToSummary(nb::handle dictionary);
+
+}  // namespace piazzi::python

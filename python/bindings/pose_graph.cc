@@ -1,0 +1,184 @@
+// A graph is two parts: the poses with the edges between them, and the landmarks with their
+// sightings. Each part is (values, ids, fixed, ends, measurements, information).
+#include <algorithm>
+#include <cmath>
+
+#include "piazzi/problems/pose_graph/g2o.h"
+#include "piazzi/problems/pose_graph/internal/graph_problem.h"
+#include "piazzi/solver/covariance.h"
+#include "python/bindings/module.h"
+#include "python/bindings/running.h"
+#include "report/graph.h"
+
+namespace piazzi::python {
+namespace {
+
+using Kind = PoseGraph::Kind;
+
+void AddPart(nb::handle part, PoseGraph& graph) {
+  const Borrowed<const double> values(part[0]), measurements(part[4]), information(part[5]);
+  const Borrowed<const int64_t> ids(part[1]);
+  const Borrowed<const int32_t> fixed(part[2]), ends(part[3]);
+  const int64_t size = values.shape(1), rows = information.shape(1);
+  const Kind kind = size == 2 ? Kind::kPoint2 : size == 3 ? Kind::kPose2 : Kind::kPose3;
+  const auto first = static_cast<int32_t>(graph.vertices.size());
+  const double* value = values.span().data();
+  for (const int64_t id : ids.span()) {
+    PoseGraph::Vertex& vertex = graph.vertices.emplace_back();
+    vertex.id = id;
+    vertex.kind = kind;
+    vertex.has_value = !std::isnan(*value);
+    if (vertex.has_value) std::copy_n(value, size, vertex.value.data());
+    value += size;
+  }
+  for (const int32_t index : fixed.span()) graph.vertices.at(first + index).fixed = true;
+
+  const Span<const int32_t> pairs = ends;
+  const double *measured = measurements.span().data(), *matrix = information.span().data();
+  graph.edges.reserve(graph.edges.size() + pairs.size() / 2);
+  for (int64_t i = 0; i < pairs.size() / 2; ++i) {
+    PoseGraph::Edge& edge = graph.edges.emplace_back();
+    edge.from = pairs[2 * i];
+    edge.to = first + pairs[2 * i + 1];
+    std::copy_n(measured + i * size, size, edge.measurement.data());
+    double* triangle = edge.information.data();
+    for (int64_t row = 0; row < rows; ++row, matrix += rows) {
+      triangle = std::copy(matrix + row, matrix + rows, triangle);
+    }
+  }
+}
+
+PoseGraph ToGraph(nb::handle parts) {
+  PoseGraph graph;
+  for (const nb::handle part : parts) AddPart(part, graph);
+  return graph;
+}
+
+nb::object ValuesOf(const PoseGraph& graph, bool landmarks) {
+  std::vector<double> values;
+  for (const PoseGraph::Vertex& vertex : graph.vertices) {
+    if ((vertex.kind == Kind::kPoint2) != landmarks) continue;
+    for (int k = 0; k < internal::Traits(vertex.kind).value_size; ++k) {
+      values.push_back(vertex.has_value ? vertex.value[k] : NAN);
+    }
+  }
+  return ToNumpy(std::move(values));
+}
+
+nb::tuple PartOf(const PoseGraph& graph, Kind kind) {
+  const internal::KindTraits& traits = internal::Traits(kind);
+  std::vector<int64_t> ids;
+  std::vector<int32_t> fixed, ends, index_of;
+  int32_t counts[internal::kKindCount] = {};
+  for (const PoseGraph::Vertex& vertex : graph.vertices) {
+    index_of.push_back(counts[static_cast<int>(vertex.kind)]++);
+    if (vertex.kind != kind) continue;
+    ids.push_back(vertex.id);
+    if (vertex.fixed) fixed.push_back(index_of.back());
+  }
+  std::vector<double> measurements, information;
+  for (const PoseGraph::Edge& edge : graph.edges) {
+    if (graph.vertices[edge.to].kind != kind) continue;
+    ends.insert(ends.end(), {index_of[edge.from], index_of[edge.to]});
+    measurements.insert(measurements.end(), edge.measurement.begin(),
+                        edge.measurement.begin() + traits.value_size);
+    const int rows = traits.error_size;
+    for (int entry = 0; entry < rows * rows; ++entry) {
+      const auto [row, column] = std::minmax({entry / rows, entry % rows});
+      information.push_back(edge.information[row * (2 * rows - row - 1) / 2 + column]);
+    }
+  }
+  return nb::make_tuple(ValuesOf(graph, kind == Kind::kPoint2), ToNumpy(std::move(ids)),
+                        ToNumpy(std::move(fixed)), ToNumpy(std::move(ends)),
+                        ToNumpy(std::move(measurements)), ToNumpy(std::move(information)));
+}
+
+// Returns whether the poses are in space, and the two parts.
+nb::tuple ReadGraph(nb::handle path) {
+  const std::string name = ToBytes(path);
+  PoseGraph graph;
+  WithoutGil([&] { graph = *ReadG2o(name); });
+  const size_t in_space =
+      std::count_if(graph.vertices.begin(), graph.vertices.end(),
+                    [](const auto& vertex) { return vertex.kind == Kind::kPose3; });
+  if (in_space > 0 && in_space < graph.vertices.size()) {
+    throw Failure(
+        InvalidInput(name + ": a PoseGraph is planar or in space, but this file has both kinds"));
+  }
+  return nb::make_tuple(in_space > 0, PartOf(graph, in_space > 0 ? Kind::kPose3 : Kind::kPose2),
+                        PartOf(graph, Kind::kPoint2));
+}
+
+void WriteGraph(nb::handle parts, nb::handle path) {
+  const PoseGraph graph = ToGraph(parts);
+  const std::string name = ToBytes(path);
+  WithoutGil([&] { internal::ThrowIfError(WriteG2o(graph, name)); });
+}
+
+// Returns the poses, the landmarks, the rejected edges and the summary.
+nb::tuple SolveGraph(nb::handle parts, nb::dict given, nb::handle watcher) {
+  Keywords keywords(given);
+  PoseGraphOptions options;
+  ReadOptions(keywords, options);
+  options.loss = ReadLoss(keywords);
+  keywords.Read("start", options.start, {"auto", "given", "chordal"});
+  keywords.Read("reject_outliers", options.reject_outliers);
+  keywords.Read("inlier_probability", options.inlier_probability);
+  Lease lease(keywords);
+  keywords.Finish();
+  PoseGraph graph = ToGraph(parts);
+  Monitor monitor(watcher);
+  monitor.Attach(options);
+  PoseGraphSummary summary;
+  monitor.Run([&] { summary = *SolvePoseGraph(graph, options, lease.context()); });
+  return nb::make_tuple(ValuesOf(graph, false), ValuesOf(graph, true), ToNumpy(summary.rejected),
+                        ToPython(summary));
+}
+
+// The marginals of the poses and then of the landmarks. Those of free vertices are NaN.
+nb::object Marginals(nb::handle parts, nb::handle rejected, nb::dict given) {
+  Keywords keywords(given);
+  const Loss loss = ReadLoss(keywords);
+  const PoseGraph graph = ToGraph(parts);
+  const Borrowed<const int64_t> unused(rejected);
+  std::vector<double> marginals;
+  WithoutGil([&] {
+    internal::CheckGraph(graph);
+    internal::GraphProblem problem(graph, loss);
+    problem.SetValues(graph.vertices);
+    for (const int64_t edge : unused.span()) {
+      internal::ThrowIfError(problem.problem().SetEnabled(problem.residual(edge), false));
+    }
+    const Covariance covariance = *EstimateCovariance(problem.problem());
+    for (size_t vertex = 0; vertex < graph.vertices.size(); ++vertex) {
+      const size_t rows = internal::Traits(graph.vertices[vertex].kind).error_size;
+      const Result<std::vector<double>> marginal = covariance.Marginal(problem.variable(vertex));
+      for (size_t k = 0; k < rows * rows; ++k)
+        marginals.push_back(marginal.ok() ? (*marginal)[k] : NAN);
+    }
+  });
+  return ToNumpy(std::move(marginals));
+}
+
+void DescribeGraph(report::Page& page, nb::handle before, nb::handle after, nb::handle rejected,
+                   nb::dict fields) {
+  const PoseGraph start = ToGraph(before), result = ToGraph(after);
+  const PoseGraphSummary summary{ToSummary(fields), Start::kGiven,
+                                 Borrowed<const int64_t>(rejected).ToVector()};
+  WithoutGil([&] {
+    report::AddGraphBefore(start, page);
+    report::AddGraphAfter(result, summary, page);
+  });
+}
+
+}  // namespace
+
+void BindPoseGraphs(nb::module_& module) {
+  module.def("read_g2o", ReadGraph);
+  module.def("write_g2o", WriteGraph);
+  module.def("solve_graph", SolveGraph);
+  module.def("graph_marginals", Marginals);
+  module.def("describe_graph", DescribeGraph);
+}
+
+}  // namespace piazzi::python

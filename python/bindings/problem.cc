@@ -1,0 +1,269 @@
+// Arrays of variables and batches of residuals are known by their numbers in the Problem, which its
+// messages use too. A selection is the pair of an array's number and indices into it.
+#include <map>
+
+#include "piazzi/evaluation/internal/array_residuals.h"
+#include "piazzi/evaluation/manifolds.h"
+#include "piazzi/solver/covariance.h"
+#include "piazzi/solver/solve.h"
+#include "python/bindings/module.h"
+#include "python/bindings/ready_residuals.h"
+#include "python/bindings/running.h"
+#include "report/conditioning.h"
+
+namespace piazzi::python {
+namespace {
+
+using internal::ThrowIfError;
+using VariableArrays = std::map<int32_t, VariableArray>;
+
+std::vector<VariableId> Select(const VariableArrays& arrays, nb::handle selections) {
+  std::vector<VariableId> variables;
+  for (const nb::handle selection : selections) {
+    const VariableArray& array = arrays.at(nb::cast<int32_t>(selection[0]));
+    const Borrowed<const int32_t> indices(selection[1]);
+    for (const int32_t index : indices.span()) variables.push_back(array[index]);
+  }
+  return variables;
+}
+
+std::shared_ptr<const Manifold> ManifoldNamed(const std::string& name) {
+  if (name == "so2") return MakeManifold(SO2Manifold{});
+  if (name == "se2") return MakeManifold(SE2Manifold{});
+  if (name == "so3") return MakeManifold(SO3Manifold{});
+  if (name == "se3") return MakeManifold(SE3Manifold{});
+  if (name == "sim3") return MakeManifold(Sim3Manifold{});
+  return nullptr;
+}
+
+// The handles are borrowed from the Python object that owns the problem. Were they owned here, a
+// function that refers to its problem would make a cycle that the collector cannot see.
+internal::ArrayFunction FunctionOf(int rows, nb::handle evaluate, nb::handle differentiate) {
+  const auto call = [](nb::handle function, const internal::SlotArrays& variables) {
+    nb::list arrays;
+    for (const std::vector<double>& values : variables) arrays.append(ToNumpy(values));
+    return function(arrays);
+  };
+  internal::ArrayFunction function;
+  function.rows = rows;
+  function.evaluate = [=](const internal::SlotArrays& variables, Span<double> residuals) {
+    const nb::gil_scoped_acquire held;
+    CopyFrom(call(evaluate, variables), residuals);
+  };
+  if (differentiate.is_none()) return function;
+  function.differentiate = [=](const internal::SlotArrays& variables,
+                               internal::SlotArrays& jacobians) {
+    const nb::gil_scoped_acquire held;
+    const nb::object given = call(differentiate, variables);
+    for (size_t slot = 0; slot < jacobians.size(); ++slot) CopyFrom(given[slot], jacobians[slot]);
+  };
+  return function;
+}
+
+struct BoundCovariance {
+  nb::object Joint(nb::handle selections) const {
+    const std::vector<VariableId> variables = Select(arrays, selections);
+    std::vector<double> matrix;
+    WithoutGil([&] { matrix = *covariance->Joint(variables); });
+    return ToNumpy(std::move(matrix));
+  }
+
+  // Unless `strict`, those of free variables are NaN.
+  nb::object Marginals(nb::handle selections, size_t tangent, bool strict) const {
+    std::vector<double> matrices;
+    for (const VariableId variable : Select(arrays, selections)) {
+      const Result<std::vector<double>> marginal = covariance->Marginal(variable);
+      for (size_t k = 0; k < tangent * tangent; ++k) {
+        matrices.push_back(marginal.ok() || strict ? marginal->at(k) : NAN);
+      }
+    }
+    return ToNumpy(std::move(matrices));
+  }
+
+  // Its dimension, and pairs of an array's number and an index.
+  nb::tuple NullSpace() const {
+    std::vector<int32_t> pairs;
+    for (const VariableId variable : covariance->null_space().free_variables) {
+      pairs.insert(pairs.end(), {variable.set, variable.index});
+    }
+    return nb::make_tuple(covariance->null_space().dimension, ToNumpy(std::move(pairs)));
+  }
+
+  std::shared_ptr<Covariance> covariance;
+  VariableArrays arrays;
+};
+
+// The Python object keeps the arrays alive, and lets one call in at a time.
+class BoundProblem {
+ public:
+  int32_t AddVariables(nb::handle array, nb::handle manifold, nb::handle fixed) {
+    const Borrowed<double> values(array);
+    const auto size = static_cast<int>(values.shape(1));
+    const Borrowed<const int32_t> held(fixed);
+    const VariableArray added = problem_.AddVariables(
+        values, size,
+        held.span().empty() ? ManifoldNamed(ToBytes(manifold)) : *MakeSubsetManifold(size, held));
+    ThrowIfError(problem_.TakeError());
+    variables_[added.first.set] = added;
+    return added.first.set;
+  }
+
+  void SetConstant(nb::handle selections, bool constant) {
+    for (const VariableId variable : Select(variables_, selections)) {
+      ThrowIfError(problem_.SetConstant(variable, constant));
+    }
+  }
+
+  // `bounds` is [variable][value][lower and upper].
+  void SetBounds(nb::handle selections, nb::handle bounds) {
+    const Borrowed<const double> pairs(bounds);
+    const double* pair = pairs.span().data();
+    for (const VariableId variable : Select(variables_, selections)) {
+      for (int k = 0; k < pairs.shape(1); ++k, pair += 2) {
+        ThrowIfError(problem_.SetBounds(variable, k, pair[0], pair[1]));
+      }
+    }
+  }
+
+  int32_t AddReady(nb::handle name, nb::dict given, nb::handle data, nb::handle selections) {
+    Keywords keywords(given);
+    ReadyParameters parameters;
+    keywords.Read("fx", parameters.fx);
+    keywords.Read("fy", parameters.fy);
+    keywords.Read("cx", parameters.cx);
+    keywords.Read("cy", parameters.cy);
+    keywords.Read("baseline", parameters.baseline);
+    keywords.Read("sigma", parameters.sigma);
+    return Keep(AddReadyResiduals(problem_, ToBytes(name), parameters, Borrowed<const double>(data),
+                                  Slots(selections)));
+  }
+
+  int32_t AddFunction(int rows, nb::tuple functions, nb::handle selections) {
+    const std::vector<internal::ArraySlot> slots = Slots(selections);
+    std::vector<int> sizes;
+    for (const internal::ArraySlot& slot : slots) {
+      sizes.push_back(problem_.data().FindWhole(slot.variables.first)->size);
+    }
+    auto batch = MakeArrayResiduals(FunctionOf(rows, functions[0], functions[1]), std::move(sizes),
+                                    static_cast<int32_t>(slots.at(0).indices.size()));
+    return Keep(*AddWholeBatch(problem_.data(), std::move(batch), slots));
+  }
+
+  void SetLoss(int32_t batch, nb::dict given) {
+    Keywords keywords(given);
+    ThrowIfError(problem_.SetLoss(residuals_.at(batch), ReadLoss(keywords)));
+  }
+
+  void SetWeights(int32_t batch, nb::handle array) {
+    const Residuals& residuals = residuals_.at(batch);
+    const Borrowed<const double> weights(array);
+    for (int32_t i = 0; i < residuals.size(); ++i)
+      ThrowIfError(problem_.SetWeight(residuals[i], weights.span()[i]));
+  }
+
+  void SetSqrtInformation(int32_t batch, nb::handle array) {
+    const Residuals& residuals = residuals_.at(batch);
+    const Borrowed<const double> matrices(array);
+    const int64_t entries = matrices.shape(1) * matrices.shape(2);
+    for (int32_t i = 0; i < residuals.size(); ++i) {
+      ThrowIfError(
+          problem_.SetSqrtInformation(residuals[i], matrices.span().subspan(i * entries, entries)));
+    }
+  }
+
+  void Remove(int32_t batch) {
+    ThrowIfError(problem_.Remove(residuals_.at(batch)));
+    residuals_.erase(batch);
+  }
+
+  double Cost() const { return *problem_.Cost(); }
+  nb::object SquaredNorms(int32_t batch) const {
+    return ToNumpy(*problem_.SquaredNorms(residuals_.at(batch)));
+  }
+
+  nb::dict Solve(nb::dict given, nb::handle watcher) {
+    Keywords keywords(given);
+    Options options;
+    ReadOptions(keywords, options);
+    if (lease_ == nullptr) lease_ = std::make_unique<Lease>(keywords);
+    lease_->Renew(keywords, [this] { problem_.data().cache.reset(); });
+    keywords.Finish();
+    Monitor monitor(watcher);
+    monitor.Attach(options);
+    options.update_values_for_callback = nb::cast<bool>(watcher.attr("has_callback"));
+    monitor.Run(
+        [&] { ThrowIfError(piazzi::Solve(problem_, options, lease_->context(), summary_)); });
+    return ToPython(summary_);
+  }
+
+  BoundCovariance EstimateCovariance(nb::handle gauge, nb::dict given) const {
+    Keywords keywords(given);
+    CovarianceOptions options;
+    keywords.Read("pseudo_inverse", options.pseudo_inverse);
+    keywords.Read("rank_tolerance", options.rank_tolerance);
+    options.gauge = Select(variables_, gauge);
+    BoundCovariance result{nullptr, variables_};
+    Context context;  // Its own, since it outlives the call and may go to another thread.
+    WithoutGil([&] {
+      result.covariance =
+          std::make_shared<Covariance>(*piazzi::EstimateCovariance(problem_, options, context));
+    });
+    return result;
+  }
+
+  void AddConditioning(report::Page& page, nb::dict summary, nb::handle name) const {
+    const auto name_of = [&](VariableId variable) {
+      return ToBytes(name(variable.set, variable.index));
+    };
+    report::AddConditioning(problem_, ToSummary(summary), name_of, page);
+  }
+
+ private:
+  std::vector<internal::ArraySlot> Slots(nb::handle selections) const {
+    std::vector<internal::ArraySlot> slots;
+    for (const nb::handle selection : selections) {
+      slots.push_back(
+          {variables_.at(nb::cast<int32_t>(selection[0])), Borrowed<const int32_t>(selection[1])});
+    }
+    return slots;
+  }
+
+  int32_t Keep(const Residuals& added) {
+    residuals_[added.first.set] = added;
+    return added.first.set;
+  }
+
+  // The problem keeps arrays of its context between solves, so it keeps the lease as well.
+  std::unique_ptr<Lease> lease_;
+  Problem problem_;
+  Summary summary_;
+  VariableArrays variables_;
+  std::map<int32_t, Residuals> residuals_;
+};
+
+}  // namespace
+
+void BindProblem(nb::module_& module) {
+  nb::class_<BoundCovariance>(module, "Covariance")
+      .def("joint", &BoundCovariance::Joint)
+      .def("marginals", &BoundCovariance::Marginals)
+      .def("null_space", &BoundCovariance::NullSpace);
+  nb::class_<BoundProblem>(module, "Problem")
+      .def(nb::init<>())
+      .def("add_variables", &BoundProblem::AddVariables)
+      .def("set_constant", &BoundProblem::SetConstant)
+      .def("set_bounds", &BoundProblem::SetBounds)
+      .def("add_ready", &BoundProblem::AddReady)
+      .def("add_function", &BoundProblem::AddFunction)
+      .def("set_loss", &BoundProblem::SetLoss)
+      .def("set_weights", &BoundProblem::SetWeights)
+      .def("set_sqrt_information", &BoundProblem::SetSqrtInformation)
+      .def("remove", &BoundProblem::Remove)
+      .def("cost", &BoundProblem::Cost)
+      .def("squared_norms", &BoundProblem::SquaredNorms)
+      .def("solve", &BoundProblem::Solve)
+      .def("covariance", &BoundProblem::EstimateCovariance)
+      .def("add_conditioning", &BoundProblem::AddConditioning);
+}
+
+}  // namespace piazzi::python

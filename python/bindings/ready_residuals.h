@@ -1,0 +1,22 @@
+// The library's residuals, by the names that residuals.py gives them.
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include "piazzi/solver/internal/whole_batches.h"
+#include "piazzi/solver/problem.h"
+
+namespace piazzi::python {
+
+// What a functor may be made from.
+struct ReadyParameters {
+  double fx = 1, fy = 1, cx = 0, cy = 0, baseline = 1, sigma = 1;
+};
+
+// Throws a Failure if the problem refuses the batch.
+Residuals AddReadyResiduals(Problem& problem, const std::string& name,
+                            const ReadyParameters& parameters, Span<const double> data,
+                            const std::vector<internal::ArraySlot>& slots);
+
+}  // namespace piazzi::python

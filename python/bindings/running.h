@@ -1,0 +1,66 @@
+// What surrounds a call into the library: its Context, the GIL, callbacks and Ctrl-C.
+#pragma once
+
+#include <atomic>
+#include <exception>
+#include <list>
+
+#include "piazzi/base/context.h"
+#include "piazzi/base/internal/function_ref.h"
+#include "piazzi/base/internal/guard.h"
+#include "piazzi/base/internal/stopwatch.h"
+#include "python/bindings/convert.h"
+
+namespace piazzi::python {
+
+// The sole use of a Context. Afterwards it waits for the next call that asks for the same, so that
+// threads and the GPU start once, and yet calls from several threads never share one.
+class Lease {
+ public:
+  // Reads threads, memory_limit, gpu_index and, for arrays on a GPU, the pair `_stream`.
+  explicit Lease(Keywords& keywords);
+  Lease(const Lease&) = delete;
+  Lease& operator=(const Lease&) = delete;
+  ~Lease();
+
+  Context& context() { return held_.front().context; }
+  // Keeps the Context if the keywords ask for the same again. Otherwise `release` runs first.
+  void Renew(Keywords& keywords, internal::FunctionRef<void()> release);
+
+  struct Entry {
+    nb::object stream;  // Outlives the context, which queues work on it.
+    Context context;
+  };
+
+ private:
+  std::list<Entry> held_;
+};
+
+void WithoutGil(internal::FunctionRef<void()> work);
+
+// Runs a solve for a `Watcher` of _running.py.
+class Monitor {
+ public:
+  explicit Monitor(nb::handle watcher);
+
+  // For the options of any kind of solve.
+  template <typename AnyOptions>
+  void Attach(AnyOptions& options) {
+    options.callback = [this](const Iteration& step) { return Report(step); };
+    options.interrupt = interrupt();
+  }
+
+  // Releases the GIL. Ctrl-C ends the solve with its best point, and is then raised.
+  void Run(internal::FunctionRef<void()> solve);
+
+ private:
+  const std::atomic<bool>* interrupt() const;
+  Action Report(const Iteration& step);
+
+  nb::object on_iteration_, on_tick_;
+  bool main_thread_;
+  internal::Stopwatch since_tick_;
+  std::exception_ptr signalled_;
+};
+
+}  // namespace piazzi::python

@@ -1,0 +1,61 @@
+"""Sparse nonlinear least squares on the CPU and the GPU."""
+
+from . import imaging, residuals, tomography
+from ._bundle_adjustment import (
+    BalScene,
+    BundleResult,
+    bundle_adjust,
+    generate_scene,
+    read_bal,
+    write_bal,
+)
+from ._colmap import ColmapResult, adjust_colmap
+from ._core import NumericalError
+from ._core import version as __version__
+from ._covariance import Covariance
+from ._least_squares import OptimizeResult, least_squares
+from ._pose_graph import PoseGraph, PoseGraphResult, read_g2o, solve_pose_graph, write_g2o
+from ._problem import Problem, ProblemResult, Residuals
+from ._results import Iteration, Plan, Result, Summary
+from ._running import gpu_name
+from ._variables import Selection, Variables
+from .imaging import dct, deconvolve
+from .tomography import Projector, reconstruct
+
+__all__ = [
+    "BalScene",
+    "BundleResult",
+    "ColmapResult",
+    "Covariance",
+    "Iteration",
+    "NumericalError",
+    "OptimizeResult",
+    "Plan",
+    "PoseGraph",
+    "PoseGraphResult",
+    "Problem",
+    "ProblemResult",
+    "Projector",
+    "Residuals",
+    "Result",
+    "Selection",
+    "Summary",
+    "Variables",
+    "__version__",
+    "adjust_colmap",
+    "bundle_adjust",
+    "dct",
+    "deconvolve",
+    "generate_scene",
+    "gpu_name",
+    "imaging",
+    "least_squares",
+    "read_bal",
+    "read_g2o",
+    "reconstruct",
+    "residuals",
+    "solve_pose_graph",
+    "tomography",
+    "write_bal",
+    "write_g2o",
+]

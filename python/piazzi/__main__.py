@@ -1,0 +1,15 @@
+"""Hands over to the `piazzi` command, which is installed within the package."""
+
+import os
+import signal
+import sys
+from pathlib import Path
+
+
+def main() -> None:
+    signal.signal(signal.SIGPIPE, signal.SIG_DFL)  # Python ignores it, and that would be inherited.
+    os.execv(Path(__file__).parent / "bin" / "piazzi", ["piazzi", *sys.argv[1:]])
+
+
+if __name__ == "__main__":
+    main()

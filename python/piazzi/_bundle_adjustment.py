@@ -1,0 +1,190 @@
+"""Bundle adjustment with the camera of "Bundle Adjustment in the Large"."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any, Literal, NamedTuple
+
+import numpy as np
+
+from . import _checks, _core
+from ._checks import Array, PathLike
+from ._homes import home_of
+from ._problem import Problem
+from ._results import Result, Summary, make_summary
+from ._running import Loss, SolverOptions, Watcher
+from .residuals import BalReprojection
+
+if TYPE_CHECKING:
+    from typing_extensions import Unpack
+
+
+class BalScene(NamedTuple):
+    """The arguments of `bundle_adjust`, in its order."""
+
+    # (cameras, 9): angle-axis rotation and translation from the world to the camera, focal length,
+    # and two radial distortion terms. It looks along its -z axis.
+    cameras: Array
+    points: Array  # (points, 3)
+    camera_indices: Array  # (observations,)
+    point_indices: Array  # (observations,)
+    pixels: Array  # (observations, 2), from the centre of the image
+
+
+def _shaped(arrays: tuple[Any, ...]) -> BalScene:
+    cameras, points, camera_indices, point_indices, pixels = arrays
+    return BalScene(
+        cameras.reshape(-1, 9),
+        points.reshape(-1, 3),
+        camera_indices,
+        point_indices,
+        pixels.reshape(-1, 2),
+    )
+
+
+def _plain(scene: BalScene, *, thorough: bool) -> BalScene:
+    """Plain arrays on the host. Unless `thorough`, it makes no pass over those that already are."""
+    cameras = _checks.reals("cameras", scene.cameras, ("n", 9))
+    points = _checks.reals("points", scene.points, ("n", 3))
+    pixels = _checks.reals("pixels", scene.pixels, ("n", 2))
+
+    def indices(name: str, count: int) -> Array:
+        array = _checks.on_host(name, getattr(scene, name))
+        if array.ndim == 1 and len(array) != len(pixels):
+            raise ValueError(f"{name} has {len(array)} entries, but pixels has {len(pixels)} rows")
+        if thorough or array.dtype != np.int32 or array.ndim != 1:
+            return _checks.indices(name, array, count, ("n",))
+        return np.require(array, None, ("C", "A"))
+
+    if thorough:
+        for name, array in ("cameras", cameras), ("points", points), ("pixels", pixels):
+            _checks.finite(name, array)
+        cameras, points = np.require(cameras, None, "W"), np.require(points, None, "W")
+    return BalScene(
+        cameras,
+        points,
+        indices("camera_indices", len(cameras)),
+        indices("point_indices", len(points)),
+        pixels,
+    )
+
+
+def read_bal(path: PathLike) -> BalScene:
+    """Reads a BAL file, plain or compressed."""
+    return _shaped(_core.read_bal(_checks.file_name("path", path, exists=True)))
+
+
+def write_bal(scene: BalScene, path: PathLike) -> None:
+    """Writes every digit, and compresses if the name ends in .gz, .bz2, .xz or .zst."""
+    _checks.instance("scene", scene, BalScene)
+    _core.write_bal(_plain(scene, thorough=True), _checks.file_name("path", path))
+
+
+def generate_scene(
+    kind: Literal["photos", "street"] = "photos",
+    *,
+    cameras: int = 40,
+    points: int = 4000,
+    observations: int = 16000,
+    seed: int = 1,
+    roughness: float = 1.0,
+) -> BalScene:
+    """A synthetic scene, as `piazzi generate` makes. `roughness` scales the error of its start."""
+    sizes = {"cameras": cameras, "points": points, "observations": observations}
+    return _shaped(
+        _core.generate_scene({"kind": kind, "seed": seed, "roughness": roughness, **sizes})
+    )
+
+
+@dataclass(repr=False, eq=False)
+class BundleResult(Result):
+    """`cameras` and `points` are of the same library and device as those that went in."""
+
+    cameras: Array
+    points: Array
+    summary: Summary
+    _start: BalScene
+    _loss: dict[str, Any]
+
+    @property
+    def scene(self) -> BalScene:
+        """The adjusted scene, with its observations."""
+        return self._start._replace(cameras=self.cameras, points=self.points)
+
+    def covariances(self) -> tuple[Array, Array]:
+        """The marginals of the cameras, (n, 9, 9), and the points, (n, 3, 3), for 1-pixel noise.
+
+        They are relative to the better-observed half of the cameras. Those of what the observations
+        do not determine, such as a point that is seen once, are NaN.
+        """
+        scene = _plain(self.scene, thorough=True)
+        problem = Problem()
+        cameras = problem.add_variables(scene.cameras, name="cameras")
+        points = problem.add_variables(scene.points, name="points")
+        slots = cameras[scene.camera_indices], points[scene.point_indices]
+        problem.add_residuals(BalReprojection(), *slots, data=scene.pixels, **self._loss)
+        # An undetermined camera within the gauge would be held by it, and look well determined.
+        views = np.bincount(scene.camera_indices, minlength=len(cameras))
+        best = np.argsort(-views, kind="stable")[: max(2, np.count_nonzero(views) // 2)]
+        covariance = problem.covariance(gauge=cameras[best[views[best] > 0]])
+        home = home_of(self.cameras)
+        return (
+            home.from_host(covariance.marginals(cameras, free="nan")),
+            home.from_host(covariance.marginals(points, free="nan")),
+        )
+
+    def _describe(self, page: _core.Page, summary: dict[str, Any]) -> tuple[str, str]:
+        if self._start.cameras is not self.cameras:
+            _core.describe_bal(page, False, _plain(self._start, thorough=True))
+        _core.describe_bal(page, True, _plain(self.scene, thorough=True))
+        counts = len(self.cameras), len(self.points), len(self._start.pixels)
+        return "Bundle adjustment", "{} cameras, {} points, {} observations".format(*counts)
+
+
+def bundle_adjust(
+    cameras: Array,
+    points: Array,
+    camera_indices: Array,
+    point_indices: Array,
+    pixels: Array,
+    *,
+    loss: Loss = "squared",
+    loss_scale: float = 1.0,
+    in_place: bool = False,
+    **options: Unpack[SolverOptions],
+) -> BundleResult:
+    """Adjusts cameras and points so that they project onto the observed pixels; see `BalScene`.
+
+    With `in_place`, the result is written to `cameras` and `points`, which must be plain float64
+    arrays of NumPy. That saves a copy, and the report then lacks the start.
+    """
+    given = BalScene(cameras, points, camera_indices, point_indices, pixels)
+    start = scene = _plain(given, thorough=False)
+    if not in_place:
+        scene = start._replace(cameras=start.cameras.copy(), points=start.points.copy())
+    for name in ("cameras", "points") if in_place else ():
+        if (
+            getattr(start, name) is not getattr(given, name)
+            or not getattr(start, name).flags.writeable
+        ):
+            raise ValueError(f"in_place needs {name} to be a writable, C-ordered float64 array")
+
+    robust = {"loss": loss, "loss_scale": loss_scale}
+    settings = {**options, **robust}
+    try:
+        with Watcher(settings) as watcher:
+            summary = make_summary(_core.solve_bal(scene, settings, watcher))
+    except ValueError:
+        # The solver finds a bad index or value at no cost. Only then is its argument looked for.
+        try:
+            _plain(start, thorough=True)
+        except ValueError as cause:
+            raise cause from None
+        raise
+    return BundleResult(
+        home_of(cameras).from_host(scene.cameras),
+        home_of(points).from_host(scene.points),
+        summary,
+        start,
+        robust,
+    )

@@ -1,0 +1,121 @@
+"""Turns arguments into plain NumPy arrays, or raises an error that names them."""
+
+from __future__ import annotations
+
+import operator
+import os
+from typing import Any, TypeAlias
+
+import numpy as np
+from numpy.typing import NDArray
+
+from ._homes import home_of
+
+# An array of NumPy, CuPy or PyTorch, or anything that NumPy can make one of.
+Array: TypeAlias = Any
+Floats: TypeAlias = NDArray[np.float64]
+Indices: TypeAlias = NDArray[np.int32]
+PathLike: TypeAlias = str | bytes | os.PathLike[str] | os.PathLike[bytes]
+# A word stands for any extent.
+Shape: TypeAlias = tuple[int | str, ...]
+
+
+def check_shape(name: str, found: tuple[int, ...], *shapes: Shape) -> None:
+    for shape in shapes:
+        if len(shape) == len(found) and all(
+            isinstance(wanted, str) or wanted == extent
+            for wanted, extent in zip(shape, found, strict=True)
+        ):
+            return
+    choices = " or ".join(str(shape).replace("'", "") for shape in shapes)
+    raise ValueError(f"{name} must have shape {choices}, not {tuple(found)}")
+
+
+def on_host(name: str, value: Array) -> NDArray[Any]:
+    home = home_of(value)
+    return home.to_host(home.adopt(name, value))
+
+
+def reals(name: str, value: Array, *shapes: Shape, dtype: Any = np.float64) -> NDArray[Any]:
+    """A contiguous array on the host, of one of the shapes if any are given. It may be `value`."""
+    array = on_host(name, value)
+    if shapes:
+        check_shape(name, array.shape, *shapes)
+    return np.require(array, dtype, ("C", "A"))
+
+
+def finite(name: str, array: NDArray[Any]) -> NDArray[Any]:
+    good = np.isfinite(array)
+    if not good.all():
+        where = np.unravel_index(good.argmin(), array.shape)
+        index = f"[{', '.join(map(str, where))}]" if where else ""
+        raise ValueError(f"{name} must be finite, but {name}{index} is {array[where]}")
+    return array
+
+
+def integers(name: str, value: Array, *shapes: Shape) -> NDArray[Any]:
+    array = on_host(name, value)
+    if array.dtype.kind not in "iu" and array.size > 0:
+        raise TypeError(f"{name} must hold integers, not {array.dtype}")
+    check_shape(name, array.shape, *shapes)
+    return array
+
+
+def indices(name: str, value: Array, count: int, *shapes: Shape) -> Indices:
+    """Contiguous 32-bit indices, each from 0 and below `count`."""
+    array = integers(name, value, *shapes)
+    if array.size > 0 and (array.min() < 0 or array.max() >= count):
+        where = np.unravel_index(((array < 0) | (array >= count)).argmax(), array.shape)
+        raise ValueError(
+            f"{name} must be at least 0 and below {count}, "
+            f"but holds {array[where]} at [{', '.join(map(str, where))}]"
+        )
+    return np.require(array, np.int32, ("C", "A"))
+
+
+def repeated(name: str, value: Array, count: int, shape: tuple[int, ...]) -> Floats:
+    """`count` finite arrays of `shape`, or one that serves for all."""
+    array = finite(name, reals(name, value, (count, *shape), shape))
+    if array.ndim > len(shape):
+        return array
+    return np.ascontiguousarray(np.broadcast_to(array, (count, *shape)))
+
+
+def integer(name: str, value: Any, least: int, most: int = 2**31 - 1) -> int:
+    try:
+        number = operator.index(value)
+    except TypeError:
+        raise TypeError(f"{name} must be an integer, not {type(value).__name__}") from None
+    if not least <= number <= most:
+        raise ValueError(f"{name} must be from {least} to {most}, not {number}")
+    return number
+
+
+def number(name: str, value: Any) -> float:
+    return float(reals(name, value, ()))
+
+
+def instance(name: str, value: object, kind: type) -> None:
+    if not isinstance(value, kind):
+        raise TypeError(f"{name} must be a {kind.__name__}, not {type(value).__name__}")
+
+
+def function(name: str, value: object) -> None:
+    if not callable(value):
+        raise TypeError(f"{name} must be callable, not {type(value).__name__}")
+
+
+def choice(name: str, value: object, *choices: str | None) -> None:
+    if not isinstance(value, str | None) or value not in choices:
+        raise ValueError(f"{name} must be one of {', '.join(map(repr, choices))}, not {value!r}")
+
+
+def file_name(name: str, path: PathLike, *, exists: bool = False) -> str:
+    if not isinstance(path, str | bytes | os.PathLike):
+        raise TypeError(f"{name} must be a path, not {type(path).__name__}")
+    text = os.fsdecode(path)
+    if not text or "\0" in text:
+        raise ValueError(f"{name} must be a file's name, not {text!r}")
+    if exists:
+        os.stat(text)
+    return text

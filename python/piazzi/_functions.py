@@ -1,0 +1,62 @@
+"""A user's vectorised residual function, as the extension calls it."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from typing import Any
+
+from . import _checks
+from ._checks import Array, Floats
+from ._variables import Selection
+
+
+class Function:
+    """Shapes the flat arrays that go in, and checks those that come out."""
+
+    def __init__(
+        self,
+        residual: Callable[..., Array],
+        jacobian: Callable[..., Any] | None,
+        slots: Sequence[Selection],
+        data: Floats | None,
+    ) -> None:
+        _checks.function("residual", residual)
+        if jacobian is not None:
+            _checks.function("jacobian", jacobian)
+        self._residual, self._jacobian = residual, jacobian
+        self._count = len(slots[0].indices)
+        self._sizes = [slot.variables.size for slot in slots]
+        self._data = () if data is None else (data,)
+        first = self._call(residual, [slot.variables._rows[slot.indices] for slot in slots])
+        shape = _checks.reals(
+            "what residual returns", first, (self._count, "rows"), (self._count,)
+        ).shape
+        self.rows = shape[1] if len(shape) == 2 else 1
+        if self.rows == 0:
+            raise ValueError("what residual returns must have at least one row for each residual")
+
+    def _call(self, function: Callable[..., Any], arrays: list[Floats]) -> Any:
+        shaped = (array.reshape(-1, size) for array, size in zip(arrays, self._sizes, strict=True))
+        return function(*shaped, *self._data)
+
+    def _checked(self, name: str, array: Array, *inner: int) -> Floats:
+        without_rows = [(self._count, *inner)] if self.rows == 1 else []
+        return _checks.reals(name, array, (self._count, self.rows, *inner), *without_rows)
+
+    def evaluate(self, arrays: list[Floats]) -> Floats:
+        return self._checked("what residual returns", self._call(self._residual, arrays))
+
+    def differentiate(self, arrays: list[Floats]) -> list[Floats]:
+        assert self._jacobian is not None
+        blocks = self._call(self._jacobian, arrays)
+        if not isinstance(blocks, tuple | list):
+            blocks = [blocks]
+        if len(blocks) != len(self._sizes):
+            raise ValueError(
+                f"jacobian must return {len(self._sizes)} arrays, one for each of the variables, "
+                f"not {len(blocks)}"
+            )
+        return [
+            self._checked(f"array {slot} of what jacobian returns", block, size)
+            for slot, (block, size) in enumerate(zip(blocks, self._sizes, strict=True))
+        ]

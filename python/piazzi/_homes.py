@@ -1,0 +1,168 @@
+"""Where an array lives: its library and its device. Results go to the home of the input.
+
+Neither CuPy nor PyTorch is ever imported here. Whoever has one of their arrays has done that.
+"""
+
+from __future__ import annotations
+
+import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+_DLPACK_HOST = (1, 3)  # Plain memory, and pinned memory.
+_LEGACY_STREAM = 1  # CUDA's own name for the stream that these libraries call 0.
+
+
+def _not_real(name: str, dtype: object) -> TypeError:
+    return TypeError(f"{name} must be an array of real numbers, not of {dtype}")
+
+
+@dataclass(frozen=True)
+class Home:
+    """NumPy, and the base of the others."""
+
+    @property
+    def library(self) -> Any:
+        return np
+
+    def adopt(self, name: str, value: Any) -> Any:
+        """The value as this library's array of real numbers, without a copy."""
+        if type(value) is not np.ndarray:
+            value = self._convert(name, value)
+        if value.dtype.kind not in "biuf":
+            raise _not_real(name, value.dtype)
+        return value
+
+    def _convert(self, name: str, value: Any) -> NDArray[Any]:
+        if value is None:
+            raise TypeError(f"{name} must be an array, not None")
+        if hasattr(value, "mask") and np.ma.is_masked(value):
+            raise ValueError(f"{name} has masked values; fill them or leave them out")
+        if hasattr(value, "__dlpack_device__") and not isinstance(value, np.ndarray):
+            if value.__dlpack_device__()[0] not in _DLPACK_HOST:
+                raise TypeError(f"{name} is on a GPU; pass it through cupy.from_dlpack first")
+            return np.from_dlpack(value)
+        try:
+            return np.asarray(value)
+        except ValueError as error:
+            raise ValueError(f"{name} is not a regular array: {error}") from None
+
+    def contiguous(self, array: Any, dtype: str) -> Any:
+        return np.require(array, dtype, ("C", "A"))
+
+    def empty(self, shape: tuple[int, ...], dtype: str) -> Any:
+        return np.empty(shape, dtype)
+
+    def to_host(self, array: Any) -> NDArray[Any]:
+        result: NDArray[Any] = array
+        return result
+
+    def from_host(self, array: NDArray[Any]) -> Any:
+        return array
+
+    def lend(self, array: Any) -> Any:
+        """What the extension takes to use a contiguous array in place, once."""
+        return array
+
+    @contextmanager
+    def queue(self) -> Iterator[dict[str, Any]]:
+        """The options that put work on the library's current stream, in order with its own."""
+        yield {}
+
+
+@dataclass(frozen=True)
+class _CuPy(Home):
+    device: int
+
+    @property
+    def library(self) -> Any:
+        return sys.modules["cupy"]
+
+    def adopt(self, name: str, value: Any) -> Any:
+        if value.dtype.kind not in "biuf":
+            raise _not_real(name, value.dtype)
+        return value
+
+    def contiguous(self, array: Any, dtype: str) -> Any:
+        with self.library.cuda.Device(self.device):
+            return self.library.ascontiguousarray(array, dtype)
+
+    def empty(self, shape: tuple[int, ...], dtype: str) -> Any:
+        with self.library.cuda.Device(self.device):
+            return self.library.empty(shape, dtype)
+
+    def to_host(self, array: Any) -> NDArray[Any]:
+        return np.asarray(array.get())
+
+    def from_host(self, array: NDArray[Any]) -> Any:
+        with self.library.cuda.Device(self.device):
+            return self.library.asarray(array)
+
+    def lend(self, array: Any) -> Any:
+        return array.__dlpack__(stream=-1)  # No wait is needed, since the stream is the same.
+
+    @contextmanager
+    def queue(self) -> Iterator[dict[str, Any]]:
+        with self.library.cuda.Device(self.device):
+            stream = self.library.cuda.get_current_stream()
+            yield {"gpu_index": self.device, "_stream": (stream.ptr or _LEGACY_STREAM, stream)}
+
+
+@dataclass(frozen=True)
+class Torch(Home):
+    device: Any
+
+    @property
+    def library(self) -> Any:
+        return sys.modules["torch"]
+
+    def adopt(self, name: str, value: Any) -> Any:
+        if value.is_complex():
+            raise _not_real(name, value.dtype)
+        if self.device.type not in ("cpu", "cuda") or value.layout != self.library.strided:
+            raise TypeError(f"{name} must be a dense tensor on the CPU or a CUDA device")
+        return value.detach().resolve_neg()
+
+    def contiguous(self, array: Any, dtype: str) -> Any:
+        return array.to(getattr(self.library, dtype)).contiguous()
+
+    def empty(self, shape: tuple[int, ...], dtype: str) -> Any:
+        return self.library.empty(shape, dtype=getattr(self.library, dtype), device=self.device)
+
+    def to_host(self, array: Any) -> NDArray[Any]:
+        narrow = array.is_floating_point() and array.element_size() < 4
+        return np.asarray((array.float() if narrow else array).numpy(force=True))
+
+    def from_host(self, array: NDArray[Any]) -> Any:
+        return self.library.from_numpy(array).to(self.device)
+
+    def lend(self, array: Any) -> Any:
+        return self.library.utils.dlpack.to_dlpack(array)
+
+    @contextmanager
+    def queue(self) -> Iterator[dict[str, Any]]:
+        if self.device.type == "cpu":
+            yield {}
+            return
+        with self.library.cuda.device(self.device):
+            stream = self.library.cuda.current_stream()
+            handle = stream.cuda_stream or _LEGACY_STREAM
+            yield {"gpu_index": self.device.index, "_stream": (handle, stream)}
+
+
+NUMPY = Home()
+
+
+def home_of(value: object) -> Home:
+    if type(value) is np.ndarray:
+        return NUMPY
+    if (torch := sys.modules.get("torch")) and isinstance(value, torch.Tensor):
+        return Torch(value.device)
+    if (cupy := sys.modules.get("cupy")) and isinstance(value, cupy.ndarray):
+        return _CuPy(value.device.id)
+    return NUMPY

@@ -1,0 +1,243 @@
+"""A stand-in for `scipy.optimize.least_squares`."""
+
+from __future__ import annotations
+
+import importlib
+import importlib.util
+import inspect
+from collections.abc import Callable, Iterable, Mapping
+from typing import TYPE_CHECKING, Any, Literal
+
+import numpy as np
+
+from . import _checks, _core
+from ._checks import Array, Floats
+from ._results import Iteration, Result, Summary, make_summary
+from ._running import Limits, Tuning, Watcher
+from ._vector_model import DENSE, VectorModel, compress
+
+if TYPE_CHECKING:
+    from typing_extensions import Unpack
+
+
+class _Options(Limits, Tuning, total=False):
+    pass
+
+
+_TOLERANCES = {"gradient": (1, "gtol"), "function": (2, "ftol"), "parameter": (3, "xtol")}
+
+
+class OptimizeResult(Result, dict[str, Any]):
+    """SciPy's fields, as keys and as attributes. `summary` and the report come on top."""
+
+    x: Floats
+    cost: float
+    fun: Floats
+    jac: Any  # Sparse if the Jacobian or its sparsity was given so.
+    grad: Floats
+    optimality: float
+    active_mask: Array
+    nfev: int
+    njev: int
+    status: int
+    message: str
+    success: bool
+    _start: Floats
+
+    def __getattr__(self, name: str) -> Any:
+        if name not in self:
+            raise AttributeError(name)
+        return self[name]
+
+    def __setattr__(self, name: str, value: Any) -> None:
+        if name in ("summary", "_start"):
+            object.__setattr__(self, name, value)
+        else:
+            self[name] = value
+
+    def __dir__(self) -> list[str]:
+        return [*super().__dir__(), *self]
+
+    def __repr__(self) -> str:
+        lines = (
+            f"{name:>12}: {value!r}".replace("\n", "\n" + 14 * " ") for name, value in self.items()
+        )
+        return "\n".join(lines)
+
+    def _describe(self, page: _core.Page, summary: dict[str, Any]) -> tuple[str, str]:
+        for after, values in (False, self._start), (True, self.fun):
+            page.add_residuals(after, _checks.reals("fun", values), "fun[{}]".format)
+        shape = len(self.fun), len(self.x)
+        _core.describe_jacobian(page, *shape, compress("jac", self.jac, shape), summary)
+        return "Least squares", "{} residuals, {} parameters".format(*shape)
+
+
+def _bounds(bounds: Any, x0: Floats) -> tuple[Floats, Floats]:
+    pair = (bounds.lb, bounds.ub) if hasattr(bounds, "lb") else bounds
+    if not hasattr(pair, "__len__") or len(pair) != 2:
+        raise ValueError("bounds must be a pair (lower, upper)")
+    lower, upper = (
+        np.broadcast_to(_checks.reals("bounds", side, x0.shape, (1,), ()), x0.shape).copy()
+        for side in pair
+    )
+    if not (lower < upper).all():
+        raise ValueError("bounds must have each lower bound below its upper bound")
+    if (outside := (x0 < lower) | (x0 > upper)).any():
+        raise ValueError(f"x0[{outside.argmax()}] is outside the bounds")
+    return lower, upper
+
+
+def _positive(name: str, value: Array, *shapes: _checks.Shape) -> Floats:
+    array = _checks.reals(name, value, *shapes)
+    if not ((array > 0) & np.isfinite(array)).all():
+        raise ValueError(f"{name} must be positive and finite")
+    return array
+
+
+def _tolerance(name: str, value: float | None) -> float:
+    number = 0 if value is None else _checks.number(name, value)
+    if not number >= 0:
+        raise ValueError(f"{name} must be at least 0, not {number}")
+    return number
+
+
+def _each_iteration(
+    callback: Callable[[Any], object], model: VectorModel
+) -> Callable[[Iteration], bool]:
+    _checks.function("callback", callback)
+    try:
+        wants_result = set(inspect.signature(callback).parameters) == {"intermediate_result"}
+    except ValueError:  # Some built-in functions have no signature.
+        wants_result = False
+    residuals = model.start
+
+    def each(step: Iteration) -> bool:
+        nonlocal residuals
+        if step.number == 0:
+            return False
+        residuals = model.latest.copy() if step.accepted else residuals
+        x = model.x.copy()
+        try:
+            if wants_result:
+                state = OptimizeResult(
+                    x=x, fun=residuals, cost=step.cost, nit=step.number, nfev=step.number + 1
+                )
+                callback(intermediate_result=state)  # type: ignore[call-arg]
+            else:
+                callback(x)
+        except StopIteration:
+            return True
+        return False
+
+    return each
+
+
+def _status(summary: Summary) -> tuple[int, str]:
+    if summary.termination == "converged":
+        status, name = _TOLERANCES[summary.message.split()[0]]
+        return status, f"`{name}` is met: {summary.message}"
+    if summary.termination == "stalled":
+        return (
+            -1,
+            "the Jacobian is not finite" if " of batch " in summary.message else summary.message,
+        )
+    return -2 if summary.termination == "interrupted" else 0, summary.message
+
+
+def _jacobian(triple: tuple[Any, Any, Floats], model: VectorModel) -> Any:
+    starts, columns, values = triple
+    shape = model.rows, len(model.x)
+    if model.sparsity is DENSE:
+        return values.reshape(shape)
+    if importlib.util.find_spec("scipy") is not None:
+        return importlib.import_module("scipy.sparse").csr_matrix((values, columns, starts), shape)
+    dense = np.zeros(shape)  # Without SciPy, the sparsity too came as a dense array.
+    dense[np.repeat(np.arange(model.rows), np.diff(starts)), columns] = values
+    return dense
+
+
+def least_squares(
+    fun: Callable[..., Array],
+    x0: Array,
+    jac: Literal["2-point", "3-point", "cs"] | Callable[..., Any] = "2-point",
+    bounds: Any = (-np.inf, np.inf),
+    method: Literal["trf", "dogbox", "lm"] = "trf",
+    ftol: float | None = 1e-8,
+    xtol: float | None = 1e-8,
+    gtol: float | None = 1e-8,
+    x_scale: Array | Literal["jac"] = None,
+    loss: str | Callable[[Floats], Array] = "linear",
+    f_scale: float = 1.0,
+    diff_step: Array = None,
+    tr_solver: Literal["exact", "lsmr"] | None = None,
+    tr_options: Mapping[str, Any] | None = None,
+    jac_sparsity: Any = None,
+    max_nfev: int | None = None,
+    verbose: int = 0,
+    args: Iterable[Any] = (),
+    kwargs: Mapping[str, Any] | None = None,
+    callback: Callable[[Any], object] | None = None,
+    workers: Any = None,
+    **options: Unpack[_Options],
+) -> OptimizeResult:
+    """Minimises half the sum of loss(fun(x)**2) within the bounds.
+
+    Arguments and result are those of `scipy.optimize.least_squares`. "trf" and "lm" are both
+    Levenberg-Marquardt here, and "dogbox" is a dogleg. Steps are always scaled by the Jacobian's
+    columns, and the planner picks the linear solver, so `x_scale`, `tr_solver`, `tr_options` and
+    `workers` have no effect. Further keywords are Piazzi's own options.
+    """
+    x = _checks.finite("x0", _checks.reals("x0", x0, ("n",), ()).flatten())
+    if x.size == 0:
+        raise ValueError("x0 must have at least one value")
+    _checks.choice("method", method, "trf", "dogbox", "lm")
+    _checks.choice("tr_solver", tr_solver, None, "exact", "lsmr")
+    if isinstance(x_scale, str):
+        _checks.choice("x_scale", x_scale, "jac")
+    elif x_scale is not None:
+        _positive("x_scale", x_scale, x.shape, ())
+    if not callable(loss):
+        _checks.choice(
+            "loss", loss, "linear", "huber", "soft_l1", "cauchy", "arctan", "tukey", "geman_mcclure"
+        )
+    verbose = _checks.integer("verbose", verbose, 0, 2)
+    evaluations = 100 * x.size if max_nfev is None else max_nfev
+    if isinstance(evaluations, float) and evaluations >= 1:  # SciPy lets 1e4 and inf pass.
+        evaluations = int(min(evaluations, 2**31))
+    settings: dict[str, Any] = {
+        "strategy": "dogleg" if method == "dogbox" else "lm",
+        "function_tolerance": _tolerance("ftol", ftol),
+        "parameter_tolerance": _tolerance("xtol", xtol),
+        "gradient_tolerance": _tolerance("gtol", gtol),
+        "max_iterations": min(_checks.integer("max_nfev", evaluations, 1, 2**63), 2**31) - 1,
+        "loss": "squared" if callable(loss) or loss == "linear" else loss,
+        "loss_scale": float(_positive("f_scale", f_scale, ())),
+        "progress": True if verbose == 2 else None,
+        **options,
+    }
+    model = VectorModel(fun, jac, x, _bounds(bounds, x), args, kwargs)
+    model.choose_derivatives(jac_sparsity, diff_step)
+    model.loss = loss if callable(loss) else None
+    if callback is not None:
+        settings["callback"] = _each_iteration(callback, model)
+
+    try:
+        with Watcher(settings) as watcher:
+            found = _core.least_squares(model, settings, watcher)
+    except _core.NumericalError as error:
+        if "VectorFunction" in str(error):
+            error.args = ("the Jacobian of fun, or the loss, is not finite at x0",)
+        raise
+    summary = make_summary(found.pop("summary"))
+    status, message = _status(summary)
+    result = OptimizeResult(
+        message=message, success=status > 0, status=status, x=x, cost=summary.final_cost, **found
+    )
+    result.jac = _jacobian(found["jac"], model)
+    result.active_mask = (x == model.upper).astype(int) - (x == model.lower)
+    result.summary, result._start = summary, model.start
+    if verbose > 0:
+        print(
+            f"{message}\n{summary}; {result.nfev} evaluations, optimality {result.optimality:.2e}"
+        )
+    return result

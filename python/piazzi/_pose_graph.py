@@ -1,0 +1,228 @@
+"""Pose graphs in the plane and in space, with the errors that g2o defines."""
+
+from __future__ import annotations
+
+import dataclasses
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any, Literal, NamedTuple
+
+import numpy as np
+
+from . import _checks, _core
+from ._checks import Array, PathLike
+from ._homes import home_of
+from ._results import Result, Summary, make_summary
+from ._running import Loss, SolverOptions, Watcher
+
+if TYPE_CHECKING:
+    from typing_extensions import Unpack
+
+_TANGENTS = {2: 2, 3: 3, 7: 6}
+
+
+@dataclass(eq=False)
+class PoseGraph:
+    """Poses, joined by relative measurements. A planar graph may have landmarks too.
+
+    A pose is (x, y, angle) or (x, y, z, qx, qy, qz, qw). A row of NaN is placed from the edges.
+    """
+
+    poses: Array  # (n, 3) or (n, 7)
+    edges: Array  # (m, 2): the rows in `poses` of A and B
+    measurements: Array  # (m, 3) or (m, 7): B as seen from A
+    information: Array = None  # (m, 3, 3) or (m, 6, 6), or one for all; by default the identity
+    fixed: Array = ()  # Rows of `poses`. Without any, the pose of lowest id stays where it is.
+    ids: Array = None  # For files and messages; by default the rows' numbers
+
+    landmarks: Array = None  # (l, 2)
+    sightings: Array = None  # (s, 2): a row of `poses` and a row of `landmarks`
+    sighting_measurements: Array = None  # (s, 2): the landmark in the pose's frame
+    sighting_information: Array = None
+    fixed_landmarks: Array = ()
+    landmark_ids: Array = None
+
+
+class _Part(NamedTuple):
+    """The poses or the landmarks, with the edges that end at them."""
+
+    values: Any
+    ids: Any
+    fixed: Any
+    ends: Any
+    measurements: Any
+    information: Any
+
+
+_POSES = _Part("poses", "ids", "fixed", "edges", "measurements", "information")
+_LANDMARKS = _Part(
+    "landmarks",
+    "landmark_ids",
+    "fixed_landmarks",
+    "sightings",
+    "sighting_measurements",
+    "sighting_information",
+)
+
+
+def _information(name: str, given: Array, count: int, rows: int) -> Array:
+    matrices = _checks.repeated(name, np.eye(rows) if given is None else given, count, (rows, rows))
+    mirrored = matrices.transpose(0, 2, 1)
+    if not np.array_equal(matrices, mirrored):
+        largest = np.abs(matrices).max(axis=(1, 2))
+        skewed = np.abs(matrices - mirrored).max(axis=(1, 2)) > 1e-5 * largest
+        if skewed.any():
+            raise ValueError(f"{name} must be symmetric, but {name}[{skewed.argmax()}] is not")
+    return matrices
+
+
+def _part(
+    graph: PoseGraph, names: _Part, sizes: tuple[int, ...], poses: _Part | None = None
+) -> _Part:
+    given = _Part(*(getattr(graph, name) for name in names))
+    values = _checks.reals(names.values, given.values, *(("n", size) for size in sizes))
+    count, size = values.shape
+    if not np.isfinite(values).all():
+        _checks.finite(
+            names.values, np.where(np.isnan(values).all(axis=1, keepdims=True), 0, values)
+        )
+    if given.ids is None:
+        ids = np.arange(count) + (0 if poses is None else poses.ids.max(initial=-1) + 1)
+    else:
+        ids = _checks.integers(names.ids, given.ids, (count,))
+    ends = _checks.integers(names.ends, given.ends, ("m", 2))
+    if poses is None:
+        ends = _checks.indices(names.ends, ends, count, ("m", 2))
+    else:
+        limits = len(poses.values), count
+        ends = np.column_stack(
+            [
+                _checks.indices(f"{names.ends}[:, {k}]", ends[:, k], limits[k], ("m",))
+                for k in (0, 1)
+            ]
+        )
+    measurements = _checks.reals(names.measurements, given.measurements, (len(ends), size))
+    return _Part(
+        values,
+        np.ascontiguousarray(ids, np.int64),
+        _checks.indices(names.fixed, given.fixed, count, ("k",), ()),
+        ends,
+        _checks.finite(names.measurements, measurements),
+        _information(names.information, given.information, len(ends), _TANGENTS[size]),
+    )
+
+
+def _parts(graph: PoseGraph) -> list[_Part]:
+    _checks.instance("graph", graph, PoseGraph)
+    poses = _part(graph, _POSES, (3, 7))
+    if graph.landmarks is None and graph.sightings is None:
+        return [poses]
+    if poses.values.shape[1] != 3:
+        raise ValueError("landmarks need planar poses; in space, use a Problem")
+    return [poses, _part(graph, _LANDMARKS, (2,), poses)]
+
+
+def _fields(names: _Part, flat: tuple[Any, ...], size: int) -> dict[str, Any]:
+    rows = _TANGENTS[size]
+    shapes = (size,), (), (), (2,), (size,), (rows, rows)
+    return {
+        name: array.reshape(-1, *shape)
+        for name, array, shape in zip(names, flat, shapes, strict=True)
+    }
+
+
+def read_g2o(path: PathLike) -> PoseGraph:
+    """Reads a g2o file, plain or compressed."""
+    in_space, poses, landmarks = _core.read_g2o(_checks.file_name("path", path, exists=True))
+    more = _fields(_LANDMARKS, landmarks, 2) if landmarks[0].size > 0 else {}
+    return PoseGraph(**_fields(_POSES, poses, 7 if in_space else 3), **more)
+
+
+def write_g2o(graph: PoseGraph, path: PathLike) -> None:
+    """Writes a g2o file, from which every number reads back exactly."""
+    _core.write_g2o(_parts(graph), _checks.file_name("path", path))
+
+
+@dataclass(repr=False, eq=False)
+class PoseGraphResult(Result):
+    """`poses` and `landmarks` are of the same library and device as the graph's poses."""
+
+    poses: Array
+    landmarks: Array  # None if the graph has none.
+    rejected_edges: Array  # Rows of the graph's edges, which `reject_outliers` found to be false.
+    rejected_sightings: Array
+    summary: Summary
+    _start: PoseGraph
+    _loss: dict[str, Any]
+
+    @property
+    def graph(self) -> PoseGraph:
+        """The solved graph, with all its edges."""
+        return dataclasses.replace(self._start, poses=self.poses, landmarks=self.landmarks)
+
+    def covariances(self) -> tuple[Array, Array]:
+        """The marginals of the poses, (n, 3, 3) or (n, 6, 6), and the landmarks, (l, 2, 2).
+
+        A pose's is in its own frame, with the translation first. Those of fixed vertices are zero,
+        and those of vertices that the edges do not determine are NaN.
+        """
+        parts = _parts(self.graph)
+        flat = _core.graph_marginals(parts, self._rejected(), self._loss)
+        count, size = parts[0].values.shape
+        rows = _TANGENTS[size]
+        poses, landmarks = np.split(flat, [count * rows * rows])
+        home = home_of(self.poses)
+        return home.from_host(poses.reshape(-1, rows, rows)), home.from_host(
+            landmarks.reshape(-1, 2, 2)
+        )
+
+    def _rejected(self) -> Array:
+        return np.concatenate(
+            [self.rejected_edges, self.rejected_sightings + len(self._start.edges)]
+        )
+
+    def _describe(self, page: _core.Page, summary: dict[str, Any]) -> tuple[str, str]:
+        parts = _parts(self._start)
+        _core.describe_graph(page, parts, _parts(self.graph), self._rejected(), summary)
+        sizes = (
+            f"{len(part.values)} {names.values}, {len(part.ends)} {names.ends}"
+            for part, names in zip(parts, (_POSES, _LANDMARKS), strict=False)
+        )
+        return "Pose graph", ", ".join(sizes)
+
+
+def solve_pose_graph(
+    graph: PoseGraph,
+    *,
+    start: Literal["auto", "given", "chordal"] = "auto",
+    loss: Loss = "squared",
+    loss_scale: float = 1.0,
+    reject_outliers: bool = False,
+    inlier_probability: float = 0.999,
+    **options: Unpack[SolverOptions],
+) -> PoseGraphResult:
+    """Finds the poses that best meet the measurements. The graph stays as it is.
+
+    "auto" starts both from the given poses and by chordal initialisation, and keeps the better.
+    `reject_outliers` finds false loop closures, trusting only edges between consecutive ids.
+    """
+    parts = _parts(graph)
+    robust = {"loss": loss, "loss_scale": loss_scale}
+    settings = {
+        **options,
+        **robust,
+        "start": start,
+        "reject_outliers": reject_outliers,
+        "inlier_probability": inlier_probability,
+    }
+    with Watcher(settings) as watcher:
+        poses, landmarks, rejected, summary = _core.solve_graph(parts, settings, watcher)
+    home, edges = home_of(graph.poses), len(parts[0].ends)
+    return PoseGraphResult(
+        home.from_host(poses.reshape(parts[0].values.shape)),
+        home.from_host(landmarks.reshape(-1, 2)) if len(parts) > 1 else None,
+        rejected[rejected < edges],
+        rejected[rejected >= edges] - edges,
+        make_summary(summary),
+        dataclasses.replace(graph),
+        robust,
+    )

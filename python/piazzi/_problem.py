@@ -1,0 +1,360 @@
+"""A general problem, of arrays of variables and batches of residuals."""
+
+from __future__ import annotations
+
+import re
+import threading
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any, Literal
+
+import numpy as np
+
+from . import _checks, _core
+from ._checks import Array, Floats
+from ._covariance import Covariance
+from ._functions import Function
+from ._homes import home_of
+from ._results import Result, Summary, make_summary
+from ._running import Loss, SolverOptions, Watcher
+from ._variables import MANIFOLDS, Selection, Variables, numbered, rename, select
+from .residuals import BuiltIn, _Form
+
+if TYPE_CHECKING:
+    from typing_extensions import Unpack
+
+
+@dataclass(eq=False, frozen=True, repr=False)
+class Residuals:
+    """What `Problem.add_residuals` returns."""
+
+    name: str
+    rows: int  # Of each residual.
+    _number: int
+    _data: Floats | None
+    _slots: list[Selection]
+    _functions: tuple[Any, ...]  # The extension only borrows them.
+
+    @property
+    def data(self) -> Floats | None:
+        """A view of the measurements. Write to it to change them for the next solve."""
+        return None if self._data is None else self._data[...]
+
+    def __len__(self) -> int:
+        return len(self._slots[0].indices)
+
+    def __repr__(self) -> str:
+        return f"<Residuals {self.name}: {len(self)} of size {self.rows}>"
+
+    def _label(self, index: int) -> str:
+        read = ", ".join(slot.variables._label(slot.indices[index]) for slot in self._slots)
+        return f"{self.name}[{index}] of {read}"
+
+
+def _form_of(residual: BuiltIn, slots: list[Selection]) -> _Form:
+    kinds = tuple(slot.variables.manifold or slot.variables.size for slot in slots)
+    forms = residual._forms()
+    if kinds not in forms:
+        raise ValueError(
+            f"the variables of {type(residual).__name__} must have these manifolds or sizes: "
+            f"{' or '.join(map(str, forms))}, not {kinds}"
+        )
+    return forms[kinds]
+
+
+def _weights(weights: Array, count: int) -> Floats:
+    array = _checks.repeated("weights", weights, count, ())
+    if (array < 0).any():
+        raise ValueError(f"weights must not be negative, but holds {array.min()}")
+    return array
+
+
+class Problem:
+    """Minimises half the sum of weight * loss(|W r|^2) over its residuals r.
+
+    It keeps its own copies of all arrays, and may be changed and solved again.
+    """
+
+    def __init__(self) -> None:
+        self._core = _core.Problem()
+        self._variables: dict[int, Variables] = {}
+        self._residuals: dict[int, Residuals] = {}
+        self._lock = threading.Lock()
+        self._edition = 0
+
+    def add_variables(
+        self,
+        values: Array,
+        *,
+        manifold: Literal["so2", "se2", "so3", "se3", "sim3"] | None = None,
+        fixed_columns: Sequence[int] = (),
+        name: str | None = None,
+    ) -> Variables:
+        """Adds a variable for each row of `values`, or a single one for a flat array.
+
+        On a manifold they are (angle), (x, y, angle), (qx, qy, qz, qw), (x, y, z, qx, qy, qz, qw),
+        or that and a scale. Without one, `fixed_columns` are the values that are not to change.
+        """
+        _checks.choice("manifold", manifold, None, *MANIFOLDS)
+        size: int | str = "size" if manifold is None else MANIFOLDS[manifold][0]
+        given = _checks.finite("values", _checks.reals("values", values, ("n", size), (size,)))
+        rows = np.array(given, ndmin=2)
+        fixed = np.unique(_checks.indices("fixed_columns", fixed_columns, rows.shape[1], ("k",)))
+        if fixed.size > 0 and manifold is not None:
+            raise ValueError("fixed_columns are for variables without a manifold")
+        tangent = rows.shape[1] - fixed.size if manifold is None else MANIFOLDS[manifold][1]
+        if tangent == 0:
+            raise ValueError("values must have a column that is not among fixed_columns")
+        with self._use(changes=True):
+            number = self._core.add_variables(rows, manifold or "", fixed)
+            label = f"variables{number}" if name is None else str(name)
+            added = Variables(
+                label, manifold, tangent, number, rows, given.ndim == 1, home_of(values)
+            )
+            self._variables[number] = added
+        return added
+
+    def add_residuals(
+        self,
+        residual: BuiltIn | Callable[..., Array],
+        *variables: Variables | Selection,
+        data: Array = None,
+        jacobian: Callable[..., Any] | None = None,
+        loss: Loss = "squared",
+        loss_scale: float = 1.0,
+        weights: Array = None,
+        sqrt_information: Array = None,
+        name: str | None = None,
+    ) -> Residuals:
+        """Adds n residuals, of which the i-th reads the i-th variable of each selection.
+
+        `residual` is one of `piazzi.residuals`, or a function. That takes an (n, size) array for
+        each selection, and then `data` if there are any, and returns (n, rows). `jacobian` takes
+        the same and returns an (n, rows, size) array for each selection; without it, central
+        differences are used. A single variable is shared by all the residuals.
+        """
+        if isinstance(residual, type) and issubclass(residual, BuiltIn):
+            raise TypeError(f"residual must be an instance, such as {residual.__name__}(...)")
+        table = None if data is None else _checks.reals("data", data).copy()
+        slots = self._slots(variables, table, isinstance(residual, BuiltIn))
+        count = len(slots[0].indices)
+        functions: tuple[Any, ...] = ()
+        if isinstance(residual, BuiltIn):
+            form = _form_of(residual, slots)
+            if jacobian is not None:
+                raise ValueError("jacobian is for functions; a built-in residual has its own")
+            table, rows = _checks.repeated("data", table, count, (form.data_size,)), form.rows
+        else:
+            function = Function(residual, jacobian, slots, table)
+            functions = function.evaluate, None if jacobian is None else function.differentiate
+            rows = function.rows
+        if weights is not None:
+            weights = _weights(weights, count)
+        if sqrt_information is not None:
+            sqrt_information = _checks.repeated(
+                "sqrt_information", sqrt_information, count, (rows, rows)
+            )
+
+        with self._use(changes=True):
+            if isinstance(residual, BuiltIn):
+                number = self._core.add_ready(form.name, vars(residual), table, numbered(*slots))
+            else:
+                number = self._core.add_function(rows, functions, numbered(*slots))
+            try:
+                self._core.set_loss(number, {"loss": loss, "loss_scale": loss_scale})
+                if weights is not None:
+                    self._core.set_weights(number, weights)
+                if sqrt_information is not None:
+                    self._core.set_sqrt_information(number, sqrt_information)
+                label = (
+                    getattr(residual, "__name__", type(residual).__name__) if name is None else name
+                )
+                self._residuals[number] = Residuals(
+                    str(label), rows, number, table, slots, functions
+                )
+            except BaseException:
+                self._core.remove(number)
+                raise
+        return self._residuals[number]
+
+    def remove_residuals(self, residuals: Residuals) -> None:
+        with self._use(changes=True):
+            self._core.remove(self._number_of(residuals))
+            del self._residuals[residuals._number]
+
+    def set_constant(self, variables: Variables | Selection, constant: bool = True) -> None:
+        selection = select("variables", variables, self._variables)
+        with self._use(changes=True):
+            self._core.set_constant(numbered(selection), bool(constant))
+
+    def set_bounds(
+        self, variables: Variables | Selection, lower: Array = -np.inf, upper: Array = np.inf
+    ) -> None:
+        """Bounds the values of variables without a manifold. A start outside moves onto them."""
+        selection = select("variables", variables, self._variables)
+        count, size = len(selection.indices), selection.variables.size
+        if selection.variables.manifold is not None or selection.variables.tangent_size != size:
+            raise ValueError("variables with a manifold or fixed columns cannot have bounds")
+        bounds = np.empty((count, size, 2))
+        bounds[..., 0] = _checks.reals("lower", lower, (count, size), (size,), ())
+        bounds[..., 1] = _checks.reals("upper", upper, (count, size), (size,), ())
+        if not (bounds[..., 0] <= bounds[..., 1]).all():
+            raise ValueError("lower must not be above upper, and neither may be NaN")
+        with self._use(changes=True):
+            self._core.set_bounds(numbered(selection), bounds)
+
+    def set_weights(self, residuals: Residuals, weights: Array) -> None:
+        """Multiplies each residual's cost. A weight of 0 switches it off."""
+        with self._use(changes=True):
+            self._core.set_weights(self._number_of(residuals), _weights(weights, len(residuals)))
+
+    def cost(self) -> float:
+        """At the variables' present values."""
+        with self._use():
+            return self._core.cost()
+
+    def norms(self, residuals: Residuals) -> Floats:
+        """|W r| of each residual at the variables' present values, without its loss or weight."""
+        with self._use():
+            return np.sqrt(self._core.squared_norms(self._number_of(residuals)))
+
+    def solve(self, **options: Unpack[SolverOptions]) -> ProblemResult:
+        """Leaves the best point in the variables' `values`, which a callback may read too."""
+        settings = dict(options)
+        with self._use(), Watcher(settings) as watcher:
+            before = self._snapshot()
+            try:
+                summary = make_summary(self._core.solve(settings, watcher))
+            except Exception:
+                self._restore(before)
+                raise
+            return ProblemResult(summary, self, self._edition, before, self._snapshot())
+
+    def covariance(
+        self,
+        *,
+        gauge: Variables | Selection | Sequence[Variables | Selection] = (),
+        pseudo_inverse: bool = False,
+        rank_tolerance: float | None = None,
+    ) -> Covariance:
+        """The covariance at the present values, if the residuals have unit variance.
+
+        Variables that can move without changing any residual have none, unless it is taken relative
+        to those of `gauge`, or as the pseudo-inverse.
+        """
+        parts = gauge if isinstance(gauge, Sequence) else [gauge]
+        selections = numbered(*(select("gauge", part, self._variables) for part in parts))
+        settings = {"pseudo_inverse": pseudo_inverse, "rank_tolerance": rank_tolerance}
+        with self._use():
+            return Covariance(self._core.covariance(selections, settings), dict(self._variables))
+
+    def __reduce__(self) -> Any:
+        raise TypeError("a Problem cannot be copied or pickled")
+
+    @contextmanager
+    def _use(self, *, changes: bool = False) -> Iterator[None]:
+        """Lets one call in at a time, and puts the user's names in the library's errors."""
+        if not self._lock.acquire(blocking=False):
+            raise RuntimeError("the problem is being solved, and cannot be used until that ends")
+        try:
+            self._edition += changes
+            yield
+        except _core.NumericalError as error:
+            pattern = r"residual (\d+) of batch (\d+) \([^()]*\)"
+            text = re.sub(
+                pattern, lambda at: f"{self._residuals[int(at[2])].name}[{at[1]}]", str(error)
+            )
+            error.args = (rename(text, self._variables),)
+            raise
+        finally:
+            self._lock.release()
+
+    def _number_of(self, residuals: Residuals) -> int:
+        _checks.instance("residuals", residuals, Residuals)
+        if self._residuals.get(residuals._number) is not residuals:
+            raise ValueError("residuals have been removed, or belong to another problem")
+        return residuals._number
+
+    def _slots(
+        self, variables: Sequence[object], data: Floats | None, built_in: bool
+    ) -> list[Selection]:
+        """Private copies of the selections, all of one length."""
+        slots = [select("variables", given, self._variables) for given in variables]
+        if not slots:
+            raise ValueError("variables are missing: a residual must read at least one")
+        counts = [len(slot.indices) for slot in slots if not slot.single]
+        if len(set(counts)) > 1:
+            raise ValueError(f"variables must be selections of one length, not of {counts}")
+        if data is not None and data.ndim > built_in:
+            counts.append(len(data))
+        count = counts[0] if counts else 1
+        return [slot.variables[np.broadcast_to(slot.indices, count)] for slot in slots]
+
+    def _snapshot(self) -> list[Floats]:
+        return [variables._rows.copy() for variables in self._variables.values()]
+
+    def _restore(self, snapshot: list[Floats]) -> None:
+        for variables, rows in zip(self._variables.values(), snapshot, strict=True):
+            variables._rows[:] = rows
+
+
+@dataclass(repr=False, eq=False)
+class ProblemResult(Result):
+    """The solution itself is in the variables' `values`."""
+
+    summary: Summary
+    _problem: Problem
+    _edition: int
+    _before: list[Floats]
+    _after: list[Floats]
+
+    def _describe(self, page: _core.Page, summary: dict[str, Any]) -> tuple[str, str]:
+        problem = self._problem
+        if problem._edition != self._edition:
+            return "Problem", "It has changed since this solve, so its residuals are not shown."
+        with problem._use():
+            present = problem._snapshot()
+            try:
+                for after, values in (False, self._before), (True, self._after):
+                    problem._restore(values)
+                    self._add_residuals(page, after)
+                    self._add_figure(page, after)
+                known = problem._variables
+                problem._core.add_conditioning(
+                    page, summary, lambda array, index: known[array]._label(index)
+                )
+            finally:
+                problem._restore(present)
+        parts: list[Variables | Residuals] = [*known.values(), *problem._residuals.values()]
+        return "Problem", ", ".join(f"{part.name} ({len(part)})" for part in parts[:12])
+
+    def _add_residuals(self, page: _core.Page, after: bool) -> None:
+        batches = list(self._problem._residuals.values())
+        squares = [self._problem._core.squared_norms(batch._number) for batch in batches]
+
+        def label(index: int) -> str:
+            for batch in batches:
+                if index < len(batch):
+                    break
+                index -= len(batch)
+            return batch._label(index)
+
+        page.add_residuals(after, np.sqrt(np.concatenate([[], *squares])), label)
+
+    def _add_figure(self, page: _core.Page, after: bool) -> None:
+        """Draws each array of poses as a path, and arrays of 2 or 3 plain values as points."""
+        points, steps = [np.empty((0, 3))], [np.empty((0, 2, 3))]
+        for variables in self._problem._variables.values():
+            plain = variables.manifold is None and variables.size in (2, 3)
+            if len(variables) < 2 or not (plain or variables.manifold in ("se2", "se3", "sim3")):
+                continue
+            places = np.zeros((len(variables), 3))
+            width = 2 if variables.manifold == "se2" or variables.size == 2 else 3
+            places[:, :width] = variables._rows[:, :width]
+            if plain:
+                points.append(places)
+            else:
+                steps.append(np.stack([places[:-1], places[1:]], axis=1))
+        if len(points) + len(steps) > 2:
+            page.add_figure(after, np.concatenate(points), np.concatenate(steps))

@@ -1,0 +1,98 @@
+"""The variables of a Problem, and selections of them."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from . import _checks
+from ._checks import Array, Floats, Indices
+from ._homes import Home
+
+# The stored values and the tangents of each.
+MANIFOLDS = {"so2": (1, 1), "se2": (3, 3), "so3": (4, 3), "se3": (7, 6), "sim3": (8, 7)}
+
+
+@dataclass(eq=False, frozen=True, repr=False)
+class Variables:
+    """What `Problem.add_variables` returns. Index it as you would the rows of an array."""
+
+    name: str
+    manifold: str | None
+    tangent_size: int
+    _number: int
+    _rows: Floats  # The memory that the solver reads and writes.
+    _single: bool
+    _home: Home
+
+    @property
+    def values(self) -> Floats:
+        """A NumPy view of the present values. Write to it to change them."""
+        return self._rows[0] if self._single else self._rows[:]
+
+    @property
+    def size(self) -> int:
+        """The number of values in each variable."""
+        return int(self._rows.shape[1])
+
+    def __len__(self) -> int:
+        return len(self._rows)
+
+    def __iter__(self) -> Iterator[Selection]:
+        return (self[index] for index in range(len(self)))
+
+    def __getitem__(self, index: int | slice | Array) -> Selection:
+        label = f"the index of {self.name}"
+        if isinstance(index, slice):
+            return Selection(self, np.arange(len(self), dtype=np.int32)[index].copy(), False)
+        if isinstance(index, int) and -len(self) <= index < 0:
+            index += len(self)
+        array = _checks.on_host(label, index)
+        if array.dtype == np.bool_:
+            _checks.check_shape(label, array.shape, (len(self),))
+            array = np.flatnonzero(array)
+        rows = _checks.indices(label, array, len(self), ("n",), ())
+        return Selection(self, rows.flatten(), rows.ndim == 0)
+
+    def __repr__(self) -> str:
+        return f"<Variables {self.name}: {len(self)} of size {self.size}>"
+
+    def _label(self, index: int) -> str:
+        return self.name if self._single else f"{self.name}[{index}]"
+
+
+@dataclass(eq=False, frozen=True)
+class Selection:
+    """Some variables of one array, in order and maybe repeated."""
+
+    variables: Variables
+    indices: Indices
+    single: bool  # It was made with one integer, and so stands for as many as are needed.
+
+
+def select(name: str, given: object, known: Mapping[int, Variables]) -> Selection:
+    if isinstance(given, Variables):
+        given = given[0] if given._single else given[:]
+    if not isinstance(given, Selection):
+        raise TypeError(f"{name} must be variables from add_variables, not {type(given).__name__}")
+    if known.get(given.variables._number) is not given.variables:
+        raise ValueError(f"{name} has {given.variables.name}, which belong to another problem")
+    return given
+
+
+def numbered(*selections: Selection) -> list[tuple[int, Indices]]:
+    """The selections as the extension takes them."""
+    return [(selection.variables._number, selection.indices) for selection in selections]
+
+
+def rename(message: str, known: Mapping[int, Variables]) -> str:
+    """Puts the user's names in place of the library's numbers."""
+
+    def label(match: re.Match[Any]) -> str:
+        return known[int(match[2])]._label(int(match[1]))
+
+    return re.sub(r"variable (\d+) of set (\d+)", label, message)

@@ -1,0 +1,130 @@
+"""The functions of `least_squares`, as the extension calls them."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterable, Mapping
+from typing import Any, TypeAlias
+
+import numpy as np
+
+from . import _checks
+from ._checks import Array, Floats
+
+# The starts of a matrix's rows, their columns and their values. A dense one has only the values.
+Compressed: TypeAlias = tuple[Any, Any, Any]
+DENSE: Compressed = (None, None, None)
+
+
+def compress(name: str, matrix: Any, shape: tuple[int, int], *, sparse: bool = False) -> Compressed:
+    """Takes a dense array or any of SciPy's sparse ones."""
+    if not hasattr(matrix, "tocsr"):
+        dense = np.atleast_2d(_checks.reals(name, matrix))
+        _checks.check_shape(name, dense.shape, shape)
+        if not sparse:
+            return None, None, dense
+        rows, columns = np.nonzero(dense)
+        starts = np.searchsorted(rows, np.arange(shape[0] + 1))
+        return starts.astype(np.int64), columns.astype(np.int32), dense[rows, columns]
+    _checks.check_shape(name, matrix.shape, shape)
+    matrix = matrix.tocsr()
+    if not matrix.has_canonical_format:
+        matrix = matrix.copy()
+        matrix.sum_duplicates()
+    used = slice(matrix.indptr[-1])
+    return (
+        np.ascontiguousarray(matrix.indptr, np.int64),
+        _checks.indices(f"the columns of {name}", matrix.indices[used], shape[1], ("n",)),
+        _checks.reals(name, matrix.data[used]),
+    )
+
+
+class VectorModel:
+    """Checks what the user's functions return, and spares them a second call at x0."""
+
+    def __init__(
+        self,
+        fun: Callable[..., Array],
+        jac: str | Callable[..., Any],
+        x: Floats,
+        bounds: tuple[Floats, Floats],
+        args: Iterable[Any],
+        kwargs: Mapping[str, Any] | None,
+    ) -> None:
+        _checks.function("fun", fun)
+        if not callable(jac):
+            _checks.choice("jac", jac, "2-point", "3-point", "cs")
+        _checks.instance("args", args, Iterable)
+        if kwargs is not None:
+            _checks.instance("kwargs", kwargs, Mapping)
+        self._fun, self._jac, self._args, self._kwargs = fun, jac, tuple(args), kwargs or {}
+        self.x = x  # The solver keeps it up to date.
+        self.lower, self.upper = bounds
+        self.start = _checks.reals(
+            "what fun returns", self._call(fun, x.copy()), ("m",), ()
+        ).flatten()
+        self.latest = _checks.finite("fun(x0)", self.start)
+        self.rows = len(self.start)
+        if self.rows == 0:
+            raise ValueError("fun must return at least one residual")
+        self.loss: Callable[[Floats], Array] | None = None
+        self.sparsity = DENSE
+        self.relative_steps: Floats | None = None
+        self.derivatives = jac if isinstance(jac, str) else "matrix"
+        self._at_start = True
+        self._jacobian: Any = None
+        self._linearized_at = x.copy()
+
+    def choose_derivatives(self, sparsity: Any, steps: Array) -> None:
+        shape = self.rows, len(self.x)
+        if callable(self._jac):
+            self._jacobian = self._call(self._jac, self.x.copy())
+            if hasattr(self._jacobian, "matvec"):
+                _checks.check_shape("what jac returns", self._jacobian.shape, shape)
+                self.derivatives = "operator"
+            elif hasattr(self._jacobian, "tocsr"):
+                self.sparsity = compress("what jac returns", self._jacobian, shape)
+        if sparsity is not None and self.derivatives != "matrix":
+            self.sparsity = compress("jac_sparsity", sparsity, shape, sparse=True)
+        if steps is not None:
+            self.relative_steps = _checks.repeated("diff_step", steps, len(self.x), ())
+
+    def _call(self, function: Any, x: Array) -> Any:
+        return function(x, *self._args, **self._kwargs)
+
+    def _residuals(self, name: str, values: Array) -> Floats:
+        if (
+            type(values) is np.ndarray
+            and values.shape == self.start.shape
+            and values.dtype == float
+        ):
+            return np.ascontiguousarray(values)
+        return _checks.reals(name, values, (self.rows,), *([()] if self.rows == 1 else []))
+
+    def _jacobian_at(self, x: Floats) -> Any:
+        if not np.array_equal(x, self._linearized_at):
+            self._linearized_at = x.copy()
+            self._jacobian = self._call(self._jac, x)
+        return self._jacobian
+
+    def evaluate(self, x: Floats) -> Floats:
+        if not self._at_start:
+            self.latest = self._residuals("what fun returns", self._call(self._fun, x))
+        self._at_start = False
+        return self.latest
+
+    def matrix(self, x: Floats) -> Compressed:
+        matrix, sparse = self._jacobian_at(x), self.sparsity is not DENSE
+        if not sparse and hasattr(matrix, "toarray"):
+            matrix = matrix.toarray()
+        return compress("what jac returns", matrix, (self.rows, len(x)), sparse=sparse)
+
+    def times(self, x: Floats, direction: Floats) -> Floats:
+        if self.derivatives == "operator":
+            return self._residuals("a product with jac", self._jacobian_at(x).matvec(direction))
+        step = 1e-100  # Nothing is subtracted, so the step can be too small to cause any error.
+        values = self._call(self._fun, x + 1j * step * direction)
+        return self._residuals("what fun returns", np.imag(values)) / step
+
+    def rho(self, squares: Floats) -> Floats:
+        assert self.loss is not None
+        return _checks.reals("what loss returns", self.loss(squares), (3, self.rows))

@@ -1,0 +1,117 @@
+"""The built-in residuals of a `Problem`. They run in compiled code, with exact derivatives.
+
+A pose maps its own frame to the world. Its variables must have been added with their manifold.
+"""
+
+from __future__ import annotations
+
+import math
+from dataclasses import dataclass
+from typing import NamedTuple
+
+from . import _checks
+
+__all__ = [
+    "BalReprojection",
+    "Between",
+    "BuiltIn",
+    "Landmark",
+    "PinholeReprojection",
+    "PointToPlane",
+    "Prior",
+    "StereoReprojection",
+]
+
+
+class _Form(NamedTuple):
+    name: str
+    data_size: int
+    rows: int
+
+
+class BuiltIn:
+    """The base of the classes below."""
+
+    def _forms(self) -> dict[tuple[str | int, ...], _Form]:
+        """By the variables that it takes: their manifolds, or their sizes if they have none."""
+        raise NotImplementedError
+
+    def __post_init__(self) -> None:
+        for name, value in vars(self).items():
+            if not math.isfinite(_checks.number(name, value)) or (name == "sigma" and value <= 0):
+                raise ValueError(f"{name} cannot be {value}")
+
+
+_GROUPS = ("se2", 3, 3), ("so3", 4, 3), ("se3", 7, 6)
+
+
+@dataclass(frozen=True)
+class Prior(BuiltIn):
+    """Of X, with its expected value Z as data: Log(Z^-1 X), or X - Z for up to 3 plain numbers."""
+
+    def _forms(self) -> dict[tuple[str | int, ...], _Form]:
+        kinds = (*_GROUPS, *((size, size, size) for size in (1, 2, 3)))
+        return {(kind,): _Form(f"prior_{kind}", size, rows) for kind, size, rows in kinds}
+
+
+@dataclass(frozen=True)
+class Between(BuiltIn):
+    """Of A and B in SE2, SO3 or SE3, with a measurement Z of A^-1 B as data: Log(Z^-1 A^-1 B)."""
+
+    def _forms(self) -> dict[tuple[str | int, ...], _Form]:
+        return {(kind, kind): _Form(f"between_{kind}", size, rows) for kind, size, rows in _GROUPS}
+
+
+@dataclass(frozen=True)
+class Landmark(BuiltIn):
+    """Of a pose X and a point p, with its place z in the pose's frame as data: X^-1 p - z."""
+
+    def _forms(self) -> dict[tuple[str | int, ...], _Form]:
+        return {("se2", 2): _Form("landmark_se2", 2, 2), ("se3", 3): _Form("landmark_se3", 3, 3)}
+
+
+@dataclass(frozen=True)
+class BalReprojection(BuiltIn):
+    """Of a camera as in `BalScene` and a point, with the observed pixel as data."""
+
+    def _forms(self) -> dict[tuple[str | int, ...], _Form]:
+        return {(9, 3): _Form("bal", 2, 2)}
+
+
+@dataclass(frozen=True)
+class PinholeReprojection(BuiltIn):
+    """Of a camera's SE3 pose and a point, with the pixel (u, v) as data. It looks along +z."""
+
+    fx: float
+    fy: float
+    cx: float
+    cy: float
+    sigma: float = 1.0
+
+    def _forms(self) -> dict[tuple[str | int, ...], _Form]:
+        return {("se3", 3): _Form("pinhole", 2, 2)}
+
+
+@dataclass(frozen=True)
+class StereoReprojection(BuiltIn):
+    """Of the left camera's SE3 pose and a point, with (left u, right u, v) as data."""
+
+    fx: float
+    fy: float
+    cx: float
+    cy: float
+    baseline: float
+    sigma: float = 1.0
+
+    def _forms(self) -> dict[tuple[str | int, ...], _Form]:
+        return {("se3", 3): _Form("stereo", 3, 3)}
+
+
+@dataclass(frozen=True)
+class PointToPlane(BuiltIn):
+    """Of an SE3 pose X: n . (X p - q). The data are p, a point q of the plane, and its normal n."""
+
+    sigma: float = 1.0
+
+    def _forms(self) -> dict[tuple[str | int, ...], _Form]:
+        return {("se3",): _Form("point_to_plane", 9, 1)}

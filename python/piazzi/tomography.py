@@ -1,0 +1,174 @@
+"""From line integrals to a volume, and back."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING, Any, Literal
+
+import numpy as np
+
+from . import _checks, _core
+from ._checks import Array, PathLike
+from ._geometry import Geometry, from_astra, orbit
+from ._homes import home_of
+from ._projector import Projector
+from ._results import Result, Summary, make_summary
+from ._running import Loss, Resources, Watcher, Watching
+
+if TYPE_CHECKING:
+    from typing_extensions import Unpack
+
+__all__ = [
+    "Geometry",
+    "Projector",
+    "Reconstruction",
+    "Scan",
+    "denoise_tv",
+    "from_astra",
+    "orbit",
+    "read_scan",
+    "reconstruct",
+    "simulate_scan",
+]
+
+
+@dataclass(eq=False)
+class Scan:
+    """Line integrals with their geometry."""
+
+    projections: Array = field(repr=False)  # [view, row, column]
+    geometry: Geometry
+    weights: Array = field(default=None, repr=False)  # In proportion to the inverse variances.
+    centre_known: bool = True  # If not, `reconstruct` finds where the axis meets the detector.
+    warnings: list[str] = field(default_factory=list)
+
+
+class _ReconstructOptions(Watching, total=False):
+    penalty: Literal["tv", "tikhonov"]
+    loss: Loss
+    loss_scale: float
+    calibrate_centre: bool
+    calibrate_tilt: bool
+    calibrate_shifts: bool
+    function_tolerance: float
+    lower_bound: float
+    upper_bound: float
+    subsets: int
+    relaxation: float
+    filter: Literal["ramp", "shepp_logan", "hann"]
+    pad: bool
+    support_radius: float
+    find_centre: bool
+
+
+def _scan(fields: dict[str, Any]) -> Scan:
+    geometry = fields["geometry"] = Geometry(**fields["geometry"])
+    for name in "projections", "weights":
+        fields[name] = (
+            fields[name].reshape(geometry.projection_shape) if fields[name].size else None
+        )
+    return Scan(**fields)
+
+
+def read_scan(
+    path: PathLike,
+    *,
+    bin: int = 1,
+    centre_column: float | None = None,
+    find_centre: bool = False,
+    voxel_size: float | None = None,
+    middle_slice: bool = False,
+    ring_width: int | None = None,
+) -> Scan:
+    """Reads and corrects a scanner's files, as `piazzi reconstruct` does."""
+    settings = {
+        "bin": bin,
+        "centre_column": centre_column,
+        "find_centre": find_centre,
+        "voxel_size": voxel_size,
+        "middle_slice": middle_slice,
+        "ring_width": ring_width,
+    }
+    return _scan(_core.read_scan(_checks.file_name("path", path), settings))
+
+
+def simulate_scan(
+    geometry: Geometry, *, attenuation: float = 1.0, photons: float | None = None, seed: int = 1
+) -> tuple[Scan, Array]:
+    """The exact scan of a head made of ellipsoids, and that head's volume.
+
+    `attenuation` is the skull's. With `photons` in each open pixel, the scan has Poisson noise.
+    """
+    _checks.instance("geometry", geometry, Geometry)
+    settings = {"attenuation": attenuation, "photons": photons, "seed": seed}
+    volume, fields = _core.simulate_scan(vars(geometry), settings)
+    return _scan(fields), volume.reshape(geometry.volume_shape)
+
+
+def _pixels(name: str, array: Array, geometry: Geometry) -> Array:
+    views, rows, columns = geometry.projection_shape
+    sinogram = [(views, columns)] if rows == 1 else []
+    return _checks.reals(name, array, (views, rows, columns), *sinogram, dtype=np.float32)
+
+
+@dataclass(repr=False, eq=False)
+class Reconstruction(Result):
+    """`volume` is of the same library and device as the projections."""
+
+    volume: Array  # [z, y, x]: attenuation per unit of length
+    geometry: Geometry  # With what was found or calibrated.
+    summary: Summary
+    _measured: tuple[Array, Array]
+
+    def _describe(self, page: _core.Page, summary: dict[str, Any]) -> tuple[str, str]:
+        geometry = self.geometry
+        volume = _checks.reals("volume", self.volume, geometry.volume_shape, dtype=np.float32)
+        _core.describe_volume(page, vars(geometry), (*self._measured, volume), summary["plan"])
+        return "Reconstruction", "{} views of {} x {} pixels, {} beam".format(
+            *geometry.projection_shape, geometry.beam
+        )
+
+
+def reconstruct(
+    projections: Array | Scan,
+    geometry: Geometry | None = None,
+    *,
+    weights: Array = None,
+    method: Literal[
+        "least_squares", "fbp", "cgls", "sirt", "sart", "mlem", "sart_tv"
+    ] = "least_squares",
+    regularization: float = 1.0,
+    **options: Unpack[_ReconstructOptions],
+) -> Reconstruction:
+    """Turns line integrals and their geometry, or a `Scan`, into a volume.
+
+    The default method is weighted least squares with total variation and a lower bound of 0,
+    started from filtered back-projection. `regularization` is relative to the measured noise.
+    """
+    scan = projections if isinstance(projections, Scan) else None
+    settings = {"method": method, "regularization": regularization, **options}
+    if scan is not None:
+        projections, geometry = scan.projections, geometry or scan.geometry
+        weights = scan.weights if weights is None else weights
+        settings.setdefault("find_centre", not scan.centre_known)
+    _checks.instance("geometry", geometry, Geometry)
+    assert geometry is not None
+    measured = (
+        _pixels("projections", projections, geometry),
+        None if weights is None else _pixels("weights", weights, geometry),
+    )
+    with Watcher(settings) as watcher:
+        volume, fields, summary = _core.reconstruct(vars(geometry), measured, settings, watcher)
+    summary["warnings"][:0] = [] if scan is None else scan.warnings
+    volume = home_of(projections).from_host(volume.reshape(geometry.volume_shape))
+    return Reconstruction(volume, Geometry(**fields), make_summary(summary), measured)
+
+
+def denoise_tv(
+    volume: Array, weight: float, *, iterations: int = 50, **options: Unpack[Resources]
+) -> Array:
+    """The u that minimises |u - volume|^2 / 2 + weight * sum |grad u|, for an image or a volume."""
+    result = _checks.reals("volume", volume, ("z", "y", "x"), ("y", "x"), dtype=np.float32).copy()
+    planes = result if result.ndim == 3 else result[None]
+    _core.denoise_tv(planes, {**options, "weight": weight, "iterations": iterations})
+    return home_of(volume).from_host(result)
