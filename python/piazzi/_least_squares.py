@@ -134,7 +134,8 @@ def _each_iteration(
 
 def _status(summary: Summary) -> tuple[int, str]:
     if summary.termination == "converged":
-        status, name = _TOLERANCES[summary.message.split()[0]]
+        # A decrease that is lost in rounding meets any ftol.
+        status, name = _TOLERANCES.get(summary.message.split()[0], _TOLERANCES["function"])
         return status, f"`{name}` is met: {summary.message}"
     if summary.termination == "stalled":
         return (
