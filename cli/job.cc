@@ -86,6 +86,10 @@ Job::Job(const Settings& settings) : settings_(settings), context_(settings.cont
   clock_ = {};
 }
 
+report::Page* Job::page() {
+  return page_ && internal::Ranks(context_).size() == 1 ? &*page_ : nullptr;
+}
+
 void Job::Begin(const std::string& description) {
   read_seconds_ = clock_.seconds();
   CatchFirstInterrupt();
@@ -125,6 +129,10 @@ void Job::Finish(const Summary& summary) {
 
 void Job::WritePage(const Summary& summary) {
   page_->facts.insert(page_->facts.begin(), notes_.begin(), notes_.end());
+  if (summary.ranks > 1) {
+    page_->facts.emplace_back("Ranks",
+                              absl::StrCat(summary.ranks, "; none has all of the problem to draw"));
+  }
   if (!settings_.output.empty()) page_->facts.emplace_back("Output", settings_.output);
   internal::OutputFile file(settings_.report);
   file.Write(ToHtml(*page_, summary));

@@ -31,8 +31,9 @@ class Job {
   const Settings& settings() const { return settings_; }
   Context& context() { return context_; }
   Report& report() { return report_; }
-  // Null unless the report is an HTML page, which takes the notes and the warnings by itself.
-  report::Page* page() { return page_ ? &*page_ : nullptr; }
+  // Where to draw the problem: null unless the report is HTML and this process has all of the
+  // problem. The notes and the warnings get there by themselves.
+  report::Page* page();
 
   // Says what has been read. From now on, the first Ctrl-C ends the solve and not the process.
   void Begin(const std::string& description);

@@ -136,6 +136,7 @@ void ReadOptions(Keywords& keywords, Options& options) {
   keywords.Read("polish", options.polish, {"auto", "always", "never"});
   keywords.Read("strategy", options.strategy, {"lm", "dogleg"});
   keywords.Read("initial_radius", options.initial_radius);
+  keywords.Read("max_uphill_steps", options.max_uphill_steps);
   keywords.Read("max_iterations", options.max_iterations);
   keywords.Read("time_limit_seconds", options.time_limit_seconds);
   keywords.Read("function_tolerance", options.function_tolerance);

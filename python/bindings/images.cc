@@ -18,7 +18,7 @@ imaging::ImageSize SizeOf(const Borrowed<const float>& image) {
 
 imaging::Location ReadLocation(Keywords& keywords, bool on_gpu) {
   imaging::Location location;
-  location.memory = on_gpu ? imaging::Memory::kGpu : imaging::Memory::kHost;
+  location.arrays_on_gpu = on_gpu;
   keywords.ReadNamed("device", location.device, Device::kGpu);
   return location;
 }

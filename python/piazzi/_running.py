@@ -56,6 +56,7 @@ class Tuning(TypedDict, total=False):
 
 class SolverOptions(Watching, Tuning, total=False):
     strategy: Literal["lm", "dogleg"]
+    max_uphill_steps: int
     function_tolerance: float
     gradient_tolerance: float
     parameter_tolerance: float
