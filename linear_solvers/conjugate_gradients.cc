@@ -3,9 +3,9 @@
 namespace piazzi::internal {
 
 template <typename T>
-ConjugateGradients<T>::ConjugateGradients(Backend& backend, int64_t size)
+ConjugateGradients<T>::ConjugateGradients(Backend& backend, int64_t size, CgKernels<T>& kernels)
     : backend_(backend),
-      kernels_(backend.kernels<CgKernels<T>>()),
+      kernels_(kernels),
       r_(backend, size),
       p_(backend, size),
       q_(backend, size),

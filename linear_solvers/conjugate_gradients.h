@@ -17,7 +17,10 @@ using Product = FunctionRef<void(const T* x, T* y, const CgState* state)>;
 template <typename T>
 class ConjugateGradients {
  public:
-  ConjugateGradients(Backend& backend, int64_t size);
+  ConjugateGradients(Backend& backend, int64_t size)
+      : ConjugateGradients(backend, size, backend.kernels<CgKernels<T>>()) {}
+  // For vectors that ranks divide, whose kernels sum over all of them.
+  ConjugateGradients(Backend& backend, int64_t size, CgKernels<T>& kernels);
   static int64_t BytesNeeded(int64_t size) { return 3 * size * static_cast<int64_t>(sizeof(T)); }
 
   // Solves A x = b from x = 0. A block-diagonal preconditioner is fused into the vector updates;

@@ -10,6 +10,7 @@
 
 #include "cli/commands.h"
 #include "cli/job.h"
+#include "cli/ranks.h"
 #include "piazzi/base/internal/text.h"
 #include "piazzi/problems/tomography/internal/points.h"
 #include "piazzi/problems/tomography/internal/preview.h"
@@ -87,6 +88,11 @@ class ReconstructRequest {
   std::vector<Flag> Flags();
 
   Status Run() {
+    return RunOnRanks(settings_, [this] { return RunRank(); });
+  }
+
+ private:
+  Status RunRank() {
     PIAZZI_RETURN_IF_ERROR(CheckImagePath(settings_.output));
     const bool picture_only = absl::EndsWithIgnoreCase(settings_.output, ".png");
     if (preview_.empty())
@@ -99,22 +105,22 @@ class ReconstructRequest {
     const tomography::Scan scan = Read(job);
     PIAZZI_RETURN_IF_ERROR(SpareInputs(scan));
     tomography::Reconstruction result = Solve(job, scan);
-    if (job.page()) {
+    const internal::Ranks ranks(job.context());
+    const Image picture = CentralSlices(scan.geometry.grid, result.volume, ranks);
+    if (job.page() && ranks.size() == 1) {
       AddReconstruction(result.geometry, scan.projections, scan.weights, result.volume,
                         result.summary.plan.device, job.context(), *job.page());
     }
-    const Image picture = internal::CentralSlices(scan.geometry.grid, result.volume);
     if (!picture_only) {
-      PIAZZI_RETURN_IF_ERROR(
-          WriteImage(internal::VolumeImage(scan, std::move(result.volume)), settings_.output));
+      PIAZZI_RETURN_IF_ERROR(WriteImage(internal::VolumeImage(scan, std::move(result.volume)),
+                                        settings_.output, job.context()));
     }
-    if (preview_ != "none") PIAZZI_RETURN_IF_ERROR(WriteImage(picture, preview_));
+    if (preview_ != "none" && ranks.first()) PIAZZI_RETURN_IF_ERROR(WriteImage(picture, preview_));
     Describe(job, scan, result.geometry);
     job.Finish(result.summary);
     return {};
   }
 
- private:
   tomography::Scan Read(Job& job) {
     if (voxel_size_ > 0) reading_.voxel_size = voxel_size_;
     if (ring_width_ >= 0) reading_.ring_width = ring_width_;
@@ -149,6 +155,7 @@ class ReconstructRequest {
     if (common.max_iterations >= 0) options_.max_iterations = common.max_iterations;
     options_.time_limit_seconds = common.time_limit_seconds;
     options_.interrupt = common.interrupt;
+    options_.checkpoint = common.checkpoint;
     options_.loss = settings_.loss;
     if (allow_negative_) options_.lower_bound = -HUGE_VAL;
     options_.pad = !no_padding_;
@@ -274,6 +281,7 @@ std::vector<Flag> ReconstructRequest::Flags() {
     flag.group = "Methods";
     flags.push_back(flag);
   }
+  for (const Flag& flag : LongRunFlags(settings_)) flags.push_back(flag);
   return flags;
 }
 

@@ -5,14 +5,18 @@
 #include <algorithm>
 #include <cmath>
 
+#include "piazzi/base/internal/collectives.h"
 #include "piazzi/base/internal/guard.h"
 #include "piazzi/problems/tomography/internal/centre.h"
 #include "piazzi/problems/tomography/internal/frame.h"
+#include "piazzi/problems/tomography/internal/method_run.h"
 #include "piazzi/problems/tomography/internal/methods.h"
 #include "piazzi/problems/tomography/internal/points.h"
 #include "piazzi/problems/tomography/internal/projector.h"
+#include "piazzi/problems/tomography/internal/scan_shares.h"
 #include "piazzi/problems/tomography/internal/support.h"
 #include "piazzi/problems/tomography/internal/workspace.h"
+#include "piazzi/solver/internal/supervisor.h"
 
 namespace piazzi::tomography {
 namespace {
@@ -20,30 +24,38 @@ namespace {
 using internal::Calibrates;
 using internal::Permutation;
 using internal::Range;
+using internal::Ranks;
 
-Status CheckScan(const Scan& scan) {
+Status CheckScan(const Scan& scan, const Ranks& ranks) {
   PIAZZI_RETURN_IF_ERROR(Check(scan.geometry));
   const Geometry& geometry = scan.geometry;
+  const Range own = OwnViews(ranks, scan);
+  const bool weighted = ranks.Any(!scan.weights.empty());
   for (const std::vector<float>* values : {&scan.projections, &scan.weights}) {
     const bool weights = values == &scan.weights;
-    if (weights && values->empty()) continue;
+    if (weights && !weighted) continue;
     const char* name = weights ? "weights" : "projections";
-    if (static_cast<int64_t>(values->size()) != geometry.pixel_count()) {
+    const auto count = static_cast<int64_t>(values->size());
+    if (const int64_t total = ranks.Sum(count); total != geometry.pixel_count()) {
       return InvalidInput(absl::StrFormat(
-          "the %s have %d values, but %d views of %d x %d pixels make %d", name, values->size(),
+          "the %s have %d values, but %d views of %d x %d pixels make %d", name, total,
           geometry.views.size(), geometry.rows, geometry.columns, geometry.pixel_count()));
+    }
+    if (count != own.size() * geometry.pixels_per_view()) {
+      return InvalidInput(absl::StrFormat("this rank's %s are not those of whole views", name));
     }
     const auto bad = std::find_if(values->begin(), values->end(), [&](float value) {
       return !std::isfinite(value) || (weights && value < 0);
     });
     if (const int64_t i = bad - values->begin(); bad != values->end()) {
       return InvalidInput(absl::StrFormat("the %s hold %g at view %d, row %d, column %d", name,
-                                          *bad, i / geometry.pixels_per_view(),
+                                          *bad, own.begin + i / geometry.pixels_per_view(),
                                           i / geometry.columns % geometry.rows,
                                           i % geometry.columns));
     }
   }
-  if (!scan.weights.empty() && *std::max_element(scan.weights.begin(), scan.weights.end()) == 0) {
+  const auto counts = [](float weight) { return weight > 0; };
+  if (weighted && !ranks.Any(std::any_of(scan.weights.begin(), scan.weights.end(), counts))) {
     return InvalidInput("every pixel has weight 0");
   }
   return {};
@@ -91,8 +103,8 @@ std::vector<float> Permuted(Context& context, const Permutation& permutation,
 
 Scan UprightRows(const Scan& scan, const internal::Frame& frame, Geometry upright, Range rows,
                  Context& context) {
-  Permutation permutation =
-      frame.ProjectionsToUpright(scan.geometry, static_cast<int>(upright.views.size()));
+  const auto views = static_cast<int>(scan.projections.size() / upright.pixels_per_view());
+  Permutation permutation = frame.ProjectionsToUpright(scan.geometry, views);
   permutation.offset += rows.begin * permutation.stride[2];
   permutation.shape.size[2] = static_cast<int>(rows.size());
   internal::SelectRows(upright, rows);
@@ -103,37 +115,15 @@ Scan UprightRows(const Scan& scan, const internal::Frame& frame, Geometry uprigh
   return result;
 }
 
-// Takes the voxels of `inner` out of a volume on `outer`, which has the same lattice.
-Permutation Cropping(const Grid& outer, const Grid& inner) {
-  const internal::Shape shape = internal::VolumeShape(outer);
-  const auto first = [&](int axis) {
-    const double gap = CornerOf(inner, 0)[axis] - CornerOf(outer, 0)[axis];
-    return static_cast<int>(std::lround(gap / inner.voxel[axis]));
-  };
-  return {internal::VolumeShape(inner),
-          {shape.Index(1, 0, 0), shape.Index(0, 1, 0), 1},
-          shape.Index(first(1), first(0), first(2))};
-}
-
-std::vector<float> RunMethod(const internal::ReconstructionTask& task) {
-  switch (task.options.method) {
-    case Method::kLeastSquares:
-      return LeastSquares(task);
-    case Method::kFbp:
-      return FilteredBackProjection(task);
-    case Method::kCgls:
-      return Cgls(task);
-    default:
-      return OrderedSubsets(task);
-  }
-}
-
 Reconstruction Run(const Scan& scan, ReconstructOptions options, Context& context) {
+  const Ranks ranks(context);
+  const Traffic traffic_before = TrafficSoFar(ranks);
   const double passes =
       options.method == Method::kLeastSquares ? 200 : 1 + 2.0 * IterationLimit(options);
   const auto views = static_cast<double>(scan.geometry.views.size());
   options.device = internal::ChooseDevice(
       context, options.device, passes * views * static_cast<double>(scan.geometry.grid.count()));
+  if (ranks.Any(options.device == Device::kCpu)) options.device = Device::kCpu;
   if (options.device == Device::kGpu) context.gpu();
   const internal::SolveClock clock;
   Reconstruction result;
@@ -145,8 +135,7 @@ Reconstruction Run(const Scan& scan, ReconstructOptions options, Context& contex
   const Grid grid = upright.grid;
   const Range all_rows{0, upright.rows};
   if (!scan.centre_known || options.calibration.centre) {
-    const auto centre =
-        internal::FindCentre(scan.geometry, scan.projections.data(), context.host().threads());
+    const auto centre = FindCentre(ranks, scan.geometry, scan, context.host().threads());
     if (centre) {
       internal::SetCentreColumn(upright, centre->column);
     } else if (!options.calibration.centre) {
@@ -159,18 +148,20 @@ Reconstruction Run(const Scan& scan, ReconstructOptions options, Context& contex
   if (rows.size() <= 0) throw Failure(InvalidInput("no ray of the scan passes through the grid"));
   Scan part = UprightRows(scan, frame, upright, rows, context);
   if (options.pad && options.method != Method::kFbp) {
-    part.geometry.grid = internal::GridAroundObject(part);
+    part.geometry.grid = GridAroundObject(part, ranks);
     internal::ThrowIfError(Check(part.geometry));
   }
   summary.setup_seconds = clock.seconds();
   summary.variables = summary.parameters = part.geometry.grid.count();
   summary.residuals = summary.residual_rows = part.geometry.pixel_count();
 
-  result.volume = RunMethod({part, options, context, clock, summary});
-  if (part.geometry.grid.size != grid.size) {
-    result.volume = Permuted(context, Cropping(part.geometry.grid, grid), result.volume);
-  }
-  result.volume = Permuted(context, frame.VolumeFromUpright(scan.geometry.grid), result.volume);
+  Geometry own = scan.geometry;
+  const Range slices = Range{0, own.grid.size[2]}.Part(ranks.rank(), ranks.size());
+  SelectSlices(own.grid, slices);
+  result.first_slice = static_cast<int>(slices.begin);
+  result.volume = RunMethod(part, frame.ToUpright(own).grid, options, context, clock, summary);
+  result.volume = Permuted(context, frame.VolumeFromUpright(own.grid), result.volume);
+  SummarizeRanks(ranks, traffic_before, summary);
   internal::SelectRows(part.geometry, {-rows.begin, all_rows.end - rows.begin});
   part.geometry.grid = grid;
   result.geometry = frame.FromUpright(part.geometry);
@@ -195,9 +186,13 @@ int IterationLimit(const ReconstructOptions& options) {
 
 Result<Reconstruction> Reconstruct(const Scan& scan, const ReconstructOptions& options,
                                    Context context) {
-  PIAZZI_RETURN_IF_ERROR(CheckScan(scan));
-  PIAZZI_RETURN_IF_ERROR(CheckOptions(options));
-  return internal::Guard([&]() -> Result<Reconstruction> { return Run(scan, options, context); });
+  const Ranks ranks(context);
+  return Together(ranks, [&]() -> Result<Reconstruction> {
+    PIAZZI_RETURN_IF_ERROR(CheckScan(scan, ranks));
+    PIAZZI_RETURN_IF_ERROR(CheckOptions(options));
+    PIAZZI_RETURN_IF_ERROR(internal::CheckLongRun(context, scan, options));
+    return Run(scan, options, context);
+  });
 }
 
 }  // namespace piazzi::tomography

@@ -15,6 +15,8 @@
 
 namespace piazzi::tomography {
 
+// With a communicator in the context, each rank has the whole geometry, and the projections and
+// weights of consecutive views, in the order of the ranks.
 struct Scan {
   Geometry geometry;
   std::vector<float> projections;  // Line integrals.
@@ -76,6 +78,7 @@ struct ReconstructOptions {
   double time_limit_seconds = std::numeric_limits<double>::infinity();
   std::function<Action(const Iteration&)> callback = {};
   const std::atomic<bool>* interrupt = nullptr;
+  Checkpointing checkpoint = {};  // Not for FBP, CGLS or calibration.
 };
 
 // The limit that these options come to.
@@ -85,6 +88,7 @@ struct Reconstruction {
   std::vector<float> volume;  // Attenuation per unit of length, on the scan's grid.
   Geometry geometry;          // With what was found or calibrated.
   Summary summary;
+  int first_slice = 0;  // Each rank has consecutive slices of the volume, from this z on.
 };
 
 Result<Reconstruction> Reconstruct(const Scan& scan, const ReconstructOptions& options = {},

@@ -8,11 +8,13 @@
 #include <filesystem>
 
 #include "piazzi/base/internal/backend.h"
+#include "piazzi/base/internal/collectives.h"
 #include "piazzi/base/internal/guard.h"
 #include "piazzi/base/internal/text.h"
 #include "piazzi/problems/tomography/internal/centre.h"
 #include "piazzi/problems/tomography/internal/corrections.h"
 #include "piazzi/problems/tomography/internal/points.h"
+#include "piazzi/problems/tomography/internal/scan_shares.h"
 #include "piazzi/problems/tomography/internal/support.h"
 
 namespace piazzi::tomography {
@@ -139,7 +141,9 @@ Range RowsNeeded(const Geometry& geometry, const ScanSource& source,
           std::min<int64_t>(rows.end + kSpareRows, geometry.rows)};
 }
 
-Scan Read(const std::string& path, const ReadScanOptions& options, internal::ThreadPool& threads) {
+Scan Read(const std::string& path, const ReadScanOptions& options, Context& context) {
+  const internal::Ranks ranks(context);
+  internal::ThreadPool& threads = context.host().threads();
   constexpr int kRingWidth = 5;
   ScanSource source = internal::ExtensionOf(path) == ".toml" ? internal::OpenDescription(path)
                                                              : internal::OpenScanFile(path);
@@ -163,21 +167,21 @@ Scan Read(const std::string& path, const ReadScanOptions& options, internal::Thr
 
   Scan scan{geometry(),      {},          {}, source.centre_known, source.has_pixel_size,
             source.warnings, source.files};
-  LoadProjections(source, binning, options.progress, threads, scan);
+  LoadProjections(ranks, source, binning, options.progress, threads, scan);
   const std::optional<int> ring_width =
       options.ring_width ? options.ring_width : source.corrections.ring_width;
-  if (ring_width ? *ring_width > 0 : !source.flats.empty() && internal::ShowsRings(scan)) {
-    internal::RemoveRings(ring_width.value_or(kRingWidth), threads, scan);
+  if (ring_width ? *ring_width > 0 : !source.flats.empty() && ShowsRings(ranks, scan)) {
+    RemoveRings(ranks, ring_width.value_or(kRingWidth), context.host(), scan);
   }
   if (source.geometry || (source.centre_known && source.direction_known)) return scan;
 
   // Opposed rays of a diverging beam agree only if the angles have the right sign.
-  auto centre = internal::FindCentre(scan.geometry, scan.projections.data(), threads);
+  auto centre = FindCentre(ranks, scan.geometry, scan, threads);
   if (!source.direction_known && orbit.beam != Beam::kParallel) {
     constexpr double kClearlyBetter = 0.9;
     const std::vector<double> given = orbit.angles;
     for (double& angle : orbit.angles) angle = -angle;
-    const auto reversed = internal::FindCentre(geometry(), scan.projections.data(), threads);
+    const auto reversed = FindCentre(ranks, geometry(), scan, threads);
     if (reversed && (!centre || reversed->mismatch < kClearlyBetter * centre->mismatch)) {
       centre = reversed;
     } else {
@@ -252,8 +256,8 @@ Result<Scan> ReadScan(const std::string& path, const ReadScanOptions& options, C
         "the bin and the voxel size must be above 0, the ring width at least 0, and the centre "
         "finite");
   }
-  return internal::Guard(
-      [&]() -> Result<Scan> { return Read(path, options, context.host().threads()); });
+  return Together(internal::Ranks(context),
+                  [&]() -> Result<Scan> { return Read(path, options, context); });
 }
 
 Status WriteScan(const Scan& scan, const std::string& path) {

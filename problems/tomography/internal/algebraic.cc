@@ -9,7 +9,7 @@
 #include "piazzi/problems/tomography/internal/frame.h"
 #include "piazzi/problems/tomography/internal/methods.h"
 #include "piazzi/problems/tomography/internal/noise.h"
-#include "piazzi/problems/tomography/internal/scan_operator.h"
+#include "piazzi/problems/tomography/internal/slab_operator.h"
 #include "piazzi/problems/tomography/internal/support.h"
 
 namespace piazzi::internal {
@@ -22,7 +22,7 @@ bool Record(const ReconstructionTask& task, double cost) {
   Summary& summary = task.summary;
   const tomography::ReconstructOptions& options = task.options;
   Iteration iteration;
-  iteration.index = static_cast<int>(summary.iterations.size());
+  iteration.index = task.journal.first_iteration() + static_cast<int>(summary.iterations.size());
   iteration.cost = summary.final_cost = cost;
   iteration.seconds = task.clock.seconds();
   summary.iterations.push_back(iteration);
@@ -82,7 +82,7 @@ class SubsetIteration {
         subsets_(static_cast<int>(geometry_.views.size()), SubsetCount(task)),
         voxels_(geometry_.grid.count()),
         pixels_(geometry_.pixels_per_view()),
-        workspace_(task.context, task.options.device, SizesOf(geometry_), Need()),
+        workspace_(task.context, task.options.device, SizesOf(geometry_), Need(), task.slabs),
         matrix_(workspace_, geometry_),
         volume_(workspace_.Filled(voxels_, 1)),
         measured_(workspace_.home(), geometry_.pixel_count()),
@@ -99,6 +99,10 @@ class SubsetIteration {
   }
 
   std::vector<float> Run() {
+    if (const std::vector<float> saved = task_.journal.TakeVolume(); !saved.empty()) {
+      volume_.Upload(saved.data());
+    }
+    task_.journal.Follow(volume_);
     double cost = Cost();
     while (Record(task_, cost)) cost = subsets_.single() ? SweepAtOnce() : SweepBySubsets();
     if (!subsets_.single()) task_.summary.final_cost = Cost();
@@ -144,12 +148,13 @@ class SubsetIteration {
     least_length_ = static_cast<float>(kGrazing * longest);
     least_prediction_ = static_cast<float>(kNegligible * kNegligible * darkest);
     rule_ = {static_cast<float>(task_.options.relaxation),
-             static_cast<float>(kNegligible * TypicalEntry(geometry_)),
+             static_cast<float>(kNegligible * TypicalEntry(task_.slabs.Whole(geometry_))),
              task_.options.method == Method::kMlem, task_.bounds()};
     const auto level = static_cast<float>(rule_.multiplicative ? darkest / longest : 0);
     vectors.Fill(voxels_, rule_.bounds.Apply(level), volume_.data());
     if (denoises()) {
-      tv_weight_ = static_cast<float>(task_.options.regularization * VoxelNoise(task_.scan));
+      tv_weight_ =
+          static_cast<float>(task_.options.regularization * VoxelNoise(task_.scan, task_.slabs));
     }
     if (!subsets_.single()) return;
     sums_ = Array<float>(workspace_.home(), voxels_);
@@ -202,10 +207,9 @@ class SubsetIteration {
   }
 
   void Denoise() {
-    constexpr int kIterations = 30;
     if (!(tv_weight_ > 0)) return;
     Array<float> denoised(workspace_.home(), voxels_);
-    workspace_.imaging().Denoise(VolumeShape(geometry_.grid), tv_weight_, kIterations,
+    workspace_.imaging().Denoise(VolumeShape(geometry_.grid), tv_weight_, kDenoiseIterations,
                                  volume_.data(), denoised.data());
     workspace_.imaging().ForEachElement(
         voxels_, BoundedStep{rule_.bounds, 0, denoised.data(), denoised.data(), volume_.data()});
@@ -216,7 +220,7 @@ class SubsetIteration {
   const Subsets subsets_;
   const int64_t voxels_, pixels_;
   Workspace workspace_;
-  ScanOperator matrix_;
+  SlabOperator matrix_;
   Array<float> volume_, measured_, lengths_, corrections_, sums_, coverage_;
   UpdateRule rule_;
   float least_length_ = 0, least_prediction_ = 0, tv_weight_ = 0;
@@ -234,9 +238,9 @@ std::vector<float> Cgls(const ReconstructionTask& task) {
   const int64_t voxels = geometry.grid.count(), pixels = geometry.pixel_count();
   const int64_t bytes = kFloatBytes * (2 * voxels + pixels) + int64_t{sizeof(CgState)} +
                         ConjugateGradients<float>::BytesNeeded(voxels);
-  Workspace workspace(task.context, task.options.device, SizesOf(geometry), {bytes});
+  Workspace workspace(task.context, task.options.device, SizesOf(geometry), {bytes}, task.slabs);
   Backend& home = workspace.home();
-  ScanOperator matrix(workspace, geometry);
+  SlabOperator matrix(workspace, geometry);
   Array<float> projections(home, task.scan.projections), right_side(home, voxels);
   Array<float> volume(home, voxels);
   matrix.Back(matrix.all_views(), projections.data(), right_side.data());
@@ -253,7 +257,7 @@ std::vector<float> Cgls(const ReconstructionTask& task) {
     matrix.Back(matrix.all_views(), projections.data(), y);
   };
   constexpr double kRounding = 1e-6;
-  const CgState state = ConjugateGradients<float>(home, voxels)
+  const CgState state = ConjugateGradients<float>(home, voxels, workspace.cg())
                             .Solve(product, BlockDiagonalView(),
                                    {std::max(IterationLimit(task.options), 1) + 1, 0, kRounding},
                                    right_side.data(), volume.data(), [&] { return !running; });

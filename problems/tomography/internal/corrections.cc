@@ -259,30 +259,33 @@ class Corrector {
 };
 
 // Line integrals are least at the detector's sides, and intensities are largest there.
-bool LooksLikeIntensities(const tomography::Scan& scan) {
+bool LooksLikeIntensities(const Ranks& ranks, const tomography::Scan& scan) {
   const size_t columns = scan.geometry.columns;
   double sides = 0, middle = 0;
   for (size_t first = 0; first < scan.projections.size(); first += columns) {
     sides += std::min(scan.projections[first], scan.projections[first + columns - 1]);
     middle += scan.projections[first + columns / 2];
   }
+  sides = ranks.Sum(sides);
+  middle = ranks.Sum(middle);
   return sides > 1.05 * std::abs(middle);
 }
 
 }  // namespace
 
-void LoadProjections(const ScanSource& source, const Binning& binning,
+void LoadProjections(const Ranks& ranks, const ScanSource& source, const Binning& binning,
                      const std::function<void(int, int)>& progress, ThreadPool& threads,
                      tomography::Scan& scan) {
   const Corrector corrector(source, scan.warnings);
   const tomography::Geometry& geometry = scan.geometry;
-  scan.projections.resize(geometry.pixel_count());
-  scan.weights.resize(geometry.pixel_count());
+  const Range own = Range{0, source.views.count()}.Part(ranks.rank(), ranks.size());
+  scan.projections.resize(own.size() * geometry.pixels_per_view());
+  scan.weights.resize(scan.projections.size());
   int64_t& unusable = scan.unusable_pixels;
   int done = 0;
   std::mutex mutex;
-  threads.For(source.views.count(), [&](int64_t view, int) {
-    const Frame frame = corrector.Read(view);
+  threads.For(own.size(), [&](int64_t view, int) {
+    const Frame frame = corrector.Read(own.begin + view);
     const int64_t row_stride = source.transposed ? 1 : frame.columns;
     const int64_t column_stride = source.transposed ? frame.columns : 1;
     int64_t target = view * geometry.pixels_per_view();
@@ -303,8 +306,9 @@ void LoadProjections(const ScanSource& source, const Binning& binning,
     const int64_t zeros = std::count(frame.weights.begin(), frame.weights.end(), 0.0F);
     const std::lock_guard lock(mutex);
     unusable += zeros;
-    if (progress) progress(++done, static_cast<int>(source.views.count()));
+    if (progress) progress(++done, static_cast<int>(own.size()));
   });
+  unusable = ranks.Sum(unusable);
 
   const int64_t all = source.views.count() * source.views.frames->samples();
   const std::string causes =
@@ -316,7 +320,8 @@ void LoadProjections(const ScanSource& source, const Binning& binning,
   } else if (!corrector.intensities() && source.weights.count() == 0) {
     scan.weights = std::vector<float>();
   }
-  if (!corrector.intensities() && !source.corrections.intensities && LooksLikeIntensities(scan)) {
+  if (!corrector.intensities() && !source.corrections.intensities &&
+      LooksLikeIntensities(ranks, scan)) {
     scan.warnings.emplace_back(
         "the values are taken as line integrals, but are largest at the sides; "
         "if need be, say values = \"intensities\" in a description");

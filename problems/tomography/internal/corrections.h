@@ -1,6 +1,7 @@
 // Turns a scanner's frames into line integrals and weights.
 #pragma once
 
+#include "piazzi/base/internal/ranks.h"
 #include "piazzi/base/internal/thread_pool.h"
 #include "piazzi/problems/tomography/internal/scan_source.h"
 #include "piazzi/problems/tomography/reconstruct.h"
@@ -15,7 +16,8 @@ struct Binning {
 
 // Fills the projections and the weights of a scan whose geometry is that after binning. Frames pass
 // through one at a time. Unusable pixels get weight 0, their neighbours' values, and a warning.
-void LoadProjections(const ScanSource& source, const Binning& binning,
+// Each rank reads an even part of the views.
+void LoadProjections(const Ranks& ranks, const ScanSource& source, const Binning& binning,
                      const std::function<void(int, int)>& progress, ThreadPool& threads,
                      tomography::Scan& scan);
 

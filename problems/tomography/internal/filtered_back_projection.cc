@@ -8,7 +8,7 @@
 #include "piazzi/problems/tomography/internal/fourier.h"
 #include "piazzi/problems/tomography/internal/methods.h"
 #include "piazzi/problems/tomography/internal/points.h"
-#include "piazzi/problems/tomography/internal/scan_operator.h"
+#include "piazzi/problems/tomography/internal/slab_operator.h"
 
 namespace piazzi::internal {
 
@@ -75,14 +75,14 @@ std::vector<float> RampResponse(int length, Filter filter) {
 // Filtered projections have tails beyond the detector, which the grid's shadow may reach.
 class RampFilter {
  public:
-  RampFilter(const Scan& scan, Filter filter)
-      : scan_(scan), coverage_(scan.geometry), widened_(scan.geometry) {
+  // The scan may be some rows and slices of the whole.
+  RampFilter(const Scan& scan, const Geometry& whole, Filter filter)
+      : scan_(scan), whole_(whole), coverage_(scan.geometry), widened_(scan.geometry) {
     const int columns = scan.geometry.columns;
     double first = 0, last = columns - 1;
-    for (const View& view : scan.geometry.views) {
+    for (const View& view : whole.views) {
       for (int corner = 0; corner < 4; ++corner) {
-        const double column =
-            ShadowOf(scan.geometry, view, CornerOf(scan.geometry.grid, corner))[0];
+        const double column = ShadowOf(whole, view, CornerOf(whole.grid, corner))[0];
         first = std::min(first, column);
         last = std::max(last, column);
       }
@@ -109,7 +109,7 @@ class RampFilter {
     const int columns = geometry.columns, rows = geometry.rows;
     const auto length = static_cast<int>(response_.size());
     const float* image = &scan_.projections[v * geometry.pixels_per_view()];
-    const std::vector<double> shares = Redundancy(geometry, coverage_, v);
+    const std::vector<double> shares = Redundancy(whole_, coverage_, v);
     const View& view = geometry.views[v];
     const Point normal = Unit(Cross(view.column_step, {0, 0, 1})), radius = Flat(view.source);
     const bool parallel = geometry.beam == Beam::kParallel;
@@ -145,6 +145,7 @@ class RampFilter {
 
  private:
   const Scan& scan_;
+  const Geometry& whole_;
   Coverage coverage_;
   Geometry widened_;
   int before_ = 0;
@@ -154,7 +155,7 @@ class RampFilter {
 }  // namespace
 
 std::vector<float> FilteredBackProjection(const ReconstructionTask& task) {
-  const RampFilter filter(task.scan, task.options.filter);
+  const RampFilter filter(task.scan, task.slabs.Whole(task.scan.geometry), task.options.filter);
   if (filter.helical()) {
     throw Failure(
         InvalidInput("FBP needs a circular orbit, and this source rises: choose least "
@@ -162,7 +163,7 @@ std::vector<float> FilteredBackProjection(const ReconstructionTask& task) {
   }
   const Geometry& geometry = filter.widened();
   Workspace workspace(task.context, task.options.device, SizesOf(geometry),
-                      {kFloatBytes * (geometry.grid.count() + geometry.pixel_count())});
+                      {kFloatBytes * (geometry.grid.count() + geometry.pixel_count())}, task.slabs);
   Backend& home = workspace.home();
   Array<float> filtered(home, geometry.pixel_count()), volume(home, geometry.grid.count());
   std::vector<float> on_host(home.is_gpu() ? filtered.size() : 0);
@@ -171,7 +172,7 @@ std::vector<float> FilteredBackProjection(const ReconstructionTask& task) {
     filter.Apply(static_cast<int>(v), target + v * geometry.pixels_per_view());
   });
   if (home.is_gpu()) filtered.Upload(target);
-  ScanOperator matrix(workspace, geometry);
+  SlabOperator matrix(workspace, geometry);
   matrix.Back(matrix.all_views(), filtered.data(), volume.data(), BackWeights::kFiltered);
   workspace.Describe(task.summary);
   task.summary.message = "filtered back-projection takes no iterations";

@@ -15,14 +15,14 @@
 #include "piazzi/problems/tomography/internal/frame.h"
 #include "piazzi/problems/tomography/internal/methods.h"
 #include "piazzi/problems/tomography/internal/noise.h"
-#include "piazzi/problems/tomography/internal/scan_operator.h"
+#include "piazzi/problems/tomography/internal/slab_operator.h"
 #include "piazzi/problems/tomography/internal/support.h"
 
 namespace piazzi::internal {
 namespace {
 
 GradientPenalty PenaltyFor(const ReconstructionTask& task) {
-  const double noise = VoxelNoise(task.scan), strength = task.options.regularization;
+  const double noise = VoxelNoise(task.scan, task.slabs), strength = task.options.regularization;
   GradientPenalty penalty;
   if (task.options.penalty == tomography::Penalty::kTikhonov) {
     penalty.strength = static_cast<float>(0.25 * strength / (noise * noise));
@@ -51,20 +51,20 @@ class ReconstructionModel final : public Model {
         voxels_(shape_.count()),
         unknowns_(voxels_ + fit_.size()),
         pixels_(geometry_.pixel_count()),
-        workspace_(task.context, task.options.device, Sizes(), {BytesNeeded()}),
+        workspace_(task.context, task.options.device, Sizes(), {BytesNeeded()}, task.slabs),
         vectors_(workspace_.vectors()),
         imaging_(workspace_.imaging()),
         matrix_(workspace_, geometry_),
-        solver_(workspace_.home(), unknowns_) {
+        solver_(workspace_.home(), unknowns_, workspace_.cg()) {
     Backend& home = workspace_.home();
     for (Array<float>* array : UnknownArrays()) *array = workspace_.Filled(unknowns_, 0);
     for (Array<float>* array : PixelArrays()) *array = workspace_.Filled(pixels_, 1);
     measured_.Upload(task.scan.projections.data());
     if (!task.scan.weights.empty()) weights_.Upload(task.scan.weights.data());
-    vectors_.Combine(pixels_, std::pow(PixelNoise(task.scan), -2), weights_.data(), 0,
+    vectors_.Combine(pixels_, std::pow(PixelNoise(task.scan, task.slabs), -2), weights_.data(), 0,
                      weights_.data());
     matrix_.Back(matrix_.all_views(), weights_.data(), data_diagonal_.data());
-    vectors_.Combine(voxels_, TypicalEntry(geometry_), data_diagonal_.data(), 0,
+    vectors_.Combine(voxels_, TypicalEntry(task.slabs.Whole(geometry_)), data_diagonal_.data(), 0,
                      data_diagonal_.data());
     if (vectors_.MaxAbs(voxels_, data_diagonal_.data()) == 0) {
       throw Failure(InvalidInput("no usable ray of the scan passes through the grid"));
@@ -170,6 +170,8 @@ class ReconstructionModel final : public Model {
     matrix_.SetGeometry(geometry_);
   }
 
+  const Array<float>& volume() const { return x_; }
+
   std::vector<float> Finish() {
     workspace_.Describe(task_.summary);
     std::vector<float> volume = x_.ToVector();
@@ -244,7 +246,7 @@ class ReconstructionModel final : public Model {
   Workspace workspace_;
   VectorKernels<float>& vectors_;
   ImagingKernels& imaging_;
-  ScanOperator matrix_;
+  SlabOperator matrix_;
   ConjugateGradients<float> solver_;
   Array<float> x_, candidate_, step_, gradient_, diagonal_, inverse_, diffusivity_;
   Array<float> data_diagonal_;  // An estimate of that of A' W A.
@@ -263,17 +265,19 @@ std::vector<float> Fit(const ReconstructionTask& task, const std::vector<float>&
   options.initial_radius = 1e2;
   options.function_tolerance = task.options.function_tolerance;
   options.gradient_tolerance = 0;
-  MinimizerState state;
+  MinimizerState& state = task.journal.Follow(model.volume());
   ThrowIfError(Minimize(model, options, task.clock, state, task.summary));
   return model.Finish();
 }
 
 // A helix starts from nothing.
 std::vector<float> Start(const ReconstructionTask& task) {
+  if (std::vector<float> saved = task.journal.TakeVolume(); !saved.empty()) return saved;
   if (Coverage(task.scan.geometry).helical) return {};
   tomography::ReconstructOptions smooth = task.options;
   smooth.filter = tomography::Filter::kHann;
-  return FilteredBackProjection({task.scan, smooth, task.context, task.clock, task.summary});
+  return FilteredBackProjection(
+      {task.scan, smooth, task.context, task.clock, task.summary, task.slabs, task.journal});
 }
 
 }  // namespace
@@ -289,14 +293,16 @@ std::vector<float> LeastSquares(const ReconstructionTask& task) {
     tomography::ReconstructOptions options = task.options;
     options.regularization = 1;
     options.penalty = tomography::Penalty::kTotalVariation;
-    const ReconstructionTask joint{blurred, options, task.context, task.clock, task.summary};
+    const ReconstructionTask joint{blurred,      options,    task.context, task.clock,
+                                   task.summary, task.slabs, task.journal};
     volume = Fit(joint, Start(joint));
     task.scan.geometry = blurred.geometry;
   }
   if (task.summary.termination == Termination::kInterrupted) return volume;
   tomography::ReconstructOptions held = task.options;
   held.calibration = {};
-  return Fit({task.scan, held, task.context, task.clock, task.summary}, volume);
+  return Fit({task.scan, held, task.context, task.clock, task.summary, task.slabs, task.journal},
+             volume);
 }
 
 }  // namespace piazzi::internal

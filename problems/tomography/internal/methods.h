@@ -4,6 +4,8 @@
 #include <vector>
 
 #include "piazzi/math/internal/imaging_steps.h"
+#include "piazzi/problems/tomography/internal/journal.h"
+#include "piazzi/problems/tomography/internal/slabs.h"
 #include "piazzi/problems/tomography/reconstruct.h"
 #include "piazzi/solver/internal/minimizer.h"
 
@@ -13,12 +15,16 @@ inline bool Calibrates(const tomography::ReconstructOptions& options) {
   return options.calibration.centre || options.calibration.tilt || options.calibration.shifts;
 }
 
+inline constexpr int kDenoiseIterations = 30;  // After each sweep of SART-TV.
+
 struct ReconstructionTask {
   tomography::Scan& scan;                         // Calibration changes its geometry.
   const tomography::ReconstructOptions& options;  // Its device is not kAuto.
   Context& context;
   const SolveClock& clock;
   Summary& summary;
+  const Slabs& slabs;  // If they divide the scan, `scan` has this rank's rows and slices.
+  Journal& journal;
 
   Bounds bounds() const {
     return {static_cast<float>(options.lower_bound), static_cast<float>(options.upper_bound)};

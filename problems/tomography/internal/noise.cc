@@ -5,6 +5,7 @@
 #include <numeric>
 #include <vector>
 
+#include "piazzi/base/internal/collectives.h"
 #include "piazzi/problems/tomography/internal/lines.h"
 #include "piazzi/problems/tomography/internal/points.h"
 
@@ -39,17 +40,20 @@ double MeanOverlap(double pixels) {
 
 }  // namespace
 
-double PixelNoise(const Scan& upright) {
+double PixelNoise(const Scan& upright, const Slabs& slabs) {
   constexpr int64_t kSamples = 1 << 17;
   constexpr double kModelError = 0.003;
-  const int64_t count = upright.geometry.pixel_count(), rows = upright.geometry.rows;
-  const int64_t columns = upright.geometry.columns;
+  const Geometry& whole = slabs.Whole(upright.geometry);
+  const Range own = slabs.OwnRows(upright.geometry);
+  const int64_t count = whole.pixel_count(), rows = own.size(), columns = whole.columns;
   const std::vector<float>& values = upright.projections;
   int64_t stride = count / kSamples + 1;
-  while (std::gcd(stride, rows * columns) != 1) ++stride;
+  while (std::gcd(stride, whole.pixels_per_view()) != 1) ++stride;
   std::vector<float> differences;
   double square = 0, samples = 0;
-  for (int64_t i = 0; i < count; i += stride) {
+  for (int64_t pixel = 0; pixel < count; pixel += stride) {
+    const int64_t row = pixel % whole.rows - own.begin, i = pixel / whole.rows * rows + row;
+    if (row < 0 || row >= rows) continue;
     const double weight = upright.weights.empty() ? 1 : upright.weights[i];
     if (weight == 0) continue;
     square += weight * values[i] * values[i];
@@ -58,6 +62,9 @@ double PixelNoise(const Scan& upright) {
     differences.push_back(static_cast<float>(
         std::abs(values[i - rows] - 2.0 * values[i] + values[i + rows]) * std::sqrt(weight / 6)));
   }
+  square = slabs.ranks().Sum(square);
+  samples = slabs.ranks().Sum(samples);
+  differences = AllGather<float>(slabs.ranks(), differences);
   const double noise = std::max(kModelError * std::sqrt(square / std::max(samples, 1.0)),
                                 Median(differences) / kMedianDeviations);
   return noise > 0 ? noise : 1;
@@ -68,15 +75,17 @@ double TypicalEntry(const Geometry& upright) {
   return shadow.length * MeanOverlap(shadow.columns) * MeanOverlap(shadow.rows);
 }
 
-double VoxelNoise(const Scan& upright) {
-  const VoxelShadow shadow = ShadowOfVoxel(upright.geometry);
+double VoxelNoise(const Scan& upright, const Slabs& slabs) {
+  const Geometry& whole = slabs.Whole(upright.geometry);
+  const VoxelShadow shadow = ShadowOfVoxel(whole);
   const std::vector<float>& weights = upright.weights;
-  const double weight = weights.empty() ? 1
-                                        : std::accumulate(weights.begin(), weights.end(), 0.0) /
-                                              static_cast<double>(weights.size());
+  const double weight =
+      weights.empty() ? 1
+                      : slabs.ranks().Sum(std::accumulate(weights.begin(), weights.end(), 0.0)) /
+                            static_cast<double>(whole.pixel_count());
   const double sum = static_cast<double>(upright.geometry.views.size()) * shadow.columns *
                      shadow.rows * shadow.length;
-  return PixelNoise(upright) / std::sqrt(weight * sum * TypicalEntry(upright.geometry));
+  return PixelNoise(upright, slabs) / std::sqrt(weight * sum * TypicalEntry(whole));
 }
 
 }  // namespace piazzi::internal

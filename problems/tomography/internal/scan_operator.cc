@@ -59,11 +59,11 @@ void ScanOperator::Forward(Span<const int> views, const float* volume, float* pr
 }
 
 void ScanOperator::Back(Span<const int> views, const float* projections, float* volume,
-                        BackWeights weights) {
-  Sweep(Slabs(nullptr, volume), Batches(views, projections, nullptr),
+                        BackWeights weights, bool accumulate) {
+  Sweep(Slabs(accumulate ? volume : nullptr, volume), Batches(views, projections, nullptr),
         [&](Range slab, float* target, Range batch, const float* source) {
           projector_->Back(views.subspan(batch.begin, batch.size()), slab, weights, source, target,
-                           batch.begin > 0);
+                           accumulate || batch.begin > 0);
         });
 }
 

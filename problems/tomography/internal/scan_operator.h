@@ -21,7 +21,7 @@ class ScanOperator {
 
   void Forward(Span<const int> views, const float* volume, float* projections);
   void Back(Span<const int> views, const float* projections, float* volume,
-            BackWeights weights = BackWeights::kTranspose);
+            BackWeights weights = BackWeights::kTranspose, bool accumulate = false);
   // Applies A' corrections / A' 1 by the rule, a slab at a time, so neither takes a whole volume.
   void Update(Span<const int> views, const float* corrections, const UpdateRule& rule,
               float* volume);

@@ -129,7 +129,8 @@ Scan GenerateScan(const ScanRecipe& recipe, Image& volume, bool sample, Context&
 
 Image VolumeImage(const Scan& scan, std::vector<float> values) {
   const Grid& grid = scan.geometry.grid;
-  return {{grid.size[2], grid.size[1], grid.size[0]},
+  const int64_t slices = static_cast<int64_t>(values.size()) / grid.size[0] / grid.size[1];
+  return {{slices, grid.size[1], grid.size[0]},
           1,
           std::move(values),
           SampleType::kFloat,

@@ -28,7 +28,7 @@ struct ScanRecipe {
 tomography::Scan GenerateScan(const ScanRecipe& recipe, Image& volume, bool sample,
                               Context& context);
 
-// A volume as it is written to a file.
+// A volume, or a rank's slices of one, as it is written to a file.
 Image VolumeImage(const tomography::Scan& scan, std::vector<float> values);
 
 }  // namespace piazzi::internal

@@ -7,6 +7,7 @@
 #include "piazzi/problems/tomography/internal/coverage.h"
 #include "piazzi/problems/tomography/internal/frame.h"
 #include "piazzi/problems/tomography/internal/points.h"
+#include "piazzi/problems/tomography/internal/scan_shares.h"
 
 namespace piazzi::internal {
 
@@ -68,7 +69,7 @@ void KeepWithin(double radius, const Grid& grid, ImagingKernels& kernels, float*
                                                    volume});
 }
 
-Grid GridAroundObject(const Scan& upright) {
+Grid GridAroundObject(const Scan& upright, const Ranks& ranks) {
   constexpr double kTruncatedReach = 1.25;
   const Geometry& geometry = upright.geometry;
   Grid grid = geometry.grid;
@@ -77,7 +78,8 @@ Grid GridAroundObject(const Scan& upright) {
   std::vector<double> by_row(geometry.rows), by_column(geometry.columns);
   double radius = 0;
   const float* pixel = upright.projections.data();
-  for (const View& view : geometry.views) {
+  const Range own = OwnViews(ranks, upright);
+  for (const View& view : Span<const View>(geometry.views).subspan(own.begin, own.size())) {
     for (int n = 0; n < geometry.columns; ++n) {
       by_column[n] = 0;
       for (int m = 0; m < geometry.rows; ++m, ++pixel) {
@@ -94,6 +96,8 @@ Grid GridAroundObject(const Scan& upright) {
       radius = std::max(radius, reach * std::abs(Cross(point, ray)[2]));
     }
   }
+  ranks.Sum(by_row.data(), geometry.rows);
+  radius = ranks.Max(radius);
   if (radius == 0) return grid;
   if (geometry.beam != Beam::kParallel) {  // The grid's corners must stay clear of the source.
     radius = std::min(radius, 0.68 * Norm(Flat(geometry.views[0].source)));

@@ -22,9 +22,8 @@ ScanSizes SizesOf(const tomography::Geometry& upright) {
           kFloatBytes * upright.pixels_per_view(), ProjectorPlan(upright).ScratchBytesPerView()};
 }
 
-Workspace::Workspace(Context& context, Device device, const ScanSizes& sizes,
-                     const MemoryNeed& need)
-    : host_(context.host()) {
+Workspace::Workspace(Context& context, Device device, ScanSizes sizes, MemoryNeed need, Slabs slabs)
+    : host_(context.host()), slabs_(std::move(slabs)) {
   const bool gpu = device == Device::kGpu;
   if (!gpu) {
     limited_host_ = MakeHostBackend(host_.threads());
@@ -33,8 +32,15 @@ Workspace::Workspace(Context& context, Device device, const ScanSizes& sizes,
   }
   device_ = gpu ? &context.gpu() : limited_host_.get();
   device_->ResetPeak();
+  slabs_.AddNeeds(sizes, need);
   plan_ = PlanMemory(sizes, need, device_->available_bytes(), gpu);
+  // Arrays travel only between homes of one kind.
+  if (slabs_.ranks().Any(plan_.streamed) && !plan_.streamed) {
+    need.array_bytes = device_->available_bytes();
+    plan_ = PlanMemory(sizes, need, device_->available_bytes(), gpu);
+  }
   if (plan_.streamed) overflow_ = (gpu ? MakeHostBackend : MakeSpillBackend)(host_.threads());
+  if (slabs_.divided()) divided_.emplace(slabs_, home());
 }
 
 Array<float> Workspace::Filled(int64_t count, double value) {

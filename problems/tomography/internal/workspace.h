@@ -2,6 +2,7 @@
 #pragma once
 
 #include <memory>
+#include <optional>
 
 #include "piazzi/base/context.h"
 #include "piazzi/base/internal/array.h"
@@ -9,6 +10,8 @@
 #include "piazzi/cpu_kernels/vector_kernels.h"
 #include "piazzi/problems/tomography/geometry.h"
 #include "piazzi/problems/tomography/internal/memory_plan.h"
+#include "piazzi/problems/tomography/internal/slab_kernels.h"
+#include "piazzi/problems/tomography/internal/slabs.h"
 #include "piazzi/solver/summary.h"
 
 namespace piazzi::internal {
@@ -23,16 +26,22 @@ ScanSizes SizesOf(const tomography::Geometry& upright);
 // Arrays must not outlive their workspace.
 class Workspace {
  public:
-  // `device` is not kAuto.
-  Workspace(Context& context, Device device, const ScanSizes& sizes, const MemoryNeed& need);
+  // `device` is not kAuto. With slabs, the sizes are those of this rank's parts.
+  Workspace(Context& context, Device device, ScanSizes sizes, MemoryNeed need, Slabs slabs = {});
 
+  const Slabs& slabs() const { return slabs_; }
   const MemoryPlan& plan() const { return plan_; }
   // The projector runs on device(). The method's arrays, and the kernels below, are on home(),
   // which is the same back end unless the plan is streamed.
   Backend& device() { return *device_; }
   Backend& home() { return overflow_ != nullptr ? *overflow_ : *device_; }
-  VectorKernels<float>& vectors() { return home().kernels<VectorKernels<float>>(); }
-  ImagingKernels& imaging() { return home().kernels<ImagingKernels>(); }
+  VectorKernels<float>& vectors() {
+    return divided_ ? *divided_->vectors : home().kernels<VectorKernels<float>>();
+  }
+  ImagingKernels& imaging() {
+    return divided_ ? *divided_->imaging : home().kernels<ImagingKernels>();
+  }
+  CgKernels<float>& cg() { return divided_ ? *divided_->cg : home().kernels<CgKernels<float>>(); }
 
   Array<float> Filled(int64_t count, double value);
   // Between an array at home and the caller's, on whichever side is faster and has room. The
@@ -49,6 +58,8 @@ class Workspace {
   std::unique_ptr<Backend> limited_host_, overflow_;
   Backend* device_;
   MemoryPlan plan_;
+  Slabs slabs_;
+  std::optional<SlabKernels> divided_;
 };
 
 }  // namespace piazzi::internal

@@ -1,0 +1,2 @@
+add_executable(cluster_rehearsal rehearsal.cc)
+target_link_libraries(cluster_rehearsal PRIVATE piazzi_imaging piazzi_mpi piazzi_private)
