@@ -33,6 +33,11 @@ std::shared_ptr<Communicator> JoinWorld() {
   std::shared_ptr<Communicator> joined;
   reinterpret_cast<void (*)(std::shared_ptr<Communicator>*)>(join)(&joined);
   static const std::shared_ptr<Communicator> world = std::move(joined);
+  if (world->size() == 1) {
+    throw Failure(Unavailable(
+        "the launcher has started several ranks, but MPI does not join them; use the mpirun of the "
+        "MPI that Piazzi was built with, or srun --mpi=pmix, or else --alone"));
+  }
   return {world.get(), [](Communicator*) {}};
 }
 

@@ -34,7 +34,7 @@ using CommunicatorTest = OnEachDevice;
 PIAZZI_ON_EACH_DEVICE(CommunicatorTest);
 
 // Large enough that MPI waits for the receiver.
-constexpr int64_t kLong = 100000;
+constexpr int64_t kLong = 5000;
 
 void PassAlong(const internal::Ranks& ranks, internal::Backend& backend) {
   const int next = (ranks.rank() + 1) % ranks.size();

@@ -134,6 +134,8 @@ TEST_P(SharesTest, SoDoBoundsDoglegsAndPolishing) {
   ExpectSameAsAlone(options, 1);
   options = Exact();
   options.strategy = Strategy::kDogleg;
+  options.max_iterations = 3;  // Nothing damps the free scale of the scene, or its rounding.
+  SCOPED_TRACE("dogleg");
   ExpectSameAsAlone(options, 1);
 }
 
