@@ -107,7 +107,7 @@ class ReconstructRequest {
     tomography::Reconstruction result = Solve(job, scan);
     const internal::Ranks ranks(job.context());
     const Image picture = CentralSlices(scan.geometry.grid, result.volume, ranks);
-    if (job.page() && ranks.size() == 1) {
+    if (job.page()) {
       AddReconstruction(result.geometry, scan.projections, scan.weights, result.volume,
                         result.summary.plan.device, job.context(), *job.page());
     }
