@@ -12,10 +12,10 @@ namespace {
 using Vector = Strip<float>::Vector;
 constexpr int kFloatLanes = Strip<float>::kLength;
 
-// The direct blur works on tiles whose rows stay in the second-level cache, kRows rows at a time.
-constexpr int kTileWidth = 1024, kTileHeight = 128, kRows = 4;
-constexpr int kVectors = kLanes == 8 ? 4 : 2;  // Side by side in the vertical pass.
-constexpr int kRun = 8;                        // Vectors side by side in the horizontal pass.
+// The direct blur works on tiles whose rows stay in the second-level cache, a band of rows at a
+// time.
+constexpr int kTileWidth = 1024, kTileHeight = 96, kTallestBand = 32;
+constexpr int kRun = 8;  // The vectors that are summed together.
 
 // Finishes `count` pixels of the plane, from pixel `first` on.
 void FinishRun(const BlurFinish& finish, int64_t first, int count, const float* blurred) {
@@ -35,76 +35,69 @@ void FinishRun(const BlurFinish& finish, int64_t first, int count, const float* 
   });
 }
 
-// Sums kCount values of type V, from column x on, for each of kRows rows. Each input row is loaded
-// once for all of them. Null rows are zeros.
-template <typename V, int kCount>
-void SumColumns(const GaussianTaps& taps, const float* const* rows, int x, float* sums, int pitch) {
-  constexpr int kStep = sizeof(V) / sizeof(float);
-  V totals[kRows][kCount] = {};
-  for (int j = 0; j < 2 * taps.radius + kRows; ++j) {
-    if (rows[j] == nullptr) continue;
-    PIAZZI_UNROLL
-    for (int k = 0; k < kCount; ++k) {
-      V input;
-      std::memcpy(&input, rows[j] + x + k * kStep, sizeof(V));
-      PIAZZI_UNROLL
-      for (int i = 0; i < kRows; ++i) {
-        totals[i][k] += taps.weights[GaussianTaps::kMargin + j - i] * input;
-      }
-    }
+// totals[k] += the sum over t < count of weights[t step] times vector k + t of the input. A few
+// weights at a time stay in registers, so that one load serves several multiply-adds.
+PIAZZI_INLINE void AddTaps(const float* weights, int step, int count, const float* input,
+                           Vector (&totals)[kRun]) {
+  constexpr int kMostTaps = 5;
+  for (; count > 0; count -= kMostTaps) {
+    WithConstant<kMostTaps>(
+        count, [&](auto taps) __attribute__((always_inline)) {
+          PIAZZI_UNROLL
+          for (int m = 0; m < kRun + taps.value - 1; ++m) {
+            const Vector value = Strip<float>::Load(input + m * kFloatLanes);
+            PIAZZI_UNROLL
+            for (int t = 0; t < taps.value; ++t) {
+              if (m >= t && m - t < kRun) totals[m - t] += weights[t * step] * value;
+            }
+          }
+        });
+    weights += kMostTaps * step;
+    input += kMostTaps * kFloatLanes;
+  }
+}
+
+// Blurs along an array in which neighbours are kSpacing floats apart: 1, or a whole vector. It
+// writes kRun vectors, `pitch` apart.
+template <int kSpacing>
+void SumRun(const GaussianTaps& taps, const float* input, float* sums, int pitch) {
+  constexpr int kPhases = kFloatLanes / kSpacing;
+  const int count = 2 * taps.radius + 1;
+  Vector totals[kRun] = {};
+  for (int phase = 0; phase < std::min(kPhases, count); ++phase) {
+    AddTaps(taps.weights + GaussianTaps::kMargin + phase, kPhases,
+            (count - phase + kPhases - 1) / kPhases, input + phase, totals);
   }
   PIAZZI_UNROLL
-  for (int i = 0; i < kRows; ++i) {
-    PIAZZI_UNROLL
-    for (int k = 0; k < kCount; ++k) {
-      const V total = totals[i][k];
-      std::memcpy(sums + i * pitch + k * kStep, &total, sizeof(V));
-    }
-  }
+  for (int k = 0; k < kRun; ++k) Strip<float>::Store(totals[k], kFloatLanes, sums + k * pitch);
 }
 
-// Reads and writes whole runs of vectors, beyond `count`.
-void SumRow(const GaussianTaps& taps, const float* row, int count, float* sums) {
-  const float* weights = taps.weights + GaussianTaps::kMargin + taps.radius;
-  for (int x = 0; x < count; x += kRun * kFloatLanes) {
-    Vector totals[kRun] = {};
-    for (int d = taps.radius; d >= 0; --d) {
-      const float weight = d == 0 ? weights[0] / 2 : weights[d];
-      PIAZZI_UNROLL
-      for (int k = 0; k < kRun; ++k) {
-        const float* centre = row + x + k * kFloatLanes;
-        totals[k] += weight * (Strip<float>::Load(centre - d) + Strip<float>::Load(centre + d));
-      }
-    }
-    PIAZZI_UNROLL
-    for (int k = 0; k < kRun; ++k) {
-      Strip<float>::Store(totals[k], kFloatLanes, sums + x + k * kFloatLanes);
-    }
-  }
-}
-
-// Blurs kRows rows of a tile: first down the columns, then along the rows.
-class DirectRows {
+// Blurs a tile: each band first down its columns, then along its rows.
+class DirectTile {
  public:
-  static constexpr int kPitch = kTileWidth + 2 * GaussianTaps::kLargestRadius + kFloatLanes;
-  static constexpr int kScratch = (kRows + 1) * kPitch;
+  static constexpr int kLine = 64 / sizeof(float);  // Of the cache.
+  static constexpr int kPitch = kTileWidth + 2 * GaussianTaps::kLargestRadius + kLine;
+  static constexpr int kScratch = (kTallestBand + 1) * kPitch;
 
-  DirectRows(const BlurPass& pass, const GaussianTaps& taps, int left, float* scratch)
+  DirectTile(const BlurPass& pass, const GaussianTaps& taps, int left, float* scratch)
       : pass_(pass),
         taps_(taps),
         left_(left),
         right_(std::min(left + kTileWidth, pass.width)),
         first_(std::max(left - taps.radius, 0)),
         end_(std::min(right_ + taps.radius, pass.width)),
-        scratch_(scratch) {
-    std::fill_n(scratch, kScratch, 0.0F);
-  }
+        scratch_(scratch) {}
 
-  void Blur(int top) {
-    BlurColumns(top);
-    for (int y = top; y < std::min(top + kRows, pass_.height); ++y) {
-      if (pass_.extension.transposed) SpillRows(y, y - top);
-      BlurRow(y, y - top);
+  // A band is about as tall as the radius, so that a row is fetched about three times.
+  void Blur(int top, int bottom) {
+    const int band = std::clamp(taps_.radius / kRun * kRun, kRun, kTallestBand);
+    for (; top < bottom; top += band) {
+      const int rows = std::min(band, bottom - top);
+      BlurColumns(top, static_cast<int>(RoundUp(rows, kRun)));
+      for (int row = 0; row < rows; ++row) {
+        if (pass_.extension.transposed) SpillRows(top + row, row);
+        BlurRow(top + row, row);
+      }
     }
   }
 
@@ -112,20 +105,39 @@ class DirectRows {
   float& At(int row, int x) { return scratch_[row * kPitch + x - left_ + taps_.radius]; }
   const float* Row(int y) const { return pass_.source + int64_t{y} * pass_.width; }
 
-  void BlurColumns(int top) {
-    constexpr int kBlock = kVectors * kFloatLanes;
-    const float* rows[2 * GaussianTaps::kLargestRadius + kRows];
-    for (int j = 0; j < 2 * taps_.radius + kRows; ++j) {
+  // The columns of a cache line are copied together first. Otherwise the rows of an image whose
+  // width is a power of two would evict each other.
+  void BlurColumns(int top, int rows) {
+    constexpr int kMostRows = 2 * GaussianTaps::kLargestRadius + kTallestBand, kAhead = 3 * kLine;
+    constexpr int kVectors = kLine / kFloatLanes;
+    const int count = 2 * taps_.radius + rows;
+    const float* sources[kMostRows];
+    for (int j = 0; j < count; ++j) {
       const int y = pass_.extension.Source(top - taps_.radius + j, pass_.height);
-      rows[j] = y < 0 ? nullptr : Row(y);
+      sources[j] = y < 0 ? nullptr : Row(y);
     }
-    if (end_ - first_ < kBlock) {
-      for (int x = first_; x < end_; ++x) SumColumns<float, 1>(taps_, rows, x, &At(0, x), kPitch);
-      return;
-    }
-    for (int next = first_; next < end_; next += kBlock) {
-      const int x = std::min(next, end_ - kBlock);
-      SumColumns<Vector, kVectors>(taps_, rows, x, &At(0, x), kPitch);
+    Vector columns[kVectors][kMostRows];
+    for (int x = first_; x < end_; x += kLine) {
+      for (int j = 0; j < count; ++j) {
+        const float* source = sources[j] == nullptr ? nullptr : sources[j] + x;
+        if (source == nullptr || x + kLine > end_) {
+          for (auto& column : columns) column[j] = Vector{};
+          for (int i = 0; source != nullptr && i < end_ - x; ++i) {
+            columns[i / kFloatLanes][j][i % kFloatLanes] = source[i];
+          }
+          continue;
+        }
+        __builtin_prefetch(source + kAhead);
+        PIAZZI_UNROLL
+        for (int v = 0; v < kVectors; ++v)
+          columns[v][j] = Strip<float>::Load(source + v * kFloatLanes);
+      }
+      for (int row = 0; row < rows; row += kRun) {
+        for (int v = 0; v < kVectors; ++v) {
+          SumRun<kFloatLanes>(taps_, reinterpret_cast<const float*>(columns[v] + row),
+                              &At(row, x + v * kFloatLanes), kPitch);
+        }
+      }
     }
   }
 
@@ -147,8 +159,10 @@ class DirectRows {
     };
     for (int x = left_ - taps_.radius; x < first_; ++x) extend(x);
     for (int x = end_; x < right_ + taps_.radius; ++x) extend(x);
-    float* sums = scratch_ + kRows * kPitch;
-    SumRow(taps_, &At(row, left_), right_ - left_, sums);
+    float* sums = scratch_ + kTallestBand * kPitch;
+    for (int x = left_; x < right_; x += kRun * kFloatLanes) {
+      SumRun<1>(taps_, &At(row, x - taps_.radius), sums + x - left_, kFloatLanes);
+    }
     if (pass_.extension.transposed && left_ == 0) {
       sums[0] += taps_.Spill(width, [&](int i) { return At(row, i); });
     }
@@ -193,14 +207,14 @@ class HostBlurKernels final : public BlurKernels {
  public:
   explicit HostBlurKernels(Backend& backend) : threads_(backend.threads()) {}
 
-  // Reads the plane once and writes it once, with 4 radius + 5 multiply-adds for each pixel.
+  // Reads the plane once and writes it once, with 4 radius + 2 multiply-adds for each pixel.
   void Direct(const BlurPass& pass, const GaussianTaps& taps) override {
     const int64_t across = DivideUp(pass.width, kTileWidth);
-    ThreadScratch<float> scratch(threads_, DirectRows::kScratch);
+    ThreadScratch<float> scratch(threads_, DirectTile::kScratch);
     threads_.For(across * DivideUp(pass.height, kTileHeight), [&](int64_t tile, int worker) {
-      DirectRows rows(pass, taps, static_cast<int>(tile % across * kTileWidth), scratch[worker]);
       const auto top = static_cast<int>(tile / across * kTileHeight);
-      for (int y = top; y < std::min(top + kTileHeight, pass.height); y += kRows) rows.Blur(y);
+      DirectTile(pass, taps, static_cast<int>(tile % across * kTileWidth), scratch[worker])
+          .Blur(top, std::min(top + kTileHeight, pass.height));
     });
   }
 

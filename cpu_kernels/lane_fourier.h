@@ -130,31 +130,6 @@ class LaneFourier {
     return done * radix;
   }
 
-  template <int kRadix>
-  static PIAZZI_INLINE void Butterfly(const Complex<T> (&unit)[kRadix], Point (&x)[kRadix]) {
-    if constexpr (kRadix % 2 == 0) {
-      EvenButterfly<T>(x);
-    } else {
-      Point y[kRadix] = {x[0]};
-      PIAZZI_UNROLL
-      for (int j = 1; j <= kRadix / 2; ++j) {
-        Cross(x[j], x[kRadix - j]);
-        y[0] = {y[0].real + x[j].real, y[0].imaginary + x[j].imaginary};
-      }
-      PIAZZI_UNROLL
-      for (int k = 1; k <= kRadix / 2; ++k) {
-        Point &even = y[k] = x[0], &odd = y[kRadix - k];
-        PIAZZI_UNROLL
-        for (int j = 1; j <= kRadix / 2; ++j) {
-          AddMirroredPair(unit[j * k % kRadix], x[j], x[kRadix - j], even, odd);
-        }
-        Cross(even, odd);
-      }
-      PIAZZI_UNROLL
-      for (int k = 0; k < kRadix; ++k) x[k] = y[k];
-    }
-  }
-
   int length_, period_;  // The second is the length of the transforms that run.
   std::vector<Complex<T>> roots_, chirp_, response_;
 };

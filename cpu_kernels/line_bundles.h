@@ -120,15 +120,15 @@ class Bundle {
   int count_;
 };
 
-// Memory for each thread of a parallel loop. It is not counted against the memory limit, so that
-// what fits does not depend on the number of threads.
+// Memory for each thread of a parallel loop, at first zeros. It is not counted against the memory
+// limit, so that what fits does not depend on the number of threads.
 template <typename V>
 class ThreadScratch {
  public:
   ThreadScratch(const ThreadPool& threads, int64_t size) : size_(size), arrays_(threads.size()) {}
 
   V* operator[](int worker) {
-    if (arrays_[worker] == nullptr) arrays_[worker].reset(new Slot[DivideUp(size_, kPerSlot)]);
+    if (arrays_[worker] == nullptr) arrays_[worker].reset(new Slot[DivideUp(size_, kPerSlot)]());
     return reinterpret_cast<V*>(arrays_[worker].get());
   }
 

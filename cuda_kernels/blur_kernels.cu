@@ -362,8 +362,8 @@ class GpuBlurKernels final : public BlurKernels {
       LaunchTuned(gpu_, "narrow_blur", {"128x16", "128x32", "256x16", "256x32", "512x16"},
                   [&](int shape) { LaunchDirect(pass, taps, kThreads[shape]); });
     } else {
-      constexpr dim3 kThreads[] = {{512, 1}, {384, 1}, {256, 1}, {256, 2}};
-      LaunchTuned(gpu_, "wide_blur", {"512x16", "384x16", "256x16", "256x32"},
+      constexpr dim3 kThreads[] = {{384, 1}, {512, 1}, {256, 1}, {256, 2}};
+      LaunchTuned(gpu_, "wide_blur", {"384x16", "512x16", "256x16", "256x32"},
                   [&](int shape) { LaunchDirect(pass, taps, kThreads[shape]); });
     }
   }

@@ -168,8 +168,8 @@ class GpuDctKernels final : public DctKernels<T> {
   }
 
   void Dense(Span<const DenseDct<T>> batch) override {
-    LaunchDense<InnerTile<T>>(gpu_, batch, true);
-    LaunchDense<OuterTile<T>>(gpu_, batch, false);
+    RunDense<InnerTile<T>>(gpu_, batch);
+    RunDense<OuterTile<T>>(gpu_, batch);
   }
 
   void ByFourier(const FourierDct<T>& dct) override {

@@ -18,11 +18,12 @@ namespace piazzi::internal {
 // Splits transforms of radix span points in `radix` of span points.
 template <typename T>
 struct FourierStage {
-  static constexpr int kOutputs = 4;  // The pairs of outputs that a thread sums, in an odd stage.
+  static constexpr int kOutputs = 4;  // The pairs of outputs that a thread sums, in a prime stage.
 
   int radix, span;
   const Complex<T>* twiddles;  // [output - 1][point of the span]
-  const Complex<T>* roots;     // Of an odd stage: [pair of inputs][part][kOutputs].
+  const Complex<T>* roots;     // Of a prime stage: [pair of inputs][part][kOutputs].
+  Complex<T> unit[7];          // Of a small one.
 
   PIAZZI_HD int parts() const { return radix / 2 / kOutputs + 1; }
 };
@@ -53,10 +54,17 @@ class FourierTile {
   }
 
   __device__ void Run(const FourierStage<T>& stage) const {
-    if (stage.radix == 8) return EvenStage<8>(stage);
-    if (stage.radix == 4) return EvenStage<4>(stage);
-    if (stage.radix == 2) return EvenStage<2>(stage);
-    OddStage(stage);
+    switch (stage.radix) {
+      // clang-format off
+      case 2: return SmallStage<2>(stage);
+      case 3: return SmallStage<3>(stage);
+      case 4: return SmallStage<4>(stage);
+      case 5: return SmallStage<5>(stage);
+      case 7: return SmallStage<7>(stage);
+      case 8: return SmallStage<8>(stage);
+      default: return PrimeStage(stage);
+        // clang-format on
+    }
   }
 
  private:
@@ -80,10 +88,14 @@ class FourierTile {
   }
 
   template <int kRadix>
-  __device__ void EvenStage(const FourierStage<T>& stage) const {
-    const int step = stage.span << group_bits_;  // A power of two, as odd stages come first.
+  __device__ void SmallStage(const FourierStage<T>& stage) const {
+    const int step = stage.span << group_bits_;
+    const Divider transform_of(step);
     for (int butterfly = threadIdx.x; butterfly < size_ / kRadix; butterfly += blockDim.x) {
-      const int within = butterfly & (step - 1), first = (butterfly - within) * kRadix + within;
+      // As odd stages come first, the step of an even one is a power of two.
+      const int within =
+          kRadix % 2 == 0 ? butterfly & (step - 1) : butterfly - transform_of(butterfly) * step;
+      const int first = (butterfly - within) * kRadix + within;
       Complex<T> x[kLines][kRadix];
 #pragma unroll
       for (int k = 0; k < kRadix; ++k) {
@@ -92,7 +104,7 @@ class FourierTile {
         for (int l = 0; l < kLines; ++l) x[l][k] = cell.lines[l];
       }
 #pragma unroll
-      for (int l = 0; l < kLines; ++l) EvenButterfly<T>(x[l]);
+      for (int l = 0; l < kLines; ++l) Butterfly(stage.unit, x[l]);
 #pragma unroll
       for (int k = 0; k < kRadix; ++k) {
         Cell<T> cell;
@@ -104,7 +116,7 @@ class FourierTile {
   }
 
   // Several threads share a butterfly, so all of them read it before any writes.
-  __device__ void OddStage(const FourierStage<T>& stage) const {
+  __device__ void PrimeStage(const FourierStage<T>& stage) const {
     constexpr int kOutputs = FourierStage<T>::kOutputs;
     const int radix = stage.radix, step = stage.span << group_bits_, butterflies = size_ / radix;
     const int at_once = blockDim.x / stage.parts(), part = threadIdx.x / at_once;
@@ -278,11 +290,12 @@ class TilePlan {
       for (int k = 1; k < radix; ++k) {
         for (int j = 0; j < span; ++j) twiddles.push_back(RootOfUnity<T>(k * j, radix * span));
       }
-      for (int j = 1; radix % 2 != 0 && 2 * j < radix; ++j) {
+      for (int j = 1; radix > 8 && 2 * j < radix; ++j) {
         for (int k = 0; k < stage.parts() * stage.kOutputs; ++k) {
           roots.push_back(RootOfUnity<T>(j * k, radix));
         }
       }
+      for (int k = 0; k < std::min(radix, 7); ++k) stage.unit[k] = RootOfUnity<T>(k, radix);
       stage.twiddles = keep(twiddles);
       stage.roots = keep(roots);
     }
@@ -316,11 +329,7 @@ class TilePlan {
   }
 
  private:
-  // Odd factors first, and small ones two at a time.
   static int NextRadix(int length) {
-    for (const int radix : {15, 9}) {
-      if (length % radix == 0) return radix;
-    }
     for (int radix = 3; radix <= kLargestRadix; radix += 2) {
       if (length % radix == 0) return radix;
     }

@@ -72,7 +72,7 @@ class Bench {
                   return Status();
                 }),
                 "", "inner", "outer");
-    for (const int64_t length : {16, 64, 128, 256, 1024, 2848, 4000, 4096, 4099, 1 << 20})
+    for (const int64_t length : {16, 64, 80, 96, 128, 256, 1024, 2848, 4000, 4096, 4099, 1 << 20})
       DctRow<float>(2, length);
     for (const int type : {1, 3, 4}) {
       for (const int64_t length : {64, 4096}) DctRow<float>(type, length);

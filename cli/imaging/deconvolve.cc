@@ -33,7 +33,12 @@ class DeconvolveRequest {
     const imaging::ImageSize size = internal::PlaneSize(image);
     const std::vector<float> observed = internal::ColourPlanes(image);
     const Options common = job.options();
-    if (estimate_) spread_.sigma = *EstimateSigma(size, observed, {common.device}, job.context());
+    if (estimate_) {
+      spread_.sigma = *EstimateSigma(size, observed, {common.device}, job.context());
+      // The estimate is of a true Gaussian, and the recursive filter is a little wider.
+      if (spread_.method == imaging::GaussianMethod::kAuto)
+        spread_.method = imaging::GaussianMethod::kDirect;
+    }
     options_.max_iterations = common.max_iterations;
     options_.time_limit_seconds = common.time_limit_seconds;
     options_.interrupt = common.interrupt;

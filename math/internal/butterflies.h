@@ -78,6 +78,32 @@ PIAZZI_INLINE void AddMirroredPair(const Complex<T>& root, const Complex<V>& sum
          odd.imaginary + root.imaginary * difference.real};
 }
 
+// The transform of a few points. unit[k] is the root of k.
+template <typename T, typename V, int kRadix>
+PIAZZI_INLINE void Butterfly([[maybe_unused]] const Complex<T>* unit, Complex<V> (&x)[kRadix]) {
+  if constexpr (kRadix % 2 == 0) {
+    EvenButterfly<T>(x);
+  } else {
+    Complex<V> y[kRadix] = {x[0]};
+    PIAZZI_UNROLL
+    for (int j = 1; j <= kRadix / 2; ++j) {
+      Cross(x[j], x[kRadix - j]);
+      y[0] = {y[0].real + x[j].real, y[0].imaginary + x[j].imaginary};
+    }
+    PIAZZI_UNROLL
+    for (int k = 1; k <= kRadix / 2; ++k) {
+      Complex<V>&even = y[k] = x[0], &odd = y[kRadix - k];
+      PIAZZI_UNROLL
+      for (int j = 1; j <= kRadix / 2; ++j) {
+        AddMirroredPair(unit[j * k % kRadix], x[j], x[kRadix - j], even, odd);
+      }
+      Cross(even, odd);
+    }
+    PIAZZI_UNROLL
+    for (int k = 0; k < kRadix; ++k) x[k] = y[k];
+  }
+}
+
 // Beyond this a plain sum is slower than Bluestein's convolution.
 inline constexpr int kLargestRadix = 127;
 

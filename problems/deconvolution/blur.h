@@ -23,7 +23,7 @@ enum class Edge {
 };
 
 enum class GaussianMethod {
-  kAuto,       // Direct up to sigma 16, which is about where the recursive filter becomes faster.
+  kAuto,       // Direct up to sigma 10, which is about where the recursive filter becomes faster.
   kDirect,     // Samples of the Gaussian out to round(4 sigma) pixels. For sigma up to 32.
   kRecursive,  // Young and van Vliet's approximation. For sigma from 0.5 to 200.
 };

@@ -16,7 +16,7 @@ using imaging::GaussianMethod;
 
 // Measured on both devices; see docs/benchmarks/images.md. One value serves both, since the
 // two filters differ by a few percent and the result should not depend on the device.
-constexpr double kCrossoverSigma = 16;
+constexpr double kCrossoverSigma = 10;
 
 template <typename... Arguments>
 void Require(bool ok, const absl::FormatSpec<Arguments...>& format, const Arguments&... arguments) {

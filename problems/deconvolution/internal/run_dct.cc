@@ -31,6 +31,17 @@ Array<Tap<T>> Round(Backend& backend, const LinkTable& table) {
   return {backend, taps};
 }
 
+// Of the lengths that a table can serve, the FFT is faster only at the longer ones that suit it,
+// and only if most outputs are wanted.
+template <typename T>
+bool IsDense(const DctRecipe& recipe) {
+  constexpr int kAlwaysDense = 80;
+  const bool suits_fourier =
+      recipe.type != 1 && recipe.length % 2 == 0 && RoughPart(recipe.length, 7) == 1;
+  return recipe.length <= DenseDct<T>::kLongest &&
+         (std::min(recipe.length, recipe.outputs) <= kAlwaysDense || !suits_fourier);
+}
+
 // Tables are kept for the next call, until there are too many.
 template <typename T>
 void LimitTables(DctKernels<T>& kernels) {
@@ -55,7 +66,7 @@ void RunDct(Backend& backend, const std::vector<DctTask<T>>& tasks) {
     DctTables<T>& tables =
         kernels
             .tables[{recipe.type, recipe.length, recipe.outputs, recipe.normalize, recipe.lifter}];
-    if (recipe.length <= DenseDct<T>::kLongest) {
+    if (IsDense<T>(recipe)) {
       DenseDct<T>& dct = short_ones.emplace_back(DenseDct<T>{view, recipe.folds()});
       if (tables.dense.empty()) tables.dense = ArrangeDense(backend, dct, DenseTable(recipe));
       dct.table = tables.dense.data();

@@ -91,7 +91,7 @@ Minimum SearchLogarithmically(double least, double most, const Function& functio
   for (int round = 0; round < kRounds; ++round) {
     const double ratio = std::pow(most / least, 1.0 / kIntervals);
     for (int i = 0; i <= kIntervals; ++i) {
-      const double at = least * std::pow(ratio, i), value = function(at);
+      const double at = std::min(least * std::pow(ratio, i), most), value = function(at);
       if (value < best.value) best = {at, value};
     }
     least = std::max(least, best.at / ratio);

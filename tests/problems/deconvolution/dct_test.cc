@@ -92,7 +92,7 @@ PIAZZI_ON_EACH_DEVICE(DctTest);
 
 // The lengths take in both sides of the switch to the FFT, each of its radices, and primes.
 TEST_P(DctTest, MatchesTheFormulasAtEveryKindOfLength) {
-  for (const int64_t length : {1, 2, 3, 17, 64, 65, 128, 129, 131, 210, 256, 286, 534}) {
+  for (const int64_t length : {1, 2, 3, 17, 64, 65, 96, 127, 128, 129, 131, 210, 256, 286, 534}) {
     std::vector<Case> cases;
     for (int type = length == 1 ? 2 : 1; type <= 4; ++type) {
       cases.push_back({37, length, 1, {type, 1, 0, type % 2 == 0}});
@@ -119,9 +119,9 @@ TEST_P(DctTest, TakesBatchesOfUnequalShapes) {
                              {2, 4096, 1, {2, 1, 40}},
                              {1, 8192, 5, {4, 1, 9}},
                              {3, 10000, 1, {2, 1, 9}}};
-  for (int64_t i = 0; i < 35; ++i) {
-    cases.push_back({100 + 7 * i, 60 + i % 10, 1, {2, 1, 64}});
-    cases.push_back({1 + i % 3, 60 + i % 10, 1 + 5 * i, {2, 1, 64}});
+  for (int64_t i = 0; i < 55; ++i) {
+    cases.push_back({100 + 3 * i, 60 + i % 10, 1, {2, 1, 64}});
+    cases.push_back({1 + i % 3, 60 + i % 10, 1 + 3 * i, {2, 1, 64}});
   }
   Check(cases);
 }
