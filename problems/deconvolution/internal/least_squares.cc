@@ -187,7 +187,7 @@ GradientPenalty ChoosePenalty(const imaging::DeconvolveOptions& options, double 
     penalty.strength = static_cast<float>(options.regularization * 0.5 / contrast);
   } else {
     penalty.strength = static_cast<float>(options.regularization * 0.3 / std::sqrt(contrast));
-    penalty.knee = static_cast<float>(0.03 * contrast);
+    penalty.knee = static_cast<float>(0.08 * contrast);
   }
   return penalty;
 }
