@@ -1,4 +1,4 @@
-"""Solves each kind of input at a usual size and at ten times that, and prints what the work grew by.
+"""Solves each kind of input at a usual size and at ten times that, and compares the two.
 
     scripts/build && scripts/python benchmarks/bundle_adjustment/scaling.py
 
