@@ -91,19 +91,19 @@ void VariableSpace::Write(const State& state) const {
   }
 }
 
-void VariableSpace::Plus(int index, const State& x, double* step, State& result) const {
-  const VariableGroup& group = program_.groups[index];
-  const double* from = x.data() + group.first_value;
-  double* to = result.Write() + group.first_value;
-  if (group.manifolds.empty()) {
-    backend_.kernels<StepKernels>().Move(Box(index), from, step, to);
+void VariableSpace::Plus(int group, const State& x, double* step, State& result) const {
+  const VariableGroup& variables = program_.groups[group];
+  const double* from = x.data() + variables.first_value;
+  double* to = result.Write() + variables.first_value;
+  if (variables.manifolds.empty()) {
+    backend_.kernels<StepKernels>().Move(Box(group), from, step, to);
   } else if (!backend_.is_gpu()) {
-    PlusOnHost(group, from, step, to);
-  } else if (!RunOnGpu(backend_, group, from, step, to)) {
-    Array<double> host_step(host_, group.column_count()), moved(host_, group.value_count());
+    PlusOnHost(variables, from, step, to);
+  } else if (!RunOnGpu(backend_, variables, from, step, to)) {
+    Array<double> host_step(host_, variables.column_count()), moved(host_, variables.value_count());
     backend_.Download(host_step.data(), step, host_step.bytes());
-    PlusOnHost(group, x.OnHost() + group.first_value, host_step.data(), moved.data());
-    backend_.Upload(result.Write() + group.first_value, moved.data(), moved.bytes());
+    PlusOnHost(variables, x.OnHost() + variables.first_value, host_step.data(), moved.data());
+    backend_.Upload(result.Write() + variables.first_value, moved.data(), moved.bytes());
   }
 }
 
@@ -124,11 +124,11 @@ void VariableSpace::PlusOnHost(const VariableGroup& group, const double* x, cons
   ForEach(host_.threads(), group.count, move, kManifoldCost);
 }
 
-const double* PlusJacobians::Require(int index) {
-  const VariableGroup& group = program_.groups[index];
-  if (group.manifolds.empty() || !group.free) return nullptr;
+const double* PlusJacobians::Require(int group) {
+  const VariableGroup& variables = program_.groups[group];
+  if (variables.manifolds.empty() || !variables.free) return nullptr;
   arrays_.resize(program_.groups.size());
-  return arrays_[index].Reserve(where_, group.value_count() * group.tangent);
+  return arrays_[group].Reserve(where_, variables.value_count() * variables.tangent);
 }
 
 void PlusJacobians::Update(const State& x) {

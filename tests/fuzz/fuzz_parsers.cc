@@ -44,6 +44,13 @@ void Bal(const std::string& file) {
   CHECK(ReadBal("out", OneThread())->points == scene->points);
 }
 
+void Checkpoint(const std::string& file) {
+  BalScene scene = *ReadBal("scene", OneThread());
+  Options options = Brief();
+  options.checkpoint = {file, 60, true};
+  static_cast<void>(Solve(scene, options, OneThread()));
+}
+
 void G2o(const std::string& file) {
   Result<PoseGraph> graph = ReadG2o(file);
   if (!graph.ok()) return;
@@ -87,8 +94,13 @@ void Tuning(const std::string& file) {
 
 extern "C" int LLVMFuzzerTestOneInput(const uint8_t* data, size_t size) {
   static const std::map<std::string, void (*)(const std::string&)> readers = {
-      {"bal", piazzi::Bal},        {"g2o", piazzi::G2o},   {"colmap", piazzi::Colmap},
-      {"image", piazzi::AnyImage}, {"scan", piazzi::Scan}, {"tuning", piazzi::Tuning}};
+      {"bal", piazzi::Bal},
+      {"g2o", piazzi::G2o},
+      {"colmap", piazzi::Colmap},
+      {"image", piazzi::AnyImage},
+      {"scan", piazzi::Scan},
+      {"tuning", piazzi::Tuning},
+      {"checkpoint", piazzi::Checkpoint}};
   static const std::string file = CHECK_NOTNULL(std::getenv("PIAZZI_FUZZ_FILE"));
   static const std::string reader = CHECK_NOTNULL(std::getenv("PIAZZI_FUZZ_READER"));
   const std::string_view bytes(reinterpret_cast<const char*>(data), size);

@@ -111,6 +111,15 @@ def colmap_files(binary: bool) -> Files:
     return files | {"priors.txt": priors.encode()}
 
 
+def checkpoint_files() -> Files:
+    program = BUILD.with_name("build") / "bin" / "piazzi"
+    with tempfile.TemporaryDirectory() as folder:
+        Path(folder, "scene").write_text(BAL)
+        arguments = "solve scene --checkpoint progress --max-iterations 1"
+        subprocess.run([program, *arguments.split()], cwd=folder, capture_output=True, check=True)
+        return {path.name: path.read_bytes() for path in Path(folder).iterdir()}
+
+
 def grey_tiff() -> bytes:
     """Two by two pixels of 8 bits."""
     tags = {256: 2, 257: 2, 258: 8, 259: 1, 262: 1, 273: 8, 277: 1, 278: 2, 279: 4}
@@ -131,6 +140,7 @@ def samples() -> dict[str, tuple[str, str, Files]]:
     nikon = {"a.xtekct": NIKON.encode(), "view_0001.tif": grey_tiff()}
     targets = {
         "bal": ("bal", "scene", {"scene": BAL.encode()}),
+        "checkpoint": ("checkpoint", "progress", checkpoint_files()),
         "g2o-2d": ("g2o", "a.g2o", {"a.g2o": G2O.encode()}),
         "g2o-3d": ("g2o", "a.g2o", {"a.g2o": G2O_3D.encode()}),
         "npy": ("image", "views.npy", scan),

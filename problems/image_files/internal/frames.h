@@ -78,9 +78,9 @@ int64_t ValueCount(const Image& image);  // By its shape.
 
 void WriteNpy(const Image& image, Samples samples, OutputFile& file);
 void WriteNrrd(const Image& image, Samples samples, OutputFile& file);
-void WriteTiff(const Image& image, Samples samples, OutputFile& file);
+void WriteTiff(const Image& image, Samples samples, OutputFile& output);
 void WritePng(const Image& image, Samples samples, OutputFile& file);
-void WriteHdf5(const Image& image, Samples samples, OutputFile& file);
+void WriteHdf5(const Image& image, Samples samples, OutputFile& output);
 
 int SampleBytes(SampleType type);
 // Some of an image's values in its sample type, and in this machine's byte order.
