@@ -1,6 +1,7 @@
 #include "piazzi/cpu_kernels/assembly_kernels.h"
 
 #include <functional>
+#include <utility>
 
 #include "piazzi/cpu_kernels/cell_loops.h"
 #include "piazzi/cpu_kernels/host_kernels.h"
@@ -16,32 +17,100 @@ struct Link {
   double* values;
 };
 
-// block += left' right, or -=.
-template <bool kSubtract, typename Depth>
-inline void AddOuter(Depth depth, const Link& left, const Link& right, double* __restrict block) {
-  const int stride = PaddedWidth(right.width), height = left.width, width = right.width;
-  const double* __restrict a = left.values;
-  const double* __restrict b = right.values;
-  ForStrips(width, [&](auto strip_width, int strip) {
-    using Row = Packed<double, strip_width>;
-    const auto update = [&](const auto& row_of_b) {
-      for (int r = 0; r < height; ++r) {
-        Row sum = Row::Load(block + r * stride + strip);
-        for (int k = 0; k < depth; ++k) sum += a[k * height + r] * row_of_b(k);
-        sum.Store(block + r * stride + strip);
+// Matrices are read in whole vectors, so up to this many numbers past their end. What that adds to
+// a block lands in its padding.
+constexpr int kOverrun = 3;
+// The residuals whose squares are added together, and whose cells stay in the first-level cache.
+constexpr int kSquaresAtOnce = 16;
+constexpr int kPoseSize = 6, kCameraSize = 9;
+
+// block += left' right, or -=, for kWidth columns of `right`, which has `width` in all.
+template <bool kSubtract, int kWidth, typename Depth>
+PIAZZI_INLINE void AddOuterStrip(Depth depth, const double* __restrict left, int height,
+                                 const double* __restrict right, int width,
+                                 double* __restrict block) {
+  using Row = Packed<double, kWidth>;
+  const int stride = PaddedWidth(width);
+  const auto update = [&](const auto& row_of_right) __attribute__((always_inline)) {
+    for (int r = 0; r < height; ++r, block += stride) {
+      Row sum = Row::Load(block);
+      for (int k = 0; k < depth; ++k) {
+        const Row term = left[k * height + r] * row_of_right(k);
+        sum = kSubtract ? sum - term : sum + term;
       }
-    };
-    const auto load = [&](int k) {
-      return (kSubtract ? -1.0 : 1.0) * Row::Load(b + k * width + strip);
-    };
-    if constexpr (std::is_same_v<Depth, int>) {
-      update(load);
-    } else {
-      Row held[Depth::value];
-      for (int k = 0; k < depth; ++k) held[k] = load(k);
-      update([&](int k) { return held[k]; });
+      sum.Store(block);
     }
-  });
+  };
+  if constexpr (std::is_same_v<Depth, int>) {
+    update([&](int k) { return Row::Load(right + k * width); });
+  } else {
+    Row held[Depth::value];
+    for (int k = 0; k < depth; ++k) held[k] = Row::Load(right + k * width);
+    update([&](int k) { return held[k]; });
+  }
+}
+
+template <bool kSubtract, typename Depth>
+PIAZZI_INLINE void AddOuter(Depth depth, const double* left, int height, const double* right,
+                            int width, double* block) {
+  for (int done = 0; done < width; done += 12, right += 12, block += 12) {
+    if (width - done <= 4) {
+      AddOuterStrip<kSubtract, 4>(depth, left, height, right, width, block);
+    } else if (width - done <= 8) {
+      AddOuterStrip<kSubtract, 8>(depth, left, height, right, width, block);
+    } else {
+      AddOuterStrip<kSubtract, 12>(depth, left, height, right, width, block);
+    }
+  }
+}
+
+// block += cells' cells, for many rows of one pose. The sums stay in registers.
+inline void AddPoseSquare(int64_t rows, const double* cells, double* block) {
+  using Short = Packed<double, 4>;
+  using Long = Packed<double, PaddedWidth(kPoseSize)>;
+  Short upper[4] = {};
+  Long lower[kPoseSize - 4] = {};
+  for (; rows > 0; --rows, cells += kPoseSize) {
+    for (int r = 0; r < 4; ++r) upper[r] += cells[r] * Short::Load(cells);
+    for (int r = 4; r < kPoseSize; ++r) lower[r - 4] += cells[r] * Long::Load(cells);
+  }
+  for (int r = 0; r < 4; ++r) upper[r].AddTo(block + r * PaddedWidth(kPoseSize));
+  for (int r = 4; r < kPoseSize; ++r) lower[r - 4].AddTo(block + r * PaddedWidth(kPoseSize));
+}
+
+// The cells of one slot for a few residuals, as doubles.
+struct Cells {
+  const CellView* slot;
+  const double* values;
+};
+
+// Adds left' right to the owned block rows of the lower triangle, for each of the residuals.
+template <typename Rows>
+__attribute__((noinline)) void AddSlotProducts(const BlockPatternView pattern, Range owned,
+                                               Rows rows, Range residuals, const Cells& left,
+                                               const Cells& right, double* matrix) {
+  const CellView &a = *left.slot, &b = *right.slot;
+  const auto owns = [&](int32_t row) { return row >= owned.begin && row < owned.end; };
+  if (&a == &b && a.width == kPoseSize && AllEqual(a.index + residuals.begin, residuals.size())) {
+    const int32_t row = a.first_block + a.index[residuals.begin];
+    if (!owns(row)) return;
+    return AddPoseSquare(rows * residuals.size(), left.values, matrix + pattern.Find(row, row));
+  }
+  const auto add = [&](auto height, auto width) __attribute__((always_inline)) {
+    for (int64_t k = 0; k < residuals.size(); ++k) {
+      const int32_t row = a.first_block + a.index[residuals.begin + k];
+      const int32_t column = b.first_block + b.index[residuals.begin + k];
+      if (column > row || !owns(row)) continue;
+      const int64_t start = column == row ? pattern.value_start[pattern.row_start[row + 1] - 1]
+                                          : pattern.Find(row, column);
+      if (start < 0) continue;
+      AddOuter<false>(rows, left.values + k * rows * height, height,
+                      right.values + k * rows * width, width, matrix + start);
+    }
+  };
+  if (a.width != b.width) return add(a.width, b.width);
+  WithSize<3, kPoseSize>(
+      a.width, [&](auto width) __attribute__((always_inline)) { add(width, width); });
 }
 
 // Adds F'F and subtracts, for each track, W'W with W = L^-1 E'F, in some block rows.
@@ -49,10 +118,9 @@ template <typename T>
 class Assembler {
  public:
   static int64_t TemporarySize(const JacobianView& jacobian) {
-    const auto [slots, columns] = LargestResidual(jacobian);
-    return LinkDoubles(jacobian, slots) +
-           columns *
-               (MostRows(jacobian) + jacobian.most_tile_residuals * jacobian.eliminated_width);
+    const Extremes most = Measure(jacobian);
+    const int64_t links = most.columns * jacobian.most_tile_residuals * jacobian.eliminated_width;
+    return LinkDoubles(jacobian, most.slots) + std::max(links, most.widened) + kOverrun;
   }
 
   Assembler(const JacobianView& jacobian, const SystemView& system, const BlockPatternView& pattern,
@@ -64,14 +132,24 @@ class Assembler {
         values_(static_cast<const T*>(jacobian.values)),
         matrix_(matrix),
         links_(reinterpret_cast<Link*>(temporary)),
-        numbers_(temporary + LinkDoubles(jacobian, LargestResidual(jacobian).first)) {}
+        numbers_(temporary + LinkDoubles(jacobian, Measure(jacobian).slots)) {}
 
   void AddSquares(const BatchView& batch, Range range) const {
-    WithSize<2, 3, 6>(batch.rows, [&](auto rows) {
-      for (int64_t i = range.begin; i < range.end; ++i) {
-        if (Concerns(batch, {i, i + 1})) AddSquare(batch, rows, i);
-      }
-    });
+    const Span<const CellView> slots = jacobian_.KeptSlots(batch);
+    auto* cells = reinterpret_cast<Cells*>(links_);
+    for (int64_t first = range.begin; first < range.end; first += kSquaresAtOnce) {
+      const Range some{first, std::min(first + kSquaresAtOnce, range.end)};
+      if (!Concerns(batch, some)) continue;
+      double* spare = numbers_;
+      for (int s = 0; s < slots.size(); ++s) cells[s] = {&slots[s], Widen(slots[s], some, spare)};
+      WithSize<2, 3, 6>(batch.rows, [&](auto rows) {
+        for (int a = 0; a < slots.size(); ++a) {
+          for (int b = 0; b < slots.size(); ++b) {
+            AddSlotProducts(pattern_, rows_, rows, some, cells[a], cells[b], matrix_);
+          }
+        }
+      });
+    }
   }
 
   void AddTracks(Range points) const {
@@ -86,16 +164,22 @@ class Assembler {
   }
 
  private:
-  // The most kept slots, and the most kept columns, of any residual.
-  static std::pair<int64_t, int64_t> LargestResidual(const JacobianView& jacobian) {
-    int64_t slots = 0, columns = 0;
+  struct Extremes {
+    int64_t slots = 0, columns = 0;  // That one residual keeps.
+    int64_t widened = 0;             // Numbers that Widen() copies at a time.
+  };
+
+  static Extremes Measure(const JacobianView& jacobian) {
+    Extremes most;
     for (const BatchView& batch : jacobian.batches) {
       int64_t width = 0;
       for (const CellView& slot : jacobian.KeptSlots(batch)) width += slot.width;
-      slots = std::max<int64_t>(slots, batch.slot_count);
-      columns = std::max(columns, width);
+      most.slots = std::max<int64_t>(most.slots, batch.slot_count);
+      most.columns = std::max(most.columns, width);
+      const int copied = std::is_same_v<T, double> ? 0 : std::min(kSquaresAtOnce, batch.count);
+      most.widened = std::max(most.widened, width * batch.rows * copied);
     }
-    return {slots, columns};
+    return most;
   }
 
   static int64_t LinkDoubles(const JacobianView& jacobian, int64_t slots) {
@@ -120,27 +204,14 @@ class Assembler {
     });
   }
 
-  template <typename Rows>
-  void AddSquare(const BatchView& batch, Rows rows, int64_t i) const {
-    double* next = numbers_;
-    Link* end = links_;
-    for (const CellView& slot : jacobian_.KeptSlots(batch)) {
-      *end++ = {slot.first_block + slot.index[i], slot.width, next};
-      const T* cell = values_ + slot.Cell(i);
-      ForStrips(slot.width, [&](auto width, int strip) {
-        for (int r = 0; r < rows; ++r) {
-          Packed<double, width>::Load(cell + r * slot.row_stride + strip)
-              .Store(next + r * slot.width + strip);
-        }
-      });
-      next += rows * slot.width;
-    }
-    for (const Link* a = links_; a < end; ++a) {
-      for (const Link* b = links_; b < end; ++b) {
-        if (b->block > a->block || !Owns(a->block)) continue;
-        const int64_t start = pattern_.Find(a->block, b->block);
-        if (start >= 0) AddOuter<false>(rows, *a, *b, matrix_ + start);
-      }
+  const double* Widen(const CellView& slot, Range residuals, double*& spare) const {
+    const T* cells = values_ + slot.Cell(residuals.begin);
+    if constexpr (std::is_same_v<T, double>) {
+      return cells;
+    } else {
+      double* end = std::copy_n(cells, residuals.size() * slot.cell_stride, spare);
+      std::fill_n(end, kOverrun, 0.0);
+      return std::exchange(spare, end);
     }
   }
 
@@ -174,6 +245,7 @@ class Assembler {
         }
       }
     }
+    std::fill_n(next, kOverrun, 0.0);
     return count;
   }
 
@@ -203,7 +275,18 @@ class Assembler {
       if (!Owns(links_[a].block)) continue;
       for (int b = 0; b <= a; ++b) {
         const int64_t start = pattern_.Find(links_[a].block, links_[b].block);
-        if (start >= 0) AddOuter<true>(depth, links_[a], links_[b], matrix_ + start);
+        if (start < 0) continue;
+        const Link left = links_[a], right = links_[b];
+        const auto subtract = [&](auto height, auto width) __attribute__((always_inline)) {
+          AddOuter<true>(depth, left.values, height, right.values, width, matrix_ + start);
+        };
+        if (left.width == kPoseSize && right.width == kPoseSize) {
+          subtract(Fixed<kPoseSize>(), Fixed<kPoseSize>());
+        } else if (left.width == kCameraSize && right.width == kCameraSize) {
+          subtract(Fixed<kCameraSize>(), Fixed<kCameraSize>());
+        } else {
+          subtract(left.width, right.width);
+        }
       }
     }
   }

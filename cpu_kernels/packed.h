@@ -1,6 +1,7 @@
 // Rows of Jacobian cells in SIMD registers, and the step from run-time sizes to compile-time ones.
 #pragma once
 
+#include <cstdint>
 #include <cstring>
 #include <type_traits>
 #include <utility>
@@ -79,6 +80,9 @@ struct Packed {
   friend PIAZZI_INLINE Packed operator+(const Packed& a, const Packed& b) {
     return {a.head + b.head, a.tail + b.tail};
   }
+  friend PIAZZI_INLINE Packed operator-(const Packed& a, const Packed& b) {
+    return {a.head - b.head, a.tail - b.tail};
+  }
   friend PIAZZI_INLINE Packed operator*(const Packed& a, const Packed& b) {
     return {a.head * b.head, a.tail * b.tail};
   }
@@ -114,6 +118,7 @@ struct Packed<T, 0> {
   static PIAZZI_INLINE Packed Gather(const T*, int) { return {}; }
   PIAZZI_INLINE void Store(void*) const {}
   friend PIAZZI_INLINE Packed operator+(Packed, Packed) { return {}; }
+  friend PIAZZI_INLINE Packed operator-(Packed, Packed) { return {}; }
   friend PIAZZI_INLINE Packed operator*(Packed, Packed) { return {}; }
   friend PIAZZI_INLINE Packed operator*(T, Packed) { return {}; }
 };
@@ -139,6 +144,14 @@ inline void ForStrips(int width, const Body& body) {
     }
     first += strip;
   }
+}
+
+// Whether some residuals all read one variable, as they do in a fit of a pose or of a curve.
+PIAZZI_INLINE bool AllEqual(const int32_t* index, int64_t count) {
+  if (index[0] != index[count - 1]) return false;
+  int32_t differences = 0;
+  for (int64_t i = 0; i < count; ++i) differences |= index[i] ^ index[0];
+  return differences == 0;
 }
 
 // Calls body(Fixed<size>) if `size` is one of those listed, and else body(size).

@@ -106,19 +106,31 @@ class Chunk {
     // A functor that was compiled for wider lanes than ours reads further than ForLanes goes.
     const int count = std::exchange(count_, count_ > kChunk / 2 ? kChunk : kChunk / 2);
     for (int lane = 0; lane < kChunk; ++lane) {
-      members_[lane] = static_cast<int32_t>(first) + std::min(lane, count - 1);
-      positions_[lane] = batch_.order != nullptr ? batch_.order[members_[lane]] : members_[lane];
+      members_[lane] = positions_[lane] = static_cast<int32_t>(first) + std::min(lane, count - 1);
+    }
+    for (int lane = 0; batch_.order != nullptr && lane < kChunk; ++lane) {
+      positions_[lane] = batch_.order[members_[lane]];
     }
     const int64_t data_size = batch_.data_size;
     GatherRows(batch_.data_size, data_,
                [&](int lane) { return batch_.data + positions_[lane] * data_size; });
     double* rows = variables_;
     for (const SlotInput& slot : batch_.slots) {
-      GatherRows(slot.size, rows, [&](int lane) {
-        const int64_t variable = slot.index[members_[lane]];
+      const auto values = [&](int64_t variable) {
         return slot.pointers != nullptr ? slot.pointers[variable]
                                         : slot.values + variable * slot.size;
-      });
+      };
+      if (AllEqual(slot.index + first, count)) {
+        const double* shared = values(slot.index[first]);
+        for (int row = 0; row < slot.size; ++row) {
+          const Lanes value = shared[row];
+          for (int lane = 0; lane < kChunk; lane += kLanes) {
+            StoreLanes(value, rows + row * kChunk + lane);
+          }
+        }
+      } else {
+        GatherRows(slot.size, rows, [&](int lane) { return values(slot.index[members_[lane]]); });
+      }
       rows += slot.size * kChunk;
     }
     count_ = count;
@@ -191,18 +203,20 @@ class Chunk {
 
   void EvaluateLoss(const ResidualChunk& chunk) {
     const SettingsView& settings = batch_.settings;
+    const bool plain = Plain();
     ForLanes([&](int lane) {
       Lanes square = 0.0;
       for (int row = 0; row < rows_; ++row) {
         const Lanes value = LoadLanes(residual(row) + lane);
         square += value * value;
       }
-      StoreLanes(square, square_ + lane);
+      StoreLanes(square, (plain ? rho_ : square_) + lane);
+      if (plain) return;
       const Dual<Lanes, 1> rho = settings.loss(Dual<Lanes, 1>(square, 0));
       StoreLanes(rho.value, rho_ + lane);
       StoreLanes(rho.partial[0], slope_ + lane);
     });
-    if (Plain()) return;
+    if (plain) return;
     for (int lane = 0; settings.losses != nullptr && lane < count_; ++lane) {
       const auto rho = settings.losses[positions_[lane]](Dual<double, 1>(square_[lane], 0));
       rho_[lane] = rho.value;
@@ -263,8 +277,11 @@ void WriteStrip(const Chunk& chunk, int rows, int column, const int32_t* index, 
   const int64_t row_step = chunk.derivative(1, column) - first_row;
   const double* residuals = chunk.residual(0);
   const SlotOutput out = output;
-  for (int lane = 0, count = chunk.count(); lane < count; ++lane) {
-    Row gradient{}, diagonal{};
+  const int count = chunk.count();
+  // The sums of one variable stay in registers, where they do not wait for each other's stores.
+  const bool shared = AllEqual(index, count);
+  Row gradient{}, diagonal{};
+  for (int lane = 0; lane < count; ++lane) {
     for (int row = 0; row < rows; ++row) {
       const Row entries = Row::Gather(first_row + row * row_step + lane, kChunk);
       if (out.cells != nullptr) {
@@ -273,10 +290,10 @@ void WriteStrip(const Chunk& chunk, int rows, int column, const int32_t* index, 
       gradient += residuals[row * kChunk + lane] * entries;
       diagonal += entries * entries;
     }
-    if (out.gradient != nullptr) {
-      gradient.AddTo(out.gradient + index[lane] * tangent);
-      diagonal.AddTo(out.diagonal + index[lane] * tangent);
-    }
+    if (out.gradient == nullptr || (shared && lane + 1 < count)) continue;
+    gradient.AddTo(out.gradient + index[lane] * tangent);
+    diagonal.AddTo(out.diagonal + index[lane] * tangent);
+    gradient = diagonal = Row{};
   }
 }
 

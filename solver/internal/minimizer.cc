@@ -102,6 +102,7 @@ class TrustRegion {
     if (options_.interrupt != nullptr && *options_.interrupt) {
       return End(Termination::kInterrupted, "interrupted after %d iterations", state_.iteration);
     }
+    if (std::isinf(options_.time_limit_seconds)) return false;  // Small solves feel the clock.
     const double seconds = clock_.seconds();
     return seconds >= options_.time_limit_seconds &&
            End(Termination::kTimeLimit, "time limit reached: %.3g s >= %.3g s", seconds,

@@ -4,23 +4,33 @@
 #include <Eigen/QR>
 #include <algorithm>
 #include <cmath>
+#include <iterator>
+
+#include "piazzi/base/macros.h"
 
 namespace piazzi::internal {
 namespace {
 
 constexpr double kRounding = 1e-13;
 
-// Cholesky's method, on the packed rows. False unless every pivot is clearly positive.
-bool FactorDefinite(const double* information, int size, double* root) {
-  std::copy_n(information, size * (size + 1) / 2, root);
-  for (int width = size; width > 0; information += width, root += width, --width) {
-    if (!(root[0] > kRounding * std::abs(information[0]))) return false;
-    const double scale = 1 / std::sqrt(root[0]);
-    for (int i = 0; i < width; ++i) root[i] *= scale;
-    double* later = root + width;
-    for (int i = 1; i < width; ++i) {
-      for (int j = i; j < width; ++j) *later++ -= root[i] * root[j];
+// Cholesky's method, on the packed rows. False unless every pivot is clearly positive. The next
+// pivot waits for a division, but not for the square root.
+template <int kSize>
+bool FactorDefinite(const double* information, double* root) {
+  double rest[kSize * (kSize + 1) / 2];
+  std::copy_n(information, std::size(rest), rest);
+  double* row = rest;
+  PIAZZI_UNROLL
+  for (int width = kSize; width > 0; --width) {
+    if (!(row[0] > kRounding * std::abs(information[row - rest]))) return false;
+    const double inverse = 1 / row[0], scale = std::sqrt(inverse);
+    double* later = row + width;
+    PIAZZI_UNROLL
+    for (int i = 0; i < width; ++i) {
+      *root++ = row[i] * scale;
+      for (int j = i; i > 0 && j < width; ++j) *later++ -= row[i] * inverse * row[j];
     }
+    row += width;
   }
   return true;
 }
@@ -28,7 +38,10 @@ bool FactorDefinite(const double* information, int size, double* root) {
 }  // namespace
 
 bool SquareRootOfInformation(const double* information, int size, double* root) {
-  if (FactorDefinite(information, size, root)) return true;
+  const auto factor = size == 2   ? FactorDefinite<2>
+                      : size == 3 ? FactorDefinite<3>
+                                  : FactorDefinite<6>;
+  if (factor(information, root)) return true;
 
   using Square = Eigen::Matrix<double, Eigen::Dynamic, Eigen::Dynamic, 0, 6, 6>;
   Square lower = Square::Zero(size, size);

@@ -3,7 +3,7 @@
 namespace piazzi::internal {
 
 // Finds an upper triangular `root` with root' root = information. Both hold the upper triangle of a
-// matrix of at most 6 rows, row by row. Negative eigenvalues are taken as 0. Returns false if one
+// matrix of 2, 3 or 6 rows, row by row. Negative eigenvalues are taken as 0. Returns false if one
 // was too negative to come from rounding.
 bool SquareRootOfInformation(const double* information, int size, double* root);
 
