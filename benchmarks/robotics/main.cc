@@ -2,8 +2,10 @@
 // memory to within 0.01% of the solver's own final cost, with building the problem.
 #include <absl/strings/str_format.h>
 
+#include <algorithm>
 #include <cstdio>
 #include <string>
+#include <vector>
 
 #include "benchmarks/robotics/tasks.h"
 #include "piazzi/base/internal/guard.h"
@@ -21,48 +23,70 @@ constexpr char kUsage[] =
     "       benchmark_robotics outliers FILE\n";
 
 constexpr double kCloseEnough = 1.0001;
+constexpr double kSecondsOfATurn = 0.03;
 
 struct Timing {
+  const Contender* contender = nullptr;
   double seconds = HUGE_VAL, cost = HUGE_VAL;
   int iterations = 0;
-  std::string settings;
+
+  // Returns the time of this run.
+  double Repeat() {
+    const double latest = contender->run(iterations).seconds;
+    seconds = std::min(seconds, latest);
+    return latest;
+  }
+  void RepeatFor(double total) {
+    while (total > 0) total -= Repeat();
+  }
+  void Print(const char* solver) const {
+    absl::PrintF("%-7s %10.4f ms %3d iterations, final cost %.8g (%s)\n", solver, 1e3 * seconds,
+                 iterations, cost, contender->settings);
+  }
 };
 
-Timing Time(const Contender& contender, double seconds_to_beat) {
-  constexpr double kSecondsOfRuns = 0.3;
+bool IsFaster(const Timing& a, const Timing& b) { return a.seconds < b.seconds; }
+
+Timing Time(const Contender& contender) {
   const Outcome whole = contender.run(100);
-  Timing timing{HUGE_VAL, whole.costs.back(), 0, contender.settings};
+  Timing timing{&contender, HUGE_VAL, whole.costs.back()};
   while (whole.costs[timing.iterations] > kCloseEnough * timing.cost) ++timing.iterations;
-  double spent = 0;
-  for (int run = 0; run < 3 || spent < kSecondsOfRuns; ++run) {
-    const double seconds = contender.run(timing.iterations).seconds;
-    spent += seconds;
-    timing.seconds = std::min(timing.seconds, seconds);
-    if (run > 0 && spent > kSecondsOfRuns / 10 && timing.seconds > 1.5 * seconds_to_beat) break;
-  }
+  timing.RepeatFor(kSecondsOfATurn);
   return timing;
 }
 
-// The fastest of the settings that reach the lowest cost.
-Timing Best(const char* solver, const Contenders& contenders) {
-  Timing best;
+// Those of the settings that reach the lowest cost and might be the fastest.
+std::vector<Timing> Finalists(const Contenders& contenders) {
+  std::vector<Timing> all, finalists;
+  double lowest = HUGE_VAL;
   for (const Contender& contender : contenders) {
-    const Timing timing = Time(contender, best.seconds);
-    const bool lower = timing.cost * kCloseEnough < best.cost;
-    if (lower || (timing.cost <= best.cost * kCloseEnough && timing.seconds < best.seconds)) {
-      best = timing;
+    lowest = std::min(lowest, all.emplace_back(Time(contender)).cost);
+  }
+  std::sort(all.begin(), all.end(), IsFaster);
+  for (const Timing& timing : all) {
+    if (timing.cost > kCloseEnough * lowest) continue;
+    if (finalists.empty() || timing.seconds < 1.3 * finalists[0].seconds) {
+      finalists.push_back(timing);
     }
   }
-  absl::PrintF("%-7s %10.4f ms %3d iterations, final cost %.8g (%s)\n", solver, 1e3 * best.seconds,
-               best.iterations, best.cost, best.settings);
-  std::fflush(stdout);
-  return best;
+  return finalists;
 }
 
+// The solvers take turns, so that a change in the machine's speed meets both.
 template <typename Task>
 void Compare(const Task& task) {
-  const Timing ours = Best("Piazzi", WithPiazzi(task));
-  absl::PrintF("ratio   %10.1f\n", Best("Ceres", WithCeres(task)).seconds / ours.seconds);
+  constexpr int kTurns = 5;
+  const Contenders piazzi = WithPiazzi(task), ceres = WithCeres(task);
+  std::vector<Timing> theirs = Finalists(ceres);
+  Timing ours = Time(piazzi[0]);
+  for (int turn = 0; turn < kTurns; ++turn) {
+    ours.RepeatFor(kSecondsOfATurn);
+    for (Timing& timing : theirs) timing.RepeatFor(kSecondsOfATurn);
+  }
+  const Timing& best = *std::min_element(theirs.begin(), theirs.end(), IsFaster);
+  ours.Print("Piazzi");
+  best.Print("Ceres");
+  absl::PrintF("ratio   %10.1f\n", best.seconds / ours.seconds);
 }
 
 // From the first guess that the default options end up taking.
