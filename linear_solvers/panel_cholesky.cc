@@ -4,27 +4,11 @@
 #include <cmath>
 #include <thread>
 
-#ifdef __x86_64__
-#include <pmmintrin.h>
-#endif
+#include "piazzi/linear_solvers/flush_to_zero.h"
+#include "piazzi/linear_solvers/simplicial_cholesky.h"
 
 namespace piazzi::internal {
 namespace {
-
-// Fill decays exponentially along a band, and many processors are a hundred times slower on
-// subnormal numbers. Beside a unit diagonal they mean nothing, so this thread rounds them to zero.
-class ScopedFlushToZero {
-#ifdef __x86_64__
- public:
-  ScopedFlushToZero() { _mm_setcsr(saved_ | _MM_FLUSH_ZERO_ON | _MM_DENORMALS_ZERO_ON); }
-  ScopedFlushToZero(const ScopedFlushToZero&) = delete;
-  ScopedFlushToZero& operator=(const ScopedFlushToZero&) = delete;
-  ~ScopedFlushToZero() { _mm_setcsr(saved_); }
-
- private:
-  unsigned saved_ = _mm_getcsr();
-#endif
-};
 
 Range SliceRows(const Panel& panel, int64_t slice) {
   return {slice * kSliceRows, std::min<int64_t>((slice + 1) * kSliceRows, panel.height)};
@@ -158,6 +142,9 @@ template class PanelCholesky<double>;
 std::unique_ptr<Factorization> MakeSparseCholesky(Backend& host, const BlockPatternView& pattern,
                                                   const SparseAnalysis& analysis,
                                                   FactorPrecision precision) {
+  if (analysis.form == FactorForm::kSimplicial) {
+    return std::make_unique<SimplicialCholesky>(host, pattern, analysis);
+  }
   if (precision == FactorPrecision::kFloat) {
     return std::make_unique<PanelCholesky<float>>(host, pattern, analysis);
   }

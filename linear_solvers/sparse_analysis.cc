@@ -3,6 +3,7 @@
 #include <numeric>
 #include <utility>
 
+#include "piazzi/cpu_kernels/simplicial_kernels.h"
 #include "piazzi/linear_solvers/ordering.h"
 #include "piazzi/linear_solvers/sparse_cholesky.h"
 
@@ -171,6 +172,37 @@ SparseAnalysis FindSupernodes(const BlockGraph& graph, const EliminationTree& tr
   return analysis;
 }
 
+// Beyond this many products of two blocks, panels are faster, and threads could share them.
+bool SimplicialPays(const BlockGraph& graph, const EliminationTree& tree) {
+  constexpr double kMostProducts = 1e6;
+  double products = 0;
+  for (const Column& column : tree.columns) {
+    products += 0.5 * (column.blocks_below + 1.0) * (column.blocks_below + 2.0);
+  }
+  return products <= kMostProducts &&
+         std::all_of(graph.size.begin(), graph.size.end(),
+                     [](int32_t size) { return size <= kLargestSimplicialBlock; });
+}
+
+SparseAnalysis KeepBlocksApart(const BlockGraph& graph, const EliminationTree& tree,
+                               FillOrdering ordering) {
+  SparseAnalysis analysis;
+  analysis.ordering = ordering;
+  analysis.form = FactorForm::kSimplicial;
+  analysis.flops = tree.flops;
+  analysis.block_at = tree.block_at;
+  analysis.first_position.resize(graph.blocks() + 1);
+  analysis.below_start.resize(graph.blocks() + 1);
+  for (int32_t j = 0; j < graph.blocks(); ++j) {
+    analysis.first_position[j + 1] = j + 1;
+    analysis.below_start[j + 1] = analysis.below_start[j] + tree.columns[j].blocks_below;
+  }
+  analysis.factor_entries = (graph.blocks() + analysis.below_start.back()) *
+                            int64_t{sizeof(SimplicialBlock) / sizeof(double)};
+  ListRowsBelow(graph, analysis);
+  return analysis;
+}
+
 // METIS saves a third of the work at best on most graphs, over perhaps ten factorisations.
 bool MetisMayPay(const BlockGraph& graph, double amd_flops) {
   constexpr double kMetisFlopsPerLink = 4e4;  // Its time, as flops of a factorisation.
@@ -179,17 +211,23 @@ bool MetisMayPay(const BlockGraph& graph, double amd_flops) {
 
 }  // namespace
 
-SparseAnalysis AnalyzePattern(const BlockPatternView& pattern, FillOrdering ordering) {
+SparseAnalysis AnalyzePattern(const BlockPatternView& pattern, FillOrdering ordering,
+                              FactorForm form) {
   const BlockGraph graph(pattern);
+  const auto finish = [&](const EliminationTree& tree, FillOrdering taken) {
+    return form == FactorForm::kSimplicial && SimplicialPays(graph, tree)
+               ? KeepBlocksApart(graph, tree, taken)
+               : FindSupernodes(graph, tree, taken);
+  };
   if (ordering == FillOrdering::kMetis) {
-    return FindSupernodes(graph, BuildTree(graph, OrderByMetis(graph)), ordering);
+    return finish(BuildTree(graph, OrderByMetis(graph)), ordering);
   }
   const EliminationTree amd = BuildTree(graph, OrderByAmd(graph));
   if (ordering == FillOrdering::kAuto && MetisMayPay(graph, amd.flops)) {
     const EliminationTree metis = BuildTree(graph, OrderByMetis(graph));
-    if (metis.flops < amd.flops) return FindSupernodes(graph, metis, FillOrdering::kMetis);
+    if (metis.flops < amd.flops) return finish(metis, FillOrdering::kMetis);
   }
-  return FindSupernodes(graph, amd, FillOrdering::kAmd);
+  return finish(amd, FillOrdering::kAmd);
 }
 
 }  // namespace piazzi::internal

@@ -1,4 +1,4 @@
-// The supernodal Cholesky factorisation of a block-sparse matrix, on the host.
+// The Cholesky factorisation of a block-sparse matrix, on the host.
 #pragma once
 
 #include <cstdint>
@@ -13,12 +13,17 @@ namespace piazzi::internal {
 // kAuto takes AMD, and also tries METIS where a factorisation takes long enough to repay that.
 enum class FillOrdering { kAuto, kAmd, kMetis };
 
+// In a simplicial factor each block is a supernode of its own, in any order, and it is always FP64.
+// Asking for it gives it only where it is the faster: for small blocks with little fill.
+enum class FactorForm { kSupernodal, kSimplicial };
+
 // What follows from the pattern alone: an order of elimination, cut into supernodes. These are runs
 // of blocks whose columns of the factor are stored with the same rows. They come in postorder.
 struct SparseAnalysis {
   FillOrdering ordering = FillOrdering::kAmd;  // The one that was taken.
-  double flops = 0;                            // Of one factorisation; a dense one has order^3 / 3.
-  int64_t factor_entries = 0;                  // A dense factor has order^2 / 2.
+  FactorForm form = FactorForm::kSupernodal;
+  double flops = 0;            // Of one factorisation; a dense one has order^3 / 3.
+  int64_t factor_entries = 0;  // A dense factor has order^2 / 2.
 
   std::vector<int32_t> block_at;        // [blocks]: which block is eliminated at each position.
   std::vector<int32_t> first_position;  // [supernodes + 1]
@@ -27,7 +32,8 @@ struct SparseAnalysis {
 };
 
 SparseAnalysis AnalyzePattern(const BlockPatternView& pattern,
-                              FillOrdering ordering = FillOrdering::kAuto);
+                              FillOrdering ordering = FillOrdering::kAuto,
+                              FactorForm form = FactorForm::kSupernodal);
 
 // The result keeps no reference to the pattern or to its analysis.
 std::unique_ptr<Factorization> MakeSparseCholesky(Backend& host, const BlockPatternView& pattern,

@@ -48,8 +48,8 @@ class Chooser {
     Candidate best;
     BlockPattern& pattern = best.method.pattern;
     pattern = SparsePattern(evaluator_.host().threads(), evaluator_.program(), eliminate_);
-    const SparseAnalysis& analysis =
-        best.method.analysis.emplace(AnalyzePattern(pattern.view(), ordering_));
+    const SparseAnalysis& analysis = best.method.analysis.emplace(
+        AnalyzePattern(pattern.view(), ordering_, FactorForm::kSimplicial));
     best.seconds = costs_.SparseFactor(analysis.flops, analysis.factor_entries);
     const int64_t on_host = 8 * (pattern.value_count() + 3 * analysis.factor_entries / 2);
     best.bytes = costs_.gpu ? 8 * DirectSolver::SliceSize(pattern) : on_host;

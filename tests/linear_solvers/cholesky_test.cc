@@ -247,6 +247,45 @@ TEST(SparseCholeskyTest, GivesTheSameBitsAtAnyThreadCount) {
   }
 }
 
+TEST(SimplicialCholeskyTest, SolvesShiftsAndRefusesAsPanelsDo) {
+  const std::vector<int> sizes[] = {{1}, {2}, {3}, {1, 2, 3}};
+  std::mt19937 random(13);
+  for (int trial = 0; trial < 80; ++trial) {
+    const double density = std::min(1.0, 1.5 * (trial % 7) / (trial + 1));
+    const BlockPattern pattern = RandomPattern(random, trial + 1, sizes[trial % 4], density);
+    const SparseAnalysis analysis =
+        AnalyzePattern(pattern.view(), trial % 3 == 0 ? FillOrdering::kMetis : FillOrdering::kAmd,
+                       FactorForm::kSimplicial);
+    ASSERT_EQ(analysis.form, FactorForm::kSimplicial);
+    const auto factor =
+        MakeSparseCholesky(Host(), pattern.view(), analysis, FactorPrecision::kDouble);
+    const BlockMatrix matrix = RandomMatrix(random, pattern);
+    for (const double value : {-1.0, 0.0, double{NAN}, HUGE_VAL}) {
+      BlockMatrix bad = matrix;
+      const auto row = static_cast<int64_t>(random() % bad.order());
+      bad.at(row, row) = value;
+      EXPECT_FALSE(factor->Factor(bad.Values().data(), 0)) << value;
+    }
+    const double shift = trial % 5 == 0 ? 0.25 : 0;
+    BlockMatrix shifted = matrix;
+    for (int64_t i = 0; i < matrix.order(); ++i) shifted.at(i, i) *= 1 + shift;
+    const std::vector<double> b = RandomVector(random, matrix.order());
+    std::vector<double> x(b.size());
+    ASSERT_TRUE(factor->Factor(matrix.Values().data(), shift));
+    factor->Solve(b.data(), x.data());
+    EXPECT_LT(RelativeError(shifted, x, shifted.Solve(b)), 1e-13) << "trial " << trial;
+  }
+}
+
+TEST(SimplicialCholeskyTest, LeavesLargeBlocksAndHeavyFillToPanels) {
+  std::mt19937 random(14);
+  for (const BlockPattern& pattern :
+       {RandomPattern(random, 9, {4}, 0.2), RandomPattern(random, 400, {3}, 1)}) {
+    EXPECT_EQ(AnalyzePattern(pattern.view(), FillOrdering::kAmd, FactorForm::kSimplicial).form,
+              FactorForm::kSupernodal);
+  }
+}
+
 TEST(SparseAnalysisTest, PredictsTheWorkOfADenseMatrix) {
   std::mt19937 random(10);
   const SparseAnalysis analysis = AnalyzePattern(RandomPattern(random, 20, {6}, 1).view());
@@ -263,6 +302,18 @@ TEST(SparseAnalysisTest, OrdersAnArrowWithoutFill) {
     EXPECT_EQ(analysis.ordering, ordering);
     EXPECT_EQ(analysis.factor_entries, 501 * 210 + 500 * 400);
   }
+}
+
+TEST(SparseAnalysisTest, OrdersLooseChainsWithoutFill) {
+  // Three tails of 50 blocks from one hub, and a fourth on its own.
+  BlockPattern star;
+  star.AddRow(3, {});
+  for (int32_t block = 1; block <= 200; ++block) {
+    const int32_t before = block % 50 == 1 ? 0 : block - 1;
+    star.AddRow(3, block == 151 ? std::vector<int32_t>{} : std::vector<int32_t>{before});
+  }
+  EXPECT_EQ(AnalyzePattern(star.view(), FillOrdering::kAmd, FactorForm::kSimplicial).below.size(),
+            199);
 }
 
 TEST(SparseAnalysisTest, MetisLeavesTheProgramsRandomNumbersAlone) {

@@ -84,8 +84,10 @@ class Chordal {
       row.erase(std::unique(row.begin(), row.end()), row.end());
       pattern_.AddRow(N, row);
     }
-    cholesky_ = MakeSparseCholesky(context.host(), pattern_.view(), AnalyzePattern(pattern_.view()),
-                                   FactorPrecision::kDouble);
+    cholesky_ = MakeSparseCholesky(
+        context.host(), pattern_.view(),
+        AnalyzePattern(pattern_.view(), FillOrdering::kAuto, FactorForm::kSimplicial),
+        FactorPrecision::kDouble);
     SolveRotations();
     SolvePositions();
   }
