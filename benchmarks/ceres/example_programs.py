@@ -73,12 +73,11 @@ def run(program: Path, arguments: Sequence[str], folder: Path, text: str = "") -
         input=text,
         cwd=folder,
         env={**os.environ, "GLOG_logtostderr": "1"},
-        stdout=subprocess.PIPE,
-        stderr=subprocess.STDOUT,
+        capture_output=True,
         text=True,
         check=False,
     )
     seconds = time.perf_counter() - start
     if result.returncode != 0:
-        raise RuntimeError(f"{program} ended with status {result.returncode}:\n{result.stdout}")
-    return Run(result.stdout, seconds)
+        raise RuntimeError(f"{program} ended with status {result.returncode}:\n{result.stderr}")
+    return Run(result.stdout + result.stderr, seconds)
