@@ -16,7 +16,9 @@ target_include_directories(piazzi_ceres PRIVATE include ${PROJECT_SOURCE_DIR}
                                         INTERFACE ${prefix}/include)
 target_compile_definitions(piazzi_ceres PRIVATE PIAZZI_VERSION="${PROJECT_VERSION}")
 target_compile_options(piazzi_ceres PRIVATE $<$<CONFIG:Release>:-O2>)
-target_link_libraries(piazzi_ceres PRIVATE piazzi piazzi_private absl::flat_hash_map absl::btree)
+target_link_libraries(piazzi_ceres PRIVATE piazzi piazzi_private absl::flat_hash_map absl::node_hash_map)
+# Binding calls within the library at its first solve would take longer than a small solve does.
+target_link_options(piazzi_ceres PRIVATE LINKER:-Bsymbolic-functions)
 set_target_properties(piazzi_ceres PROPERTIES
   LIBRARY_OUTPUT_DIRECTORY ${prefix}/lib
   SOVERSION ${PROJECT_VERSION_MAJOR}.${PROJECT_VERSION_MINOR}

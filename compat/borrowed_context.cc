@@ -19,10 +19,14 @@ Shelf& TheShelf() {
   return *shelf;
 }
 
+int Processors() {
+  static const int count = std::max(1, static_cast<int>(std::thread::hardware_concurrency()));
+  return count;
+}
+
 piazzi::Context Take(int threads) {
-  static const int processors = std::max(1, static_cast<int>(std::thread::hardware_concurrency()));
   piazzi::ContextOptions options;
-  options.threads = std::clamp(threads, 1, processors);
+  options.threads = threads > 1 ? std::min(threads, Processors()) : 1;
   Shelf& shelf = TheShelf();
   const std::lock_guard lock(shelf.mutex);
   const auto found = std::find_if(shelf.idle.begin(), shelf.idle.end(), [&](const auto& context) {

@@ -5,6 +5,7 @@
 
 #include "ceres/cost_function.h"
 #include "ceres/loss_function.h"
+#include "compat/large_vector.h"
 #include "piazzi/evaluation/internal/batch_functor.h"
 
 namespace ceres::internal {
@@ -16,8 +17,8 @@ struct CostBatch {
   StridedEvaluator evaluator = nullptr;
   // The sizes of the native variables, each of which is one or more whole parameter blocks.
   std::vector<int> slot_sizes;
-  std::vector<const CostFunction*> functions;
-  std::vector<const LossFunction*> losses;  // Those beyond its end are null.
+  LargeVector<const CostFunction*> functions;
+  LargeVector<const LossFunction*> losses;  // Those beyond its end are null.
 };
 
 std::unique_ptr<piazzi::internal::BatchFunctor> MakeFunctor(CostBatch batch);

@@ -3,7 +3,7 @@
 #include <absl/strings/str_format.h>
 
 #include <algorithm>
-#include <cstdlib>
+#include <atomic>
 #include <limits>
 
 namespace ceres::internal {
@@ -15,6 +15,10 @@ using piazzi::LinearSolver;
 constexpr int kMostQrColumns = 128;
 // Where a program names a factorisation and the planner takes CG, its steps must be about as good.
 constexpr double kNearlyExact = 1e-2;
+
+// Starting CUDA takes about half a second, which a GPU wins back on about this many residual blocks
+// for each CPU thread.
+constexpr int64_t kBlocksToStartGpu = 100000;
 
 bool IsIterative(LinearSolverType type) { return type == CGNR || type == ITERATIVE_SCHUR; }
 
@@ -47,6 +51,13 @@ std::vector<int> GroupSizes(const ParameterBlockOrdering* ordering) {
 
 }  // namespace
 
+bool GpuIsWorthStarting(const Solver::Options& options, int64_t residual_blocks, int threads) {
+  static std::atomic<int64_t> work = 0;
+  return (work += residual_blocks / threads) >= kBlocksToStartGpu ||
+         options.dense_linear_algebra_library_type == CUDA ||
+         options.sparse_linear_algebra_library_type == CUDA_SPARSE;
+}
+
 piazzi::Options NativeOptions(const Solver::Options& options, const ProblemStore& store,
                               const NativeProblem::Counts& counts) {
   piazzi::Options native;
@@ -55,9 +66,6 @@ piazzi::Options NativeOptions(const Solver::Options& options, const ProblemStore
   }
   const bool inexact = IsIterative(options.linear_solver_type);
   native.linear_tolerance = inexact ? options.eta : kNearlyExact;
-  if (const char* e = getenv("XTOL")) native.linear_tolerance = atof(e);
-  if (const char* e = getenv("XLS")) native.linear_solver = LinearSolver(atoi(e));
-  if (const char* e = getenv("XPO")) native.polish = piazzi::Polish(atoi(e));
   if (inexact) native.max_linear_iterations = std::max(1, options.max_linear_solver_iterations);
   // Polishing evaluates points that the callback would not hear of.
   if (store.options().evaluation_callback != nullptr) native.polish = piazzi::Polish::kNever;

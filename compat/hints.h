@@ -8,7 +8,11 @@
 
 namespace ceres::internal {
 
-// Without the time limit and the callback.
+// Whether the planner may take this solve to the GPU: the program asks for CUDA, or its solves so
+// far, with this one, add up to enough work.
+bool GpuIsWorthStarting(const Solver::Options& options, int64_t residual_blocks, int threads);
+
+// Without the device, the time limit and the callback.
 piazzi::Options NativeOptions(const Solver::Options& options, const ProblemStore& store,
                               const NativeProblem::Counts& counts);
 

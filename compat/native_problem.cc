@@ -174,7 +174,7 @@ void NativeProblem::AddResiduals() {
       batches.push_back({shape, {rows, evaluator, {}, {}, {}}, indices_.size()});
       indices_.resize(indices_.size() + arrays.size());
     }
-    std::vector<int32_t>* indices = &indices_[batches[latest].first_indices];
+    LargeVector<int32_t>* indices = &indices_[batches[latest].first_indices];
     for (const int32_t slot : residual->slots) {
       if (places_[slot].first_value == 0) (indices++)->push_back(places_[slot].index);
     }

@@ -65,7 +65,7 @@ class NativeProblem {
     int size = 0, tangent = 0;
     bool constant = false, curved = false;
     int32_t count = 0;
-    std::vector<double> values = {};
+    LargeVector<double> values = {};
     // One for all variables, or one for each.
     std::vector<std::shared_ptr<const piazzi::Manifold>> manifolds = {};
     piazzi::VariableArray variables = {};
@@ -83,9 +83,9 @@ class NativeProblem {
   const ProblemStore& store_;
   Rules rules_;
   Counts counts_;
-  std::vector<Place> places_;  // By slot.
+  LargeVector<Place> places_;  // By slot.
   std::vector<Array> arrays_;
-  std::vector<std::vector<int32_t>> indices_;  // Of the batches' slots.
+  std::vector<LargeVector<int32_t>> indices_;  // Of the batches' slots.
   std::vector<const ResidualBlock*> fixed_;
   piazzi::Problem problem_;
 };

@@ -139,13 +139,14 @@ bool Problem::HasParameterBlock(const double* values) const { return store_->Slo
 
 void Problem::GetParameterBlocks(std::vector<double*>* parameter_blocks) const {
   parameter_blocks->clear();
-  for (const auto& [address, slot] : store_->slots_by_address()) {
+  for (const int32_t slot : store_->slots_in_order()) {
     parameter_blocks->push_back(store_->block(slot).values);
   }
+  std::sort(parameter_blocks->begin(), parameter_blocks->end(), std::less<>());
 }
 
 void Problem::GetResidualBlocks(std::vector<ResidualBlockId>* residual_blocks) const {
-  *residual_blocks = store_->residuals();
+  residual_blocks->assign(store_->residuals().begin(), store_->residuals().end());
 }
 
 void Problem::GetParameterBlocksForResidualBlock(ResidualBlockId residual_block,

@@ -23,7 +23,8 @@ class Evaluation {
   Evaluation(ProblemStore& store, const Problem::EvaluateOptions& options)
       : store_(store),
         options_(options),
-        residuals_(options.residual_blocks.empty() ? store.residuals() : options.residual_blocks),
+        residuals_(options.residual_blocks.empty() ? Residuals(store.residuals())
+                                                   : Residuals(options.residual_blocks)),
         first_column_(store.slot_count(), -1) {
     for (ResidualBlock* residual : options.residual_blocks) store.Find("Evaluate", residual);
     for (const double* values : options.parameter_blocks) {
@@ -62,12 +63,14 @@ class Evaluation {
   }
 
  private:
+  using Residuals = piazzi::Span<ResidualBlock* const>;
+
   struct Worker {
     BlockEvaluator evaluator;
     std::vector<double> cells = {};
     std::vector<double*> jacobians = {};
-    std::vector<std::pair<int, size_t>> order =
-        {};  // The first column of each argument that has one.
+    // The first column of each argument that has one.
+    std::vector<std::pair<int, size_t>> order = {};
   };
 
   void AddColumns(int32_t slot) {
@@ -134,7 +137,7 @@ class Evaluation {
 
   ProblemStore& store_;
   const Problem::EvaluateOptions& options_;
-  const std::vector<ResidualBlock*>& residuals_;
+  Residuals residuals_;
   std::vector<int> first_column_;  // By slot; -1 for a block that is not listed.
   int columns_ = 0;
 };
@@ -179,16 +182,16 @@ bool Problem::Evaluate(const EvaluateOptions& options, double* cost, std::vector
 
 bool Problem::EvaluateResidualBlock(ResidualBlockId residual_block, bool apply_loss_function,
                                     double* cost, double* residuals, double** jacobians) const {
-  return internal::EvaluateOne(*store_, residual_block, /*new_point=*/true, apply_loss_function, cost,
-                     residuals, jacobians);
+  return internal::EvaluateOne(*store_, residual_block, /*new_point=*/true, apply_loss_function,
+                               cost, residuals, jacobians);
 }
 
 bool Problem::EvaluateResidualBlockAssumingParametersUnchanged(ResidualBlockId residual_block,
                                                                bool apply_loss_function,
                                                                double* cost, double* residuals,
                                                                double** jacobians) const {
-  return internal::EvaluateOne(*store_, residual_block, /*new_point=*/false, apply_loss_function, cost,
-                     residuals, jacobians);
+  return internal::EvaluateOne(*store_, residual_block, /*new_point=*/false, apply_loss_function,
+                               cost, residuals, jacobians);
 }
 
 }  // namespace ceres

@@ -52,11 +52,6 @@ ProblemStore::~ProblemStore() {
   for (const auto& [parameterization, adapter] : adapters_) delete parameterization;
 }
 
-int32_t ProblemStore::SlotOf(const double* values) const {
-  const auto found = slot_of_.find(values);
-  return found == slot_of_.end() ? -1 : found->second;
-}
-
 ParameterBlock* ProblemStore::Find(const char* call, const double* values) {
   if (const int32_t slot = SlotOf(values); slot >= 0) return &blocks_[slot];
   Refuse(call, absl::StrFormat("the problem has no parameter block at %p", values));
@@ -64,7 +59,7 @@ ParameterBlock* ProblemStore::Find(const char* call, const double* values) {
 }
 
 ResidualBlock* ProblemStore::Find(const char* call, ResidualBlock* residual) {
-  const auto holds = [residual](const std::vector<ResidualBlock>& slab) {
+  const auto holds = [residual](const LargeVector<ResidualBlock>& slab) {
     return !std::less<>()(residual, slab.data()) &&
            std::less<>()(residual, slab.data() + slab.size());
   };
@@ -85,12 +80,9 @@ std::string ProblemStore::CheckBlock(const double* values, int size, int32_t slo
     return absl::StrFormat("a parameter block cannot be at %p and have size %d", values, size);
   }
   if (options_.disable_all_safety_checks) return {};
-  // Of the blocks that start before this one ends, only the last can reach into it.
-  const auto after = by_address_.lower_bound(values + size);
-  if (after == by_address_.begin()) return {};
-  const ParameterBlock& neighbour = blocks_[std::prev(after)->second];
-  if (neighbour.values + neighbour.size <= values) return {};
-  return absl::StrFormat("the %d values at %p overlap %s", size, values, neighbour.Describe());
+  const int32_t other = addresses_.FindOverlap(values, size);
+  if (other < 0) return {};
+  return absl::StrFormat("the %d values at %p overlap %s", size, values, blocks_[other].Describe());
 }
 
 std::string ProblemStore::CheckResidual(const ResidualBlock& residual,
@@ -103,6 +95,7 @@ std::string ProblemStore::CheckResidual(const ResidualBlock& residual,
         residual.rows, sizes.size(), blocks.size());
   }
   for (int k = 0; k < blocks.size(); ++k) {
+    if (residual.slots[k] >= 0 && blocks_[residual.slots[k]].size == sizes[k]) continue;
     if (const std::string cause = CheckBlock(blocks[k], sizes[k], residual.slots[k]);
         !cause.empty()) {
       return absl::StrFormat("argument %d: %s", k, cause);
@@ -114,20 +107,19 @@ std::string ProblemStore::CheckResidual(const ResidualBlock& residual,
 }
 
 int32_t ProblemStore::Insert(double* values, int size) {
-  const auto fresh = static_cast<int32_t>(blocks_.size());
-  const auto [entry, added] =
-      slot_of_.emplace(values, unused_slots_.empty() ? fresh : unused_slots_.back());
-  const int32_t slot = entry->second;
-  if (!added) return slot;
-  if (slot == fresh) {
+  int32_t slot = SlotOf(values);
+  if (slot >= 0) return slot;
+  if (unused_slots_.empty()) {
+    slot = static_cast<int32_t>(blocks_.size());
     blocks_.emplace_back();
   } else {
+    slot = unused_slots_.back();
     unused_slots_.pop_back();
   }
   blocks_[slot] = {values, nullptr, nullptr,
                    size,   size,    static_cast<int32_t>(slots_in_order_.size())};
   slots_in_order_.push_back(slot);
-  by_address_.emplace_hint(by_address_.end(), values, slot);
+  addresses_.Insert(values, size, slot);
   value_count_ += size;
   return slot;
 }
@@ -204,8 +196,7 @@ void ProblemStore::Remove(ParameterBlock& block) {
   blocks_[slots_in_order_.back()].position = block.position;
   slots_in_order_[block.position] = slots_in_order_.back();
   slots_in_order_.pop_back();
-  slot_of_.erase(block.values);
-  by_address_.erase(block.values);
+  addresses_.Erase(block.values, block.size);
   value_count_ -= block.size;
   block = {};
 }

@@ -2,7 +2,6 @@
 // manifolds and constants change at any time.
 #pragma once
 
-#include <absl/container/btree_map.h>
 #include <absl/container/flat_hash_map.h>
 #include <absl/container/flat_hash_set.h>
 #include <absl/container/inlined_vector.h>
@@ -18,6 +17,8 @@
 
 #include "ceres/cost_function.h"
 #include "ceres/problem.h"
+#include "compat/address_index.h"
+#include "compat/large_vector.h"
 #include "piazzi/base/span.h"
 
 namespace ceres::internal {
@@ -75,13 +76,12 @@ class ProblemStore {
   const ParameterBlock& block(int32_t slot) const { return blocks_[slot]; }
   size_t slot_count() const { return blocks_.size(); }
   const std::vector<int32_t>& slots_in_order() const { return slots_in_order_; }
-  const absl::btree_map<const double*, int32_t>& slots_by_address() const { return by_address_; }
-  const std::vector<ResidualBlock*>& residuals() const { return residuals_; }
+  const LargeVector<ResidualBlock*>& residuals() const { return residuals_; }
   int64_t value_count() const { return value_count_; }
   int64_t row_count() const { return row_count_; }
 
   // -1 if there is none.
-  int32_t SlotOf(const double* values) const;
+  int32_t SlotOf(const double* values) const { return addresses_.Find(values); }
   // These two refuse `call` and give null if the problem has no such block.
   ParameterBlock* Find(const char* call, const double* values);
   ResidualBlock* Find(const char* call, ResidualBlock* residual);
@@ -116,17 +116,15 @@ class ProblemStore {
 
   Problem::Options options_;
 
-  std::vector<ParameterBlock> blocks_;
+  LargeVector<ParameterBlock> blocks_;
   std::vector<int32_t> slots_in_order_, unused_slots_;
-  // The first finds a block fast, and the second finds its neighbours.
-  absl::flat_hash_map<const double*, int32_t> slot_of_;
-  absl::btree_map<const double*, int32_t> by_address_;
+  AddressIndex addresses_;
 
   // Residual blocks never move, since their addresses are their ids. A removed one is used again as
   // late as possible, so that a stale id is likely to be noticed.
-  std::vector<std::vector<ResidualBlock>> slabs_;
+  std::vector<LargeVector<ResidualBlock>> slabs_;
   std::deque<ResidualBlock*> unused_residuals_;
-  std::vector<ResidualBlock*> residuals_;
+  LargeVector<ResidualBlock*> residuals_;
   std::vector<ResidualBlock> refused_;  // Their functions are still ours to delete.
   int64_t value_count_ = 0, row_count_ = 0;
 

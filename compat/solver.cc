@@ -5,7 +5,9 @@
 
 #include <algorithm>
 #include <cmath>
+#include <future>
 #include <optional>
+#include <tuple>
 
 #include "compat/access.h"
 #include "compat/block_evaluator.h"
@@ -83,7 +85,9 @@ class Run {
         store_(store),
         progress_(progress),
         summary_(summary),
-        native_(store, {}) {}
+        context_(options.num_threads),
+        allows_gpu_(GpuIsWorthStarting(options, BlockCount(), context_->threads())),
+        native_(Lower()) {}
 
   Status Solve() {
     Count();
@@ -109,6 +113,18 @@ class Run {
   }
 
  private:
+  int64_t BlockCount() const { return static_cast<int64_t>(store_.residuals().size()); }
+
+  // A large bundle adjustment is bound for the GPU, which can start meanwhile.
+  NativeProblem Lower() {
+    constexpr int64_t kLarge = 500000;
+    std::future<void> opening;
+    if (allows_gpu_ && BlockCount() >= kLarge && IsSchurType(options_.linear_solver_type)) {
+      opening = std::async(std::launch::async, [this] { std::ignore = context_->OpenGpu(); });
+    }
+    return {store_, {}};
+  }
+
   void Count() {
     const NativeProblem::Counts& counts = native_.counts();
     summary_.num_parameter_blocks_reduced = counts.parameter_blocks;
@@ -144,9 +160,9 @@ class Run {
   }
 
   Status Minimize() {
-    BorrowedContext context(options_.num_threads);
-    summary_.num_threads_used = context->threads();
+    summary_.num_threads_used = context_->threads();
     piazzi::Options options = NativeOptions(options_, store_, native_.counts());
+    if (!allows_gpu_) options.device = piazzi::Device::kCpu;
     piazzi::Summary outcome;
     const auto drive = [&](piazzi::internal::SparseModel& model,
                            const piazzi::internal::SolveClock& clock) {
@@ -164,12 +180,15 @@ class Run {
     };
     reach_ = native_.Length();
     PIAZZI_RETURN_IF_ERROR(
-        piazzi::internal::Drive(native_.problem(), options, *context, outcome, drive));
+        piazzi::internal::Drive(native_.problem(), options, *context_, outcome, drive));
 
     const bool limited = outcome.termination == piazzi::Termination::kMaxIterations ||
                          outcome.termination == piazzi::Termination::kTimeLimit;
     progress_.End(limited ? NO_CONVERGENCE : CONVERGENCE, AsSentence(outcome.message));
     DescribePlan(options_, outcome.plan, summary_);
+    if (!allows_gpu_ && IsSchurType(summary_.linear_solver_type_used)) {
+      summary_.notes.emplace_back("Starting a GPU would not have paid for so little work.");
+    }
     return {};
   }
 
@@ -243,6 +262,8 @@ class Run {
   const ProblemStore& store_;
   Progress& progress_;
   Solver::Summary& summary_;
+  BorrowedContext context_;
+  bool allows_gpu_;
   NativeProblem native_;
   double reach_ = 0;  // The parameter vector is no longer than this.
   double solver_seconds_ = 0;

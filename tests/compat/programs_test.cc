@@ -17,8 +17,10 @@ constexpr int StringToLoggingType = 0;
 
 #include <array>
 #include <cmath>
+#include <map>
 #include <memory>
 #include <mutex>
+#include <random>
 #include <set>
 #include <thread>
 
@@ -249,6 +251,34 @@ TEST(CeresPrograms, SharedObjectsAreDeletedOnceByTheirLastOwner) {
   double x = 0;
   ceres::Problem(options).AddResidualBlock(&on_the_stack, &loss, &x);
   EXPECT_EQ(token.use_count(), 2);
+}
+
+TEST(CeresPrograms, BlocksAreFoundByAddressAsTheyComeAndGo) {
+  Numbers memory(1000);
+  for (const bool overlapping : {false, true}) {
+    ceres::Problem::Options options;
+    options.disable_all_safety_checks = overlapping;
+    ceres::Problem problem(options);
+    std::map<double*, int> sizes;
+    std::mt19937 random(1);
+    for (int step = 0; step < 3000; ++step) {
+      double* values = &memory[random() % 800];
+      const int size = 1 + static_cast<int>(random() % (step % 7 == 0 ? 200 : 5));
+      ASSERT_EQ(problem.HasParameterBlock(values), sizes.count(values) == 1);
+      const auto after = sizes.lower_bound(values + size);
+      if (sizes.erase(values) == 1) {
+        problem.RemoveParameterBlock(values);
+      } else if (overlapping || after == sizes.begin() ||
+                 std::prev(after)->first + std::prev(after)->second <= values) {
+        problem.AddParameterBlock(values, sizes[values] = size);
+      }
+    }
+    std::vector<double*> blocks;
+    problem.GetParameterBlocks(&blocks);
+    EXPECT_TRUE(std::equal(blocks.begin(), blocks.end(), sizes.begin(), sizes.end(),
+                           [](double* block, const auto& entry) { return block == entry.first; }));
+    EXPECT_EQ(Solve(problem).termination_type, ceres::CONVERGENCE);
+  }
 }
 
 // Many landmarks one number wide, each seen from two of a few poses.
