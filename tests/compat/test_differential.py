@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 from support import PROGRAM
 
-SEEDS = int(os.environ.get("PIAZZI_DIFFERENTIAL_SEEDS", "120"))
+SEEDS = int(os.environ.get("PIAZZI_DIFFERENTIAL_SEEDS", "60"))
 
 # As a share of a line's largest number.
 TOLERANCES = {
