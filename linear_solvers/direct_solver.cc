@@ -53,6 +53,10 @@ DirectSolver::DirectSolver(Backend& host, Backend& backend, DirectMethod method)
 
 void DirectSolver::MakeFactorization() {
   factorization_ = nullptr;
+  if (method_.dense_on != nullptr) {
+    factorization_ = MakeRemoteCholesky(*method_.dense_on, method_.pattern);
+    return;
+  }
   factorization_ = method_.analysis ? MakeSparseCholesky(factor_backend_, method_.pattern.view(),
                                                          *method_.analysis, method_.precision)
                                     : MakeDenseCholesky(backend_, matrix_.pattern, matrix_.order,

@@ -14,7 +14,12 @@ struct DirectMethod {
   BlockPattern pattern;
   std::optional<SparseAnalysis> analysis;  // Without it the factor is dense.
   FactorPrecision precision = FactorPrecision::kDouble;
+  Backend* dense_on = nullptr;  // Where a dense FP64 factor takes the place of the sparse one.
 };
+
+// A dense FP64 factorisation on `backend` whose pattern, matrix and vectors are on the host.
+std::unique_ptr<Factorization> MakeRemoteCholesky(Backend& backend, const BlockPattern& pattern);
+int64_t RemoteCholeskyBytes(const BlockPattern& pattern);
 
 // An FP32 factor is refined against the FP64 matrix, and gives way to an FP64 one for good when
 // that stalls. A sparse factor is always on the host.

@@ -59,6 +59,11 @@ Status PlanSolve(const Options& options, Prepared& prepared) {
                                : MakePlan(own, hardware, options);
   if (!plan.ok()) return plan.status();
   prepared.plan = *std::move(plan);
+  if (prepared.plan.adaptive && prepared.plan.layout.form == JacobianForm::kBlocks &&
+      options.device != Device::kCpu && options.precision != Precision::kMixed &&
+      !ranks.distributed()) {
+    prepared.plan.gpu_context = &context;
+  }
   prepared.host_limit = hardware.gpu ? Backend::kUnlimited : hardware.host_bytes;
   return {};
 }
@@ -124,8 +129,6 @@ Status Run(ProblemData& data, const Options& options, Context& context, Summary&
   RequireSameProblem(prepared->program, options);
   if (!reuse) PIAZZI_RETURN_IF_ERROR(PlanSolve(options, *prepared));
   Reset(*prepared, summary);
-  summary.context_seconds = context.start_up_seconds() - started_before;
-  clock.offset = -summary.context_seconds;
 
   Backend& host = context.host();
   Backend& backend = prepared->plan.device == Device::kGpu ? context.gpu() : host;
@@ -136,6 +139,9 @@ Status Run(ProblemData& data, const Options& options, Context& context, Summary&
     prepared->model.emplace(host, backend, prepared->program, prepared->shape, options,
                             prepared->plan);
   }
+  summary.context_seconds = context.start_up_seconds() - started_before;
+  clock.offset = -summary.context_seconds;
+  const bool uses_gpu = backend.is_gpu() || prepared->plan.factor_moved;
   SparseModel& model = *prepared->model;
   model.Start(options, reuse);
   summary.setup_seconds = clock.seconds();
@@ -144,9 +150,9 @@ Status Run(ProblemData& data, const Options& options, Context& context, Summary&
   summary.plan = prepared->plan;  // It allocates, and nothing may fail once the values are written.
   model.Publish();
   summary.peak_host_bytes = host.peak_bytes();
-  summary.peak_device_bytes = backend.is_gpu() ? backend.peak_bytes() : 0;
+  summary.peak_device_bytes = uses_gpu ? context.gpu().peak_bytes() : 0;
   SummarizeRanks(ranks, traffic_before, summary);
-  if (!backend.is_gpu() && !model.Adapted()) data.cache = std::move(prepared);
+  if (!uses_gpu && !model.Adapted()) data.cache = std::move(prepared);
   prepared = nullptr;
   summary.total_seconds = clock.seconds();
   return {};

@@ -246,6 +246,15 @@ Result<SolvePlan> MakePlan(const ProblemShape& shape, const Hardware& hardware,
 
 // The constants were measured on Zen 4 and on an H100.
 
+bool FillWantsGpu(double sparse_flops, int64_t order, int fp64_slowdown) {
+  constexpr double kLeastFlops = 3e10;
+  constexpr double kHostRate = 4e11,
+                   kGpuRate = 3e13;  // Sixteen cores; FP64 at half the rate of FP32.
+  const auto n = static_cast<double>(order);
+  return sparse_flops > kLeastFlops &&
+         n * n * n / 3 / kGpuRate * std::max(1, fp64_slowdown / 2) < sparse_flops / kHostRate;
+}
+
 double SchurCosts::Product() const {
   const auto entries = static_cast<double>(shape.jacobian_entries);
   return gpu ? 20e-6 + 3.5e-12 * entries : 5e-10 * entries;

@@ -23,6 +23,9 @@ struct SolvePlan : Plan {
   JacobianLayout layout;
   bool adaptive = false;  // The linear solver is ours to change as more becomes known.
   int64_t bytes = 0;      // The peak on the device that solves, without a sparse factor.
+  // Set if a sparse factorisation may move to this context's GPU, once its fill is known.
+  Context* gpu_context = nullptr;
+  bool factor_moved = false;
 };
 
 // Whether to open the GPU before planning. Small problems never pay for that.
@@ -30,6 +33,10 @@ bool WantsGpu(const ProblemShape& shape, const Options& options);
 
 Result<SolvePlan> MakePlan(const ProblemShape& shape, const Hardware& hardware,
                            const Options& options);
+
+// Whether a GPU would factor the whole dense matrix sooner than a large host does the sparse one,
+// and by enough to repay opening it.
+bool FillWantsGpu(double sparse_flops, int64_t order, int fp64_slowdown = 1);
 
 // An upper estimate of the memory that a plan takes.
 int64_t BytesNeeded(const ProblemShape& shape, const SolvePlan& plan);

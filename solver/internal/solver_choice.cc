@@ -53,6 +53,7 @@ class Chooser {
     best.seconds = costs_.SparseFactor(analysis.flops, analysis.factor_entries);
     const int64_t on_host = 8 * (pattern.value_count() + 3 * analysis.factor_entries / 2);
     best.bytes = costs_.gpu ? 8 * DirectSolver::SliceSize(pattern) : on_host;
+    if (MoveToGpu(best)) return best;
     const bool dense = plan_.adaptive && DenseSeconds() < best.seconds &&
                        DenseBytes() <= std::max(LeanBytes(), 2 * on_host);
     return dense ? Dense() : best;
@@ -67,12 +68,15 @@ class Chooser {
   }
 
   std::unique_ptr<StepSolver> Take(Candidate candidate) const {
+    const bool moved = candidate.method.dense_on != nullptr;
+    plan_.factor_moved = moved;
+    if (moved) plan_.reason += "; the fill is heavy, so the GPU factors a dense matrix";
     const bool mixed =
-        plan_.precision == Precision::kMixed &&
+        !moved && plan_.precision == Precision::kMixed &&
         (mixed_requested_ || (candidate.seconds > kLeastMixedSeconds && !costs_.gpu));
     candidate.method.precision = mixed ? FactorPrecision::kFloat : FactorPrecision::kDouble;
     if (plan_.adaptive) {
-      const bool sparse = candidate.method.analysis.has_value();
+      const bool sparse = candidate.method.analysis && !moved;
       plan_.linear_solver =
           eliminate_ ? (sparse ? LinearSolver::kSparseSchur : LinearSolver::kDenseSchur)
                      : (sparse ? LinearSolver::kSparseCholesky : LinearSolver::kDenseCholesky);
@@ -81,6 +85,20 @@ class Chooser {
   }
 
  private:
+  bool MoveToGpu(Candidate& sparse) const {
+    const double flops = sparse.method.analysis->flops;
+    if (plan_.gpu_context == nullptr || !FillWantsGpu(flops, order_)) return false;
+    const Result<GpuInfo> info = plan_.gpu_context->OpenGpu();
+    if (!info.ok() || !FillWantsGpu(flops, order_, info->fp64_slowdown)) return false;
+    Backend& gpu = plan_.gpu_context->gpu();
+    if (RemoteCholeskyBytes(sparse.method.pattern) > gpu.available_bytes()) return false;
+    gpu.ResetPeak();
+    sparse.method.dense_on = &gpu;
+    sparse.seconds = SchurCosts(costs_.shape, true).DenseFactor(order_);
+    sparse.bytes = 8 * sparse.method.pattern.value_count();
+    return true;
+  }
+
   Evaluator& evaluator_;
   SolvePlan& plan_;
   SchurCosts costs_;

@@ -201,6 +201,19 @@ TEST_P(DenseCholeskyTest, TheDirectSolverFallsBackByItself) {
   }
 }
 
+TEST_P(DenseCholeskyTest, StandsInForTheHostsSparseFactor) {
+  std::mt19937 random(13);
+  const BlockMatrix matrix = RandomMatrix(random, RandomPattern(random, 60, {3, 6}, 0.1));
+  const std::vector<double> b = RandomVector(random, matrix.order()), values = matrix.Values();
+  const int64_t before = backend().used_bytes();
+  const auto remote = MakeRemoteCholesky(backend(), matrix.pattern);
+  EXPECT_LE(backend().used_bytes() - before, RemoteCholeskyBytes(matrix.pattern));
+  std::vector<double> x(b.size());
+  ASSERT_TRUE(remote->Factor(values.data(), 0));
+  remote->Solve(b.data(), x.data());
+  EXPECT_LT(RelativeError(matrix, x, matrix.Solve(b)), 1e-13);
+}
+
 TEST(SparseCholeskyTest, RefinesOrFallsBackAtEveryCondition) {
   ExpectRefinesOrFallsBack(Host(), FillOrdering::kAuto);
 }

@@ -3,11 +3,14 @@
 
 #include <chrono>
 #include <cstdlib>
+#include <random>
 #include <thread>
 
 #include "piazzi/problems/bundle_adjustment/generate.h"
 #include "piazzi/solver/covariance.h"
+#include "piazzi/solver/internal/planner.h"
 #include "piazzi/solver/solve.h"
+#include "tests/solver/affine_residuals.h"
 #include "tests/solver/random_problem.h"
 #include "tests/support/allocations.h"
 #include "tests/support/environment.h"
@@ -105,6 +108,53 @@ TEST(LimitsTest, CovarianceSurvivesEachFailedAllocation) {
   ExpectSurvivesEachFailedAllocation([](Problem& problem, Context& context) {
     return EstimateCovariance(problem, {}, context).status();
   });
+}
+
+TEST(HeavyFillTest, WantsOnlyAGpuThatRepaysItsDenseWork) {
+  EXPECT_TRUE(internal::FillWantsGpu(158e9, 15000, 2));
+  EXPECT_FALSE(internal::FillWantsGpu(158e9, 15000, 64));
+  EXPECT_FALSE(internal::FillWantsGpu(158e9, 60000, 2));
+  EXPECT_FALSE(internal::FillWantsGpu(4e9, 2313, 2));
+}
+
+// One step on variables of size 6 that are joined at random.
+Summary SolveTangle(Device device, Context context, std::vector<double>& x) {
+  constexpr int kVariables = 2000, kLinks = 12000, kRows = 2;
+  x.assign(6 * size_t{kVariables}, 0);
+  Problem problem;
+  const VariableArray variables = problem.AddVariables(x, 6);
+  std::mt19937 random(1);
+  for (int link = 0; link < kLinks; ++link) {
+    const int from = link % kVariables, offset = 1 + static_cast<int>(random() % (kVariables - 1));
+    const VariableId ends[] = {variables[from], variables[(from + offset) % kVariables]};
+    std::vector<double> rows(13 * size_t{kRows});
+    for (double& value : rows) value = std::normal_distribution<double>()(random);
+    problem.AddResidual(std::make_shared<testing::AffineFunction>(kRows, std::vector{6, 6}, rows),
+                        ends);
+  }
+  Options options;
+  options.device = device;
+  options.max_iterations = 1;
+  return *Solve(problem, options, context);
+}
+
+TEST(HeavyFillTest, MovesTheFactorToAGpuThatHasRoom) {
+  PIAZZI_SKIP_WITHOUT_GPU();
+  if (testing::SharedContext().OpenGpu()->fp64_slowdown > 2)
+    GTEST_SKIP() << "this GPU is slow at FP64";
+  std::vector<double> expected, x;
+  const Summary on_host = SolveTangle(Device::kCpu, testing::SharedContext(), expected);
+  RecordProperty("cpu", std::to_string(on_host.total_seconds));
+  EXPECT_EQ(on_host.peak_device_bytes, 0);
+  for (const Device device : {Device::kAuto, Device::kGpu}) {
+    const Summary summary = SolveTangle(device, testing::SharedContext(), x);
+    EXPECT_THAT(summary.plan.reason, ::testing::HasSubstr("the GPU factors"));
+    RecordProperty(Name(device), std::to_string(summary.total_seconds));
+    EXPECT_GT(summary.peak_device_bytes, 8 * summary.parameters * summary.parameters);
+    EXPECT_LT(Distance(x, expected), 1e-9);
+  }
+  EXPECT_EQ(SolveTangle(Device::kAuto, Context({0, 1 << 30}), x).peak_device_bytes, 0);
+  EXPECT_EQ(x, expected);
 }
 
 using LimitsDeviceTest = testing::OnEachDevice;
