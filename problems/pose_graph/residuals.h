@@ -16,7 +16,7 @@ namespace piazzi {
 template <template <typename> class Group>
 struct Prior {
   static constexpr int kResiduals = Group<double>::kTangent, kData = Group<double>::kAmbient;
-  static constexpr int kTangentSizes[] = {kResiduals};
+  static constexpr int kTangentSizes[1] = {kResiduals};
 
   template <typename S, typename T>
   PIAZZI_INLINE void operator()(const S* data, const T* x, T* residual) const {
@@ -47,7 +47,7 @@ struct VectorPrior {
 template <template <typename> class Group>
 struct Between {
   static constexpr int kResiduals = Group<double>::kTangent, kData = Group<double>::kAmbient;
-  static constexpr int kTangentSizes[] = {kResiduals, kResiduals};
+  static constexpr int kTangentSizes[2] = {kResiduals, kResiduals};
 
   template <typename S, typename T>
   PIAZZI_INLINE void operator()(const S* data, const T* a, const T* b, T* residual) const {
@@ -92,7 +92,7 @@ struct Landmark {
   static_assert(std::is_same_v<Group<double>, SE2<double>> ||
                 std::is_same_v<Group<double>, SE3<double>>);
   static constexpr int kResiduals = Group<double>::kSpace, kData = kResiduals;
-  static constexpr int kTangentSizes[] = {Group<double>::kTangent, kResiduals};
+  static constexpr int kTangentSizes[2] = {Group<double>::kTangent, kResiduals};
 
   template <typename S, typename T>
   PIAZZI_INLINE void operator()(const S* data, const T* pose, const T* point, T* residual) const {
@@ -225,7 +225,7 @@ template <typename Sighting>
 struct KnownPoint {
   static constexpr int kSpace = Sighting::kTangentSizes[1];
   static constexpr int kResiduals = Sighting::kResiduals, kData = Sighting::kData + kSpace;
-  static constexpr int kTangentSizes[] = {Sighting::kTangentSizes[0]};
+  static constexpr int kTangentSizes[1] = {Sighting::kTangentSizes[0]};
 
   Sighting sighting;
 
@@ -245,7 +245,7 @@ struct KnownPoint {
 template <typename Sighting>
 struct Mounted {
   static constexpr int kResiduals = Sighting::kResiduals, kData = Sighting::kData;
-  static constexpr int kTangentSizes[] = {6, 3};
+  static constexpr int kTangentSizes[2] = {6, 3};
 
   Sighting sighting;
   double mount[7] = {0, 0, 0, 0, 0, 0, 1};

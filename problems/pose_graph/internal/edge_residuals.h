@@ -101,7 +101,7 @@ struct Whitened {
   static constexpr int kResiduals = Error::kResiduals;
   static constexpr int kData = Error::kData + kResiduals * (kResiduals + 1) / 2;
   static constexpr int kFrom = Error::kTangentSizes[0], kTo = Error::kTangentSizes[1];
-  static constexpr int kTangentSizes[] = {kFrom, kTo};
+  static constexpr int kTangentSizes[2] = {kFrom, kTo};
 
   template <typename S, typename T>
   PIAZZI_INLINE void operator()(const S* data, const T* a, const T* b, T* residual) const {

@@ -79,7 +79,7 @@ PIAZZI_INLINE Matrix<S, 2, 3> ChainThrough(const SE3<S>& pose, const Vector<S, 3
 // A camera with a pose of its own.
 template <typename Error>
 struct PosedCamera {
-  static constexpr int kResiduals = 2, kData = 2, kTangentSizes[] = {6, Error::kWidth, 3};
+  static constexpr int kResiduals = 2, kData = 2, kTangentSizes[3] = {6, Error::kWidth, 3};
 
   LensLayout layout;
 
@@ -103,7 +103,7 @@ struct PosedCamera {
 // A camera on a rig.
 template <typename Error>
 struct MountedCamera {
-  static constexpr int kResiduals = 2, kData = 2, kTangentSizes[] = {6, 6, Error::kWidth, 3};
+  static constexpr int kResiduals = 2, kData = 2, kTangentSizes[4] = {6, 6, Error::kWidth, 3};
 
   LensLayout layout;
 
