@@ -2,6 +2,7 @@
 #include <utility>
 
 #include "piazzi/base/internal/array.h"
+#include "piazzi/base/internal/launch_shapes.h"
 #include "piazzi/cpu_kernels/imaging_kernels.h"
 #include "piazzi/cuda_kernels/elementwise.cuh"
 #include "piazzi/math/internal/total_variation.h"
@@ -64,17 +65,17 @@ __global__ void PermuteKernel(Permutation permutation, int near_size, int near_t
   }
 }
 
-constexpr int kTvWidth = 64, kTvLines = 8, kTvPlanes = 32;
+constexpr int kTvWidth = 64, kTvLines = 8;
 
 // Both halves of an iteration in one pass: 20 bytes read and 16 written for each voxel. A block
-// marches its tile through the planes. Its last line only supplies neighbours.
+// marches its tile through `depth` planes. Its last line only supplies neighbours.
 __global__ void __launch_bounds__(kTvWidth* kTvLines, 3)
-    DenoiseKernel(Shape shape, TvIteration iteration, const float* __restrict__ noisy,
+    DenoiseKernel(Shape shape, int depth, TvIteration iteration, const float* __restrict__ noisy,
                   TvState state, TvState next) {
   __shared__ float planes[2][kTvLines][kTvWidth + 1];
   const int x = threadIdx.x, y = threadIdx.y;
   const int c = blockIdx.x * kTvWidth + x, b = blockIdx.y * (kTvLines - 1) + y;
-  const int first = blockIdx.z * kTvPlanes, end = min(first + kTvPlanes, shape.size[0]);
+  const int first = blockIdx.z * depth, end = min(first + depth, shape.size[0]);
   const bool inside = b < shape.size[1] && c < shape.size[2], owns = inside && y + 1 < kTvLines;
   const auto extrapolate = [&](int a, int at, float& image) {
     const int64_t i = shape.Index(a, b, at);
@@ -152,13 +153,16 @@ class GpuImagingKernels final : public ImagingKernels {
     if (iterations % 2 != 0) std::swap(state.image, next.image);
     gpu_.Zero(scratch.data(), 3 * bytes);
     gpu_.Copy(state.image, noisy, bytes);
-    const dim3 blocks(DivideUp(shape.size[2], kTvWidth), DivideUp(shape.size[1], kTvLines - 1),
-                      DivideUp(shape.size[0], kTvPlanes));
-    TvIteration iteration(weight);
-    for (int k = 0; k < iterations; ++k, iteration.Advance(), std::swap(state, next)) {
-      gpu_.Launch(DenoiseKernel, {blocks, dim3(kTvWidth, kTvLines)}, shape, iteration, noisy, state,
-                  next);
-    }
+    LaunchTuned(gpu_, "tv", {"32", "16", "64", "128"}, [&](int choice) {
+      constexpr int kDepths[] = {32, 16, 64, 128};
+      const dim3 blocks(DivideUp(shape.size[2], kTvWidth), DivideUp(shape.size[1], kTvLines - 1),
+                        DivideUp(shape.size[0], kDepths[choice]));
+      TvIteration iteration(weight);
+      for (int k = 0; k < iterations; ++k, iteration.Advance(), std::swap(state, next)) {
+        gpu_.Launch(DenoiseKernel, {blocks, dim3(kTvWidth, kTvLines)}, shape, kDepths[choice],
+                    iteration, noisy, state, next);
+      }
+    });
   }
 
   void AddMotion(const DetectorMotion& motion, const float* amounts, float* images) override {

@@ -255,9 +255,9 @@ class GpuProjectorKernels final : public ProjectorKernels {
                   batch, projections);
       if (pass.height <= 2 * kWarp) return BackByWarps<2, 4, 4>(pass, batch, volume);
       if (pass.height <= 4 * kWarp) return BackByWarps<4, 4, 4>(pass, batch, volume);
-      return LaunchTuned(gpu_, "back_project", {"4x4", "8x3", "8x2"}, [&](int shape) {
-        if (shape == 0) BackByWarps<4, 4, 4>(pass, batch, volume);
-        if (shape == 1) BackByWarps<8, 4, 3>(pass, batch, volume);
+      return LaunchTuned(gpu_, "back_project", {"8x3", "4x4", "8x2"}, [&](int shape) {
+        if (shape == 0) BackByWarps<8, 4, 3>(pass, batch, volume);
+        if (shape == 1) BackByWarps<4, 4, 4>(pass, batch, volume);
         if (shape == 2) BackByWarps<8, 4, 2>(pass, batch, volume);
       });
     }

@@ -137,7 +137,7 @@ class Benchmark {
     Scan scan;
     scan.geometry = geometry;
     scan.projections = *ProjectPhantom(phantom, geometry, 1, context_);
-    ThrowIfError(AddPhotonNoise(scan, 1e4, 1));
+    ThrowIfError(AddPhotonNoise(scan, 1e4, 1, context_));
     const std::vector<float> truth = *SamplePhantom(phantom, geometry.grid, 2, context_);
     for (const Method method : methods) {
       ReconstructOptions options;
@@ -211,6 +211,7 @@ Status Run(const std::vector<std::string>& arguments) {
       {"W2-host", [&] { benchmark.HostPair(Cone(512, 500, 1000, 0.41)); }},
       {"GE", [&] { benchmark.Pair(*MakeGeometry(GeTomosynthesis())); }},
       {"Hologic", [&] { benchmark.Pair(*MakeGeometry(HologicTomosynthesis())); }},
+      {"2049", [&] { benchmark.Pair(Cone(2049, 4, 1024, 0.4)); }},
       {"cone-128", [&] { benchmark.Pair(Cone(128, 128, 128, 3.2)); }},
       {"parallel-slice", [&] { benchmark.HostPair(Slice(Beam::kParallel)); }},
       {"fan-slice", [&] { benchmark.HostPair(Slice(Beam::kFan)); }},

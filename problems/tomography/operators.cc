@@ -15,6 +15,8 @@ namespace {
 using internal::Array;
 using internal::kFloatBytes;
 
+constexpr int kTvImages = 2 + internal::ImagingKernels::kDenoiseScratchImages;
+
 Status CheckSize(const char* name, int64_t size, int64_t expected) {
   if (size == expected) return {};
   return InvalidInput(
@@ -70,6 +72,32 @@ Status Apply(bool transposed, const Geometry& geometry, Span<const float> input,
   });
 }
 
+// An iteration reaches one plane further, so slabs that overlap by as many planes as there are
+// iterations give what the whole volume would. Slabs that would be mostly overlap are not worth
+// their transfers, and the volume is then denoised where it lies.
+void DenoiseInSlabs(internal::Workspace& workspace, const internal::Shape& shape, float weight,
+                    int iterations, float* volume) {
+  const int64_t planes = shape.size[0], plane = shape.count() / planes;
+  const int64_t room = workspace.device().available_bytes() / (kTvImages * kFloatBytes * plane);
+  const bool split = workspace.plan().streamed && room > int64_t{3} * iterations;
+  const int64_t overlap = split ? iterations : 0, step = split ? room - 2 * overlap : planes;
+  internal::Backend& backend = split ? workspace.device() : workspace.home();
+  Array<float> result(workspace.home(), split ? shape.count() : 0);
+  for (int64_t first = 0; first < planes; first += step) {
+    const int64_t end = std::min(first + step, planes);
+    const int64_t low = std::max<int64_t>(first - overlap, 0);
+    const int64_t high = std::min(end + overlap, planes);
+    const Array<float> noisy(backend, {volume + low * plane, (high - low) * plane});
+    Array<float> denoised(backend, noisy.size());
+    backend.kernels<internal::ImagingKernels>().Denoise(
+        {{static_cast<int>(high - low), shape.size[1], shape.size[2]}}, weight, iterations,
+        noisy.data(), denoised.data());
+    backend.Download((split ? result.data() : volume) + first * plane,
+                     denoised.data() + (first - low) * plane, (end - first) * plane * kFloatBytes);
+  }
+  result.Download(volume);
+}
+
 }  // namespace
 
 Status Project(const Geometry& geometry, Span<const float> volume, Span<float> projections,
@@ -97,14 +125,9 @@ Status DenoiseTv(const std::array<int, 3>& size, Span<float> volume, double weig
   return internal::Guard([&] {
     constexpr double kUpdatesPerStep = 10;
     const double updates = kUpdatesPerStep * iterations * static_cast<double>(volume.size());
-    const int images = 2 + internal::ImagingKernels::kDenoiseScratchImages;
     internal::Workspace workspace(context, internal::ChooseDevice(context, device, updates),
-                                  {1, 1, 1, 1, 0}, {images * kFloatBytes * volume.size()});
-    const Array<float> noisy(workspace.home(), volume);
-    Array<float> denoised(workspace.home(), volume.size());
-    workspace.imaging().Denoise(shape, static_cast<float>(weight), iterations, noisy.data(),
-                                denoised.data());
-    denoised.Download(volume.data());
+                                  {1, 1, 1, 1, 0}, {kTvImages * kFloatBytes * volume.size()});
+    DenoiseInSlabs(workspace, shape, static_cast<float>(weight), iterations, volume.data());
     return Status();
   });
 }

@@ -7,9 +7,34 @@
 #include "piazzi/base/internal/backend.h"
 #include "piazzi/base/internal/guard.h"
 #include "piazzi/problems/tomography/internal/points.h"
+#include "piazzi/problems/tomography/internal/workspace.h"
 
 namespace piazzi::tomography {
 namespace {
+
+// a + 2 b t + c t^2.
+struct Quadratic {
+  // |start + t step|^2.
+  static Quadratic Square(const Point& start, const Point& step) {
+    return {Dot(start, start), Dot(start, step), Dot(step, step)};
+  }
+
+  double operator()(double t) const { return a + t * (2 * b + c * t); }
+  Quadratic operator-(const Quadratic& other) const {
+    return {a - other.a, b - other.b, c - other.c};
+  }
+  // No other whole t in [0, count) makes it positive.
+  internal::Range Positive(int count) const {
+    if (!(c < 0)) return {0, count};
+    const double middle = -b / c, reach = std::sqrt(std::max(b * b - a * c, 0.0)) / -c;
+    const auto within = [&](double t) {
+      return static_cast<int64_t>(std::fmin(std::fmax(t, 0), count));
+    };
+    return {within(middle - reach), within(middle + reach + 1)};
+  }
+
+  double a, b, c;
+};
 
 // The map that makes an ellipsoid the unit ball.
 struct Ball {
@@ -26,14 +51,33 @@ struct Ball {
   Point Map(const Point& step) const {
     return {Dot(axes[0], step), Dot(axes[1], step), Dot(axes[2], step)};
   }
-  double ValueAt(const Point& point) const {
-    const Point mapped = Map(point - centre);
-    return Dot(mapped, mapped) <= 1 ? value : 0;
+
+  // Adds `weight` times the value at each of the points first + n step.
+  void AddValues(const Point& first, const Point& step, double weight, int count,
+                 float* sums) const {
+    const Quadratic inside = Quadratic{1, 0, 0} - Quadratic::Square(Map(first - centre), Map(step));
+    const internal::Range range = inside.Positive(count);
+    for (auto n = static_cast<int>(range.begin); n < range.end; ++n) {
+      sums[n] += inside(n) >= 0 ? static_cast<float>(weight * value) : 0;
+    }
   }
-  double Integral(const Point& point, const Point& unit_direction) const {
-    const Point direction = Map(unit_direction), moment = Cross(Map(point - centre), direction);
-    const double speed = Dot(direction, direction), inside = speed - Dot(moment, moment);
-    return inside > 0 ? 2 * value * std::sqrt(inside) / speed : 0;
+
+  // Likewise for the integrals along the rays through a row of pixels. From pixel to pixel either a
+  // ray's direction changes or its origin, so its moment about the ball is linear in n.
+  void AddIntegrals(Beam beam, const View& view, const Point& first, double weight, int count,
+                    float* sums) const {
+    const Point ray = RayThrough(beam, view, first);
+    const Point turn = beam == Beam::kParallel ? Point{} : view.column_step;
+    const Point offset = Map(first - centre), direction = Map(ray);
+    const Point change = Cross(Map(view.column_step), direction) + Cross(offset, Map(turn));
+    const Quadratic length = Quadratic::Square(ray, turn);
+    const Quadratic speed = Quadratic::Square(direction, Map(turn));
+    const Quadratic inside = speed - Quadratic::Square(Cross(offset, direction), change);
+    const internal::Range range = inside.Positive(count);
+    for (auto n = static_cast<int>(range.begin); n < range.end; ++n) {
+      const double chord = 2 * std::sqrt(std::max(inside(n), 0.0) * length(n)) / speed(n);
+      sums[n] += static_cast<float>(weight * value * chord);
+    }
   }
 
   double value;
@@ -73,19 +117,18 @@ Result<std::vector<float>> ProjectPhantom(const Phantom& phantom, const Geometry
   if (samples < 1) return InvalidInput("a pixel needs at least one sample");
   return internal::Guard([&]() -> Result<std::vector<float>> {
     const std::vector<Ball> balls(phantom.begin(), phantom.end());
-    std::vector<float> projections(geometry.pixel_count());
+    std::vector<float> projections =
+        internal::LargeVector(geometry.pixel_count(), context.host().threads());
     context.host().threads().For(geometry.pixel_count() / geometry.columns, [&](int64_t line, int) {
       const View& view = geometry.views[line / geometry.rows];
       const auto row = static_cast<double>(line % geometry.rows);
-      for (int n = 0; n < geometry.columns; ++n) {
-        double sum = 0;
-        for (int s = 0; s < samples * samples; ++s) {
-          const Point pixel = PixelAt(geometry, view, n + Offset(s % samples, samples),
-                                      row + Offset(s / samples, samples));
-          const Point direction = Unit(RayThrough(geometry.beam, view, pixel));
-          for (const Ball& ball : balls) sum += ball.Integral(pixel, direction);
+      for (int s = 0; s < samples * samples; ++s) {
+        const Point first = PixelAt(geometry, view, Offset(s % samples, samples),
+                                    row + Offset(s / samples, samples));
+        for (const Ball& ball : balls) {
+          ball.AddIntegrals(geometry.beam, view, first, 1.0 / (samples * samples), geometry.columns,
+                            &projections[line * geometry.columns]);
         }
-        projections[line * geometry.columns + n] = static_cast<float>(sum / (samples * samples));
       }
     });
     return projections;
@@ -99,44 +142,49 @@ Result<std::vector<float>> SamplePhantom(const Phantom& phantom, const Grid& gri
     return InvalidInput("the grid is empty");
   return internal::Guard([&]() -> Result<std::vector<float>> {
     const std::vector<Ball> balls(phantom.begin(), phantom.end());
-    std::vector<float> volume(grid.count());
+    std::vector<float> volume = internal::LargeVector(grid.count(), context.host().threads());
     const Point corner = CornerOf(grid, 0);
     const int each = samples * samples * samples;
     context.host().threads().For(grid.count() / grid.size[0], [&](int64_t line, int) {
       const auto y = static_cast<int>(line % grid.size[1]),
                  z = static_cast<int>(line / grid.size[1]);
-      for (int x = 0; x < grid.size[0]; ++x) {
-        const auto at = [&](int axis, int index, int sample) {
-          return corner[axis] +
-                 (index + 0.5 + Offset(sample % samples, samples)) * grid.voxel[axis];
-        };
-        double sum = 0;
-        for (int s = 0; s < each; ++s) {
-          const Point point = {at(0, x, s), at(1, y, s / samples), at(2, z, s / samples / samples)};
-          for (const Ball& ball : balls) sum += ball.ValueAt(point);
+      const auto at = [&](int axis, int index, int sample) {
+        return corner[axis] + (index + 0.5 + Offset(sample % samples, samples)) * grid.voxel[axis];
+      };
+      for (int s = 0; s < each; ++s) {
+        const Point first = {at(0, 0, s), at(1, y, s / samples), at(2, z, s / samples / samples)};
+        for (const Ball& ball : balls) {
+          ball.AddValues(first, {grid.voxel[0], 0, 0}, 1.0 / each, grid.size[0],
+                         &volume[line * grid.size[0]]);
         }
-        volume[line * grid.size[0] + x] = static_cast<float>(sum / each);
       }
     });
     return volume;
   });
 }
 
-Status AddPhotonNoise(Scan& scan, double photons, uint64_t seed) {
+Status AddPhotonNoise(Scan& scan, double photons, uint64_t seed, Context context) {
   constexpr double kMostPhotons = 1e15;
   if (!(photons > 0 && photons < kMostPhotons)) {
     return InvalidInput("the number of photons must be between 0 and 1e15");
   }
-  std::mt19937_64 random(seed);
-  scan.weights.resize(scan.projections.size());
-  for (size_t i = 0; i < scan.projections.size(); ++i) {
-    const double mean =
-        std::fmax(std::fmin(photons * std::exp(-scan.projections[i]), kMostPhotons), 1e-9);
-    const auto count = static_cast<double>(std::poisson_distribution<int64_t>(mean)(random));
-    scan.weights[i] = static_cast<float>(count);
-    scan.projections[i] = static_cast<float>(std::log(photons / std::max(count, 0.5)));
-  }
-  return {};
+  return internal::Guard([&] {
+    constexpr int64_t kPiece = 1 << 16;  // Each has a generator of its own.
+    scan.weights.resize(scan.projections.size());
+    const auto pixels = static_cast<int64_t>(scan.projections.size());
+    context.host().threads().ForRanges(pixels, kPiece, [&](internal::Range piece) {
+      std::seed_seq seeds{seed, seed >> 32, static_cast<uint64_t>(piece.begin / kPiece)};
+      std::mt19937_64 random(seeds);
+      for (int64_t i = piece.begin; i < piece.end; ++i) {
+        const double mean =
+            std::fmax(std::fmin(photons * std::exp(-scan.projections[i]), kMostPhotons), 1e-9);
+        const auto count = static_cast<double>(std::poisson_distribution<int64_t>(mean)(random));
+        scan.weights[i] = static_cast<float>(count);
+        scan.projections[i] = static_cast<float>(std::log(photons / std::max(count, 0.5)));
+      }
+    });
+    return Status();
+  });
 }
 
 }  // namespace piazzi::tomography

@@ -27,6 +27,6 @@ Result<std::vector<float>> SamplePhantom(const Phantom& phantom, const Grid& gri
                                          Context context = Context());
 
 // Adds the Poisson noise of this many photons in each open pixel, and makes the counts the weights.
-Status AddPhotonNoise(Scan& scan, double photons, uint64_t seed);
+Status AddPhotonNoise(Scan& scan, double photons, uint64_t seed, Context context = Context());
 
 }  // namespace piazzi::tomography

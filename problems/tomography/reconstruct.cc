@@ -95,7 +95,8 @@ Status CheckOptions(const ReconstructOptions& options) {
 std::vector<float> Permuted(Context& context, const Permutation& permutation,
                             const std::vector<float>& source) {
   if (source.empty()) return {};
-  std::vector<float> result(permutation.shape.count());
+  std::vector<float> result =
+      internal::LargeVector(permutation.shape.count(), context.host().threads());
   context.host().kernels<internal::ImagingKernels>().Permute(permutation, source.data(),
                                                              result.data());
   return result;

@@ -47,6 +47,7 @@ class Header {
     if (Bytes(tag).size() == sizeof(value)) std::memcpy(&value, Bytes(tag).data(), sizeof(value));
     return value;
   }
+  uint64_t bytes() const { return reader_.GetStreamCurrentPosition(); }
   int64_t frames() const { return std::llround(Number(0x00280008).value_or(1)); }
 
  private:
@@ -72,6 +73,7 @@ class DicomFrames final : public Frames {
     if (header.Short(kSamples) != 1) FailInFile(path_, "this DICOM file holds no grey image");
     encoding_ = {header.Short(kSigned) != 0 ? 'i' : 'u', header.Short(kBitsAllocated) / 8};
     Describe(path_, {header.frames(), header.Short(kRows), header.Short(kColumns)}, encoding_);
+    header_bytes_ = header.bytes();
     if (count() == 1) shape.erase(shape.begin());
     slope_ = static_cast<float>(header.Number(kSlope).value_or(1));
     intercept_ = static_cast<float>(header.Number(kIntercept).value_or(0));
@@ -100,7 +102,7 @@ class DicomFrames final : public Frames {
     // The library fills a plain image that is cut short with zeros.
     whole = whole && (reader.GetImage().GetTransferSyntax().IsEncapsulated() ||
                       reader.GetImage().GetTransferSyntax().IsEncoded() ||
-                      std::filesystem::file_size(path_) > needed);
+                      std::filesystem::file_size(path_) >= header_bytes_ + needed);
     std::vector<char> bytes(whole ? needed : 0);
     if (!whole || !reader.GetImage().GetBuffer(bytes.data())) {
       FailInFile(path_, "its pixels are cut short, damaged, or compressed in an unknown way");
@@ -110,6 +112,7 @@ class DicomFrames final : public Frames {
 
   std::string path_;
   Encoding encoding_;
+  uint64_t header_bytes_ = 0;
   float slope_ = 1, intercept_ = 0;
   mutable std::mutex mutex_;
   mutable std::vector<char> all_frames_;

@@ -107,7 +107,7 @@ class SubsetIteration {
     while (Record(task_, cost)) cost = subsets_.single() ? SweepAtOnce() : SweepBySubsets();
     if (!subsets_.single()) task_.summary.final_cost = Cost();
     workspace_.Describe(task_.summary);
-    return volume_.ToVector();
+    return workspace_.ToHost(volume_);
   }
 
  private:
@@ -153,8 +153,10 @@ class SubsetIteration {
     const auto level = static_cast<float>(rule_.multiplicative ? darkest / longest : 0);
     vectors.Fill(voxels_, rule_.bounds.Apply(level), volume_.data());
     if (denoises()) {
-      tv_weight_ =
-          static_cast<float>(task_.options.regularization * VoxelNoise(task_.scan, task_.slabs));
+      // The fewer views an update has, the more noise it leaves.
+      const double share = 0.07 * std::sqrt(static_cast<double>(subsets_.ranges.size()));
+      tv_weight_ = static_cast<float>(share * task_.options.regularization *
+                                      VoxelNoise(task_.scan, task_.slabs));
     }
     if (!subsets_.single()) return;
     sums_ = Array<float>(workspace_.home(), voxels_);
@@ -269,7 +271,7 @@ std::vector<float> Cgls(const ReconstructionTask& task) {
     task.summary.message = "the normal equations hold to rounding";
   }
   workspace.Describe(task.summary);
-  return volume.ToVector();
+  return workspace.ToHost(volume);
 }
 
 }  // namespace piazzi::internal

@@ -4,6 +4,7 @@
 #include <algorithm>
 #include <cmath>
 
+#include "piazzi/cuda_kernels/ramp_kernels.h"
 #include "piazzi/problems/tomography/internal/coverage.h"
 #include "piazzi/problems/tomography/internal/fourier.h"
 #include "piazzi/problems/tomography/internal/methods.h"
@@ -77,7 +78,11 @@ class RampFilter {
  public:
   // The scan may be some rows and slices of the whole.
   RampFilter(const Scan& scan, const Geometry& whole, Filter filter)
-      : scan_(scan), whole_(whole), coverage_(scan.geometry), widened_(scan.geometry) {
+      : scan_(scan),
+        whole_(whole),
+        coverage_(scan.geometry),
+        widened_(scan.geometry),
+        fade_(scan.geometry.columns / 4) {
     const int columns = scan.geometry.columns;
     double first = 0, last = columns - 1;
     for (const View& view : whole.views) {
@@ -93,44 +98,76 @@ class RampFilter {
     for (View& view : widened_.views) {
       view.centre = view.centre + 0.5 * (after - before_) * view.column_step;
     }
-    for (int n = 1; n <= columns / 4; ++n) {
-      fade_.push_back(static_cast<float>(1 - Window(n, 0, HUGE_VAL, columns / 4.0)));
-    }
-    const int reach = columns + std::max(before_, after) + columns / 4;
+    const int reach = columns + std::max(before_, after) + fade_;
     response_ = RampResponse(Fourier::FastLength(2 * reach), filter);
   }
 
   const Geometry& widened() const { return widened_; }
   bool helical() const { return coverage_.helical; }
 
-  // Two rows go through each transform, as its real and imaginary parts.
-  void Apply(int v, float* filtered) const {
+  int64_t GpuScratchBytes() const {
+    const RampBatch batch = Batch();
+    const int64_t floats = int64_t{batch.rows} * (batch.columns + batch.inputs()) + batch.columns;
+    return batch.views * (kFloatBytes * floats + int64_t{sizeof(RayCosines)}) +
+           kFloatBytes * batch.tap_count();
+  }
+
+  void Apply(Backend& backend, float* filtered) const {
+    if (backend.is_gpu()) return ApplyOnGpu(backend, filtered);
+    backend.threads().For(views(), [&](int64_t v, int) {
+      ApplyToView(static_cast<int>(v), filtered + v * widened_.pixels_per_view());
+    });
+  }
+
+ private:
+  int64_t views() const { return static_cast<int64_t>(widened_.views.size()); }
+
+  // A pixel's weight is the scale of its column, times its cosine.
+  RayCosines Weigh(int v, float* scales) const {
     const Geometry& geometry = scan_.geometry;
-    const int columns = geometry.columns, rows = geometry.rows;
-    const auto length = static_cast<int>(response_.size());
-    const float* image = &scan_.projections[v * geometry.pixels_per_view()];
-    const std::vector<double> shares = Redundancy(whole_, coverage_, v);
     const View& view = geometry.views[v];
     const Point normal = Unit(Cross(view.column_step, {0, 0, 1})), radius = Flat(view.source);
     const bool parallel = geometry.beam == Beam::kParallel;
-    const double depth = parallel ? Norm(view.source) : Dot(view.centre - view.source, normal);
-    const double scale = coverage_.widths[v] / (std::abs(depth) * Norm(view.column_step));
-    const auto weighted = [&](int n, int m) {
-      const Point ray = RayThrough(geometry.beam, view, PixelAt(geometry, view, n, m));
-      const double speed = parallel ? Norm(radius) : std::abs(Dot(radius, ray)) / Norm(ray);
-      return static_cast<float>(scale * shares[n] * speed * image[int64_t{n} * rows + m]);
+    const double depth = Dot(view.centre - view.source, normal);
+    const double scale = coverage_.widths[v] / Norm(view.column_step) *
+                         (parallel ? 1 : Norm(radius) / std::abs(depth));
+    const std::vector<double> shares = Redundancy(whole_, coverage_, v);
+    for (int n = 0; n < geometry.columns; ++n) scales[n] = static_cast<float>(scale * shares[n]);
+
+    const auto ray = [&](int n, int m) {
+      return RayThrough(geometry.beam, view, PixelAt(geometry, view, n, m));
     };
+    RayCosines cosines = {};
+    const auto set = [unit = Norm(ray(0, 0))](const Point& step, float* target) {
+      for (int k = 0; k < 3; ++k) target[k] = static_cast<float>(step[k] / unit);
+    };
+    set(ray(0, 0), cosines.first);
+    set(ray(1, 0) - ray(0, 0), cosines.per_column);
+    set(ray(0, 1) - ray(0, 0), cosines.per_row);
+    for (int k = 0; k < 2; ++k) cosines.inward[k] = static_cast<float>(-Unit(radius)[k]);
+    return cosines;
+  }
+
+  // Two rows go through each transform, as its real and imaginary parts.
+  void ApplyToView(int v, float* filtered) const {
+    const int columns = scan_.geometry.columns, rows = scan_.geometry.rows;
+    const auto length = static_cast<int>(response_.size());
+    const float* image = &scan_.projections[v * scan_.geometry.pixels_per_view()];
+    std::vector<float> scales(columns), fades(fade_ + 1);
+    const RayCosines cosines = Weigh(v, scales.data());
+    const auto weighted = [&](int n, int m) {
+      return m < rows ? scales[n] * cosines.At(n, m) * image[int64_t{n} * rows + m] : 0;
+    };
+    for (int k = 1; k <= fade_; ++k) fades[k] = Fade(k, fade_);
 
     Fourier fourier(length);
     Fourier::Line line;
     for (int m = 0; m < rows; m += 2) {
-      const bool pair = m + 1 < rows;
       line.assign(length, 0);
-      for (int n = 0; n < columns; ++n) line[n] = {weighted(n, m), pair ? weighted(n, m + 1) : 0};
-      // A truncated object fades out, since a step would leave a bright rim.
-      for (size_t k = 0; k < fade_.size(); ++k) {
-        line[columns + k] = fade_[k] * line[columns - 1];
-        line[length - 1 - k] = fade_[k] * line[0];
+      for (int n = 0; n < columns; ++n) line[n] = {weighted(n, m), weighted(n, m + 1)};
+      for (int k = 1; k <= fade_; ++k) {
+        line[columns - 1 + k] = fades[k] * line[columns - 1];
+        line[length - k] = fades[k] * line[0];
       }
       fourier.Forward(line);
       for (int k = 0; k < length; ++k) line[k] *= response_[k];
@@ -138,18 +175,61 @@ class RampFilter {
       for (int n = 0; n < widened_.columns; ++n) {
         const std::complex<float> value = line[n - before_ + (n < before_ ? length : 0)];
         filtered[int64_t{n} * rows + m] = value.real();
-        if (pair) filtered[int64_t{n} * rows + m + 1] = value.imag();
+        if (m + 1 < rows) filtered[int64_t{n} * rows + m + 1] = value.imag();
       }
     }
   }
 
- private:
+  RampBatch Batch() const {
+    constexpr int64_t kPixels = 1 << 23;
+    const Geometry& geometry = scan_.geometry;
+    const int64_t count = std::clamp<int64_t>(kPixels / geometry.pixels_per_view(), 1, views());
+    return {static_cast<int>(count), geometry.rows, geometry.columns, fade_, widened_.columns};
+  }
+
+  std::vector<float> Taps(const RampBatch& batch) const {
+    const auto length = static_cast<int>(response_.size());
+    Fourier::Line kernel(response_.begin(), response_.end());
+    Fourier(length).Backward(kernel);
+    std::vector<float> taps(batch.tap_count());
+    for (int k = 0; k < batch.tap_count(); ++k) {
+      taps[k] = kernel[std::abs(k - batch.inputs() - before_ + fade_) % length].real();
+    }
+    return taps;
+  }
+
+  void ApplyOnGpu(Backend& gpu, float* filtered) const {
+    RampBatch batch = Batch();
+    const int64_t most = batch.views, pixels = scan_.geometry.pixels_per_view();
+    std::vector<float> scales(most * batch.columns);
+    std::vector<RayCosines> cosines(most);
+    const std::vector<float> host_taps = Taps(batch);
+    const Array<float> taps(gpu, host_taps);
+    Array<float> images(gpu, most * pixels), extended(gpu, most * batch.inputs() * batch.rows);
+    batch.taps = taps.data();
+    batch.extended = extended.data();
+    for (int64_t first = 0; first < views(); first += most) {
+      batch.views = static_cast<int>(std::min(most, views() - first));
+      gpu.threads().For(batch.views, [&](int64_t k, int) {
+        cosines[k] = Weigh(static_cast<int>(first + k), &scales[k * batch.columns]);
+      });
+      const Array<float> gpu_scales(gpu, scales);
+      const Array<RayCosines> gpu_cosines(gpu, cosines);
+      batch.scales = gpu_scales.data();
+      batch.cosines = gpu_cosines.data();
+      gpu.Upload(images.data(), &scan_.projections[first * pixels],
+                 batch.views * pixels * kFloatBytes);
+      gpu.gpu_kernels<RampKernels>().Filter(batch, images.data(),
+                                            filtered + first * widened_.pixels_per_view());
+    }
+  }
+
   const Scan& scan_;
   const Geometry& whole_;
   Coverage coverage_;
   Geometry widened_;
-  int before_ = 0;
-  std::vector<float> fade_, response_;
+  int fade_, before_ = 0;
+  std::vector<float> response_;
 };
 
 }  // namespace
@@ -162,21 +242,18 @@ std::vector<float> FilteredBackProjection(const ReconstructionTask& task) {
                      "squares or another iterative method"));
   }
   const Geometry& geometry = filter.widened();
+  const int64_t scratch = task.options.device == Device::kGpu ? filter.GpuScratchBytes() : 0;
   Workspace workspace(task.context, task.options.device, SizesOf(geometry),
-                      {kFloatBytes * (geometry.grid.count() + geometry.pixel_count())}, task.slabs);
+                      {kFloatBytes * (geometry.grid.count() + geometry.pixel_count()) + scratch},
+                      task.slabs);
   Backend& home = workspace.home();
   Array<float> filtered(home, geometry.pixel_count()), volume(home, geometry.grid.count());
-  std::vector<float> on_host(home.is_gpu() ? filtered.size() : 0);
-  float* target = home.is_gpu() ? on_host.data() : filtered.data();
-  home.threads().For(static_cast<int64_t>(geometry.views.size()), [&](int64_t v, int) {
-    filter.Apply(static_cast<int>(v), target + v * geometry.pixels_per_view());
-  });
-  if (home.is_gpu()) filtered.Upload(target);
+  filter.Apply(home, filtered.data());
   SlabOperator matrix(workspace, geometry);
   matrix.Back(matrix.all_views(), filtered.data(), volume.data(), BackWeights::kFiltered);
   workspace.Describe(task.summary);
   task.summary.message = "filtered back-projection takes no iterations";
-  return volume.ToVector();
+  return workspace.ToHost(volume);
 }
 
 }  // namespace piazzi::internal

@@ -174,7 +174,7 @@ class ReconstructionModel final : public Model {
 
   std::vector<float> Finish() {
     workspace_.Describe(task_.summary);
-    std::vector<float> volume = x_.ToVector();
+    std::vector<float> volume = workspace_.ToHost(x_);
     volume.resize(voxels_);
     return volume;
   }

@@ -3,6 +3,7 @@
 // away, so noise and moving edges pass untouched.
 #include <algorithm>
 #include <cmath>
+#include <numeric>
 #include <vector>
 
 #include "piazzi/problems/tomography/internal/corrections.h"
@@ -23,23 +24,28 @@ double Roughness(const std::vector<float>& line) {
   return Median(differences) / (kMedianDeviations * std::sqrt(70.0));
 }
 
-// What lies above the median of each entry's neighbourhood, once the local slope is taken out. A
-// plain median would miss any fault that is smaller than the slope.
-void SubtractBaseline(int reach, std::vector<float>& line) {
+// Takes the median of its neighbourhood from each entry. Lines that only rise or fall become 0.
+void SubtractMedians(int reach, std::vector<float>& line) {
   const auto size = static_cast<int>(line.size());
   const std::vector<float> given = line;
   std::vector<float> window;
   for (int n = 0; n < size; ++n) {
     const int half = std::min({reach, n, size - 1 - n});
-    window.clear();
-    for (int k = n - half; k < n; ++k)
-      window.push_back((given[k + half + 1] - given[k]) / static_cast<float>(half + 1));
-    const float slope = Median(window);
-    window.clear();
-    for (int k = -half; k <= half; ++k)
-      window.push_back(given[n + k] - slope * static_cast<float>(k));
+    window.assign(given.begin() + n - half, given.begin() + n + half + 1);
     line[n] -= Median(window);
   }
+}
+
+// A stripe is a jump that is undone within `width` entries. So first slopes and curves are taken
+// out of the differences, which leaves the jumps, and then the jumps that stay, which are edges.
+// A median of the line itself would miss faults on slopes, and flatten an object on the axis.
+void KeepStripes(int width, std::vector<float>& line) {
+  constexpr int kSlopeReach = 2;
+  std::adjacent_difference(line.begin(), line.end(), line.begin());
+  line[0] = line[line.size() > 1 ? 1 : 0];
+  SubtractMedians(kSlopeReach, line);
+  std::partial_sum(line.begin(), line.end(), line.begin());
+  SubtractMedians(width, line);
 }
 
 }  // namespace
@@ -79,7 +85,7 @@ void RemoveRings(int width, ThreadPool& threads, tomography::Scan& scan) {
           means[band][n] += values[k] / static_cast<float>(ranks.size());
       }
     }
-    for (std::vector<float>& line : means) SubtractBaseline(width, line);
+    for (std::vector<float>& line : means) KeepStripes(width, line);
     for (int n = 0; n < geometry.columns; ++n) {
       for (int64_t band = 0; band < bands; ++band) faults[band] = means[band][n];
       const float fault = Median(faults);

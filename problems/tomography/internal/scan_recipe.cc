@@ -123,7 +123,7 @@ Scan GenerateScan(const ScanRecipe& recipe, Image& volume, bool sample, Context&
     scan.projections = *ProjectPhantom(head, actual, 2, context);
     if (sample) volume = VolumeImage(scan, *SamplePhantom(head, actual.grid, 3, context));
   }
-  if (recipe.photons > 0) ThrowIfError(AddPhotonNoise(scan, recipe.photons, recipe.seed));
+  if (recipe.photons > 0) ThrowIfError(AddPhotonNoise(scan, recipe.photons, recipe.seed, context));
   return scan;
 }
 

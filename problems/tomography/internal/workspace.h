@@ -3,6 +3,7 @@
 
 #include <memory>
 #include <optional>
+#include <vector>
 
 #include "piazzi/base/context.h"
 #include "piazzi/base/internal/array.h"
@@ -22,6 +23,10 @@ inline constexpr int64_t kFloatBytes = sizeof(float);
 Device ChooseDevice(Context& context, Device asked, double updates);
 
 ScanSizes SizesOf(const tomography::Geometry& upright);
+
+// Zeros. All threads ask the system for the pages, which takes one thread longer than a GPU takes
+// to reconstruct into them.
+std::vector<float> LargeVector(int64_t count, ThreadPool& threads);
 
 // Arrays must not outlive their workspace.
 class Workspace {
@@ -44,6 +49,7 @@ class Workspace {
   CgKernels<float>& cg() { return divided_ ? *divided_->cg : home().kernels<CgKernels<float>>(); }
 
   Array<float> Filled(int64_t count, double value);
+  std::vector<float> ToHost(const Array<float>& array);
   // Between an array at home and the caller's, on whichever side is faster and has room. The
   // caller's is on the host unless it is `at_home`.
   Array<float> Import(const Permutation& permutation, const float* host, bool at_home = false);

@@ -1,6 +1,7 @@
 #include "piazzi/problems/tomography/internal/projector.h"
 
 #include <gmock/gmock.h>
+#include <sys/mman.h>
 
 #include <algorithm>
 #include <functional>
@@ -297,6 +298,26 @@ TEST(Projector, RepeatsAtAnyThreadCount) {
   }
 }
 
+// The volume is address space, and only the pages along a few rays are ever touched.
+TEST(Projector, ReachesTheLastOfEightBillionVoxels) {
+  constexpr int kSide = 2049;
+  Orbit orbit = MakeOrbit(Beam::kParallel, 1, 1, 2, 180);
+  Geometry geometry = *MakeGeometry(orbit);
+  geometry.grid = {{kSide, kSide, kSide}, {1, 1, 1}, {-1024, -1024, -1024}};
+  const int64_t bytes = 4 * geometry.grid.count() + internal::Backend::kSlack;
+  void* memory = mmap(nullptr, bytes, PROT_READ | PROT_WRITE,
+                      MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
+  if (memory == MAP_FAILED) GTEST_SKIP() << "no room for 32 GiB of addresses";
+  auto* volume = static_cast<float*>(memory);
+  volume[geometry.grid.count() - 1] = 7;
+  const std::vector<int> views = {0, 1};
+  std::vector<float> projections(2);
+  internal::Projector(SharedContext().host(), geometry, 0)
+      .Forward(views, {0, kSide}, volume, projections.data(), false);
+  munmap(memory, bytes);
+  EXPECT_THAT(projections, ::testing::Each(::testing::FloatNear(7, 0.01F)));
+}
+
 TEST(Projector, ExplainsWhatItCannotProject) {
   const auto message = [](const Geometry& geometry) {
     std::vector<float> x(geometry.grid.count()), y(geometry.pixel_count());
@@ -311,6 +332,63 @@ TEST(Projector, ExplainsWhatItCannotProject) {
   EXPECT_THAT(message(geometry), HasSubstr("view 2"));
   geometry.views[1].source[0] = NAN;
   EXPECT_THAT(message(geometry), HasSubstr("view 1 has a coordinate that is not finite"));
+}
+
+void ExpectView(const View& view, const View& expected) {
+  EXPECT_LT(Norm(view.source - expected.source), 1e-9);
+  EXPECT_LT(Norm(view.centre - expected.centre), 1e-9);
+  EXPECT_LT(Norm(view.column_step - expected.column_step), 1e-9);
+  EXPECT_LT(Norm(view.row_step - expected.row_step), 1e-9);
+}
+
+TEST(Geometry, TigreAndAstraDescribeTheSameOrbit) {
+  const double angle = 0.7, sine = std::sin(angle), cosine = std::cos(angle);
+  Orbit orbit{Beam::kCone, {angle}, 512, 400, 0.8, 0.5, 1000, 1536, {}, {}};
+  const std::vector<double> row = {1000 * sine,
+                                   -1000 * cosine,
+                                   0,
+                                   -536 * sine,
+                                   536 * cosine,
+                                   0,
+                                   0.8 * cosine,
+                                   0.8 * sine,
+                                   0,
+                                   0,
+                                   0,
+                                   0.5};
+  const Geometry plain = *MakeGeometry(orbit);
+  ExpectView(FromAstra(Beam::kCone, row, 512, 400, plain.grid)->views[0], plain.views[0]);
+
+  TigreGeometry tigre;
+  tigre.n_detector = {512, 400};
+  tigre.d_detector = {0.8, 0.5};
+  tigre.angles = {{angle - kPi / 2, 0, 0}};
+  tigre.off_detector = {8, -2};
+  Orbit offset = orbit;
+  offset.centre_column = 255.5 - 10;
+  offset.centre_row = 199.5 + 4;
+  ExpectView(MakeGeometry(tigre)->views[0], MakeGeometry(offset)->views[0]);
+
+  tigre.off_detector = {};
+  tigre.rot_detector = {0.02, 0, 0};
+  tigre.cor = 3;
+  orbit.tilt = 0.02;
+  View moved = MakeGeometry(orbit)->views[0];
+  moved.source = moved.source + 3 * Point{cosine, sine, 0};
+  moved.centre = moved.centre + 3 * Point{cosine, sine, 0};
+  ExpectView(MakeGeometry(tigre)->views[0], moved);
+}
+
+TEST(Geometry, TomosynthesisPresetsSwingAboutTheirPivots) {
+  const double tube = 12.5 * kDegree;
+  const Geometry ge = *MakeGeometry(GeTomosynthesis());
+  ExpectView(ge.views.back(), {{0, -620 * std::sin(tube), 40 + 620 * std::cos(tube)},
+                               {-119.7, 0, 0},
+                               {0.1, 0, 0},
+                               {0, 0.1, 0}});
+  EXPECT_LT(Norm(CornerOf(ge.grid, 0) - Point{-105.8, -98.9, 22}), 1e-9);
+  const View last = MakeGeometry(HologicTomosynthesis())->views.back();
+  EXPECT_NEAR(std::atan2(last.row_step[2], last.row_step[1]) / kDegree, 2.1, 1e-9);
 }
 
 }  // namespace

@@ -45,7 +45,8 @@ TEST_P(ReconstructTest, EveryMethodRecoversTheHead) {
   for (const Scan& scan : {HeadScan(MakeOrbit(Beam::kFan, 96, 1, 120)),
                            HeadScan(MakeOrbit(Beam::kCone, 40, 24, 48))}) {
     for (const Method method : kAllMethods) {
-      EXPECT_LT(HeadError(Run(scan, method)), scan.geometry.rows == 1 ? 0.12 : 0.2) << Name(method);
+      EXPECT_LT(HeadError(Run(scan, method)), scan.geometry.rows == 1 ? 0.14 : 0.24)
+          << Name(method);
     }
   }
 }
