@@ -19,7 +19,7 @@ import numpy as np
 
 PROGRAM = Path(__file__).resolve().parents[2] / "build" / "bin" / "benchmark_tomography"
 SIDE, VIEWS, COLUMNS = 512, 512, 768
-KERNELS = {"parallel": ["linear", "line", "strip"], "fan": ["line_fanflat", "strip_fanflat"]}
+KERNELS = {"parallel": ["linear", "line"], "fan": ["line_fanflat"]}  # Its fastest.
 
 
 def astra_algorithms(beam: str, kernel: str, views: range) -> list[Any]:
@@ -45,7 +45,7 @@ def astra_milliseconds(beam: str, kernel: str, threads: int) -> float:
     shares = [astra_algorithms(beam, kernel, range(k, VIEWS, threads)) for k in range(threads)]
     times = []
     with ThreadPoolExecutor(threads) as pool:
-        for _ in range(1 if "strip" in kernel else 3):  # Strips are far behind.
+        for _ in range(3):
             start = time.perf_counter()
             for algorithms in zip(*shares, strict=True):
                 list(pool.map(astra.algorithm.run, algorithms))
@@ -55,7 +55,9 @@ def astra_milliseconds(beam: str, kernel: str, threads: int) -> float:
 
 def main() -> None:
     threads = len(os.sched_getaffinity(0))
-    print(f"| Beam | Piazzi | ASTRA's kernel | 1 thread | {threads} threads |\n|---|---|---|---|---|")
+    print(
+        f"| Beam | Piazzi | ASTRA's kernel | 1 thread | {threads} threads |\n|---|---|---|---|---|"
+    )
     for beam, kernels in KERNELS.items():
         ours = subprocess.check_output([PROGRAM, "--cpu", f"{beam}-slice"], text=True).split()[-1]
         for kernel in kernels:

@@ -9,7 +9,7 @@ from pathlib import Path
 import pytest
 from support import PROGRAM, ROOT, data_path, piazzi, solve
 
-PAGES = ["command_line", "bundle_adjustment", "installing"]
+PAGES = ["command_line", "bundle_adjustment", "tomography", "installing"]
 
 
 def page(name: str) -> str:
@@ -43,7 +43,7 @@ def test_colmap_example_lowers_the_error() -> None:
     assert last_numbers(example("colmap", data_path("colmap/crane_mast"), "out"))[0] < 1.39
 
 
-@pytest.mark.parametrize("name", PAGES[:2])
+@pytest.mark.parametrize("name", PAGES[:3])
 def test_commands_run(name: str) -> None:
     shutil.copytree(data_path("colmap/crane_mast"), "sparse/0", copy_function=shutil.copyfile)
     Path("sparse/0").chmod(0o755)

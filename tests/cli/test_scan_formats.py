@@ -18,7 +18,9 @@ GOOD = 0.035
 GAIN = 30000 + 4000 * np.random.default_rng(0).random((12, 48))
 
 
-def write_exchange(scanner: Scanner = PARALLEL, counts: Array | None = None, flat: Array = GAIN) -> str:
+def write_exchange(
+    scanner: Scanner = PARALLEL, counts: Array | None = None, flat: Array = GAIN
+) -> str:
     with h5py.File("scan.h5", "w") as file:
         counts = scanner.counts(GAIN, 100) if counts is None else counts
         file.create_dataset("exchange/data", data=counts, compression="gzip")
@@ -30,7 +32,9 @@ def write_exchange(scanner: Scanner = PARALLEL, counts: Array | None = None, fla
     return "scan.h5"
 
 
-def write_tiffs(counts: Array, pattern: str = "views/p{}.tif", first: int = 0, **options: Any) -> None:
+def write_tiffs(
+    counts: Array, pattern: str = "views/p{}.tif", first: int = 0, **options: Any
+) -> None:
     Path(pattern).parent.mkdir(exist_ok=True)
     for number, view in enumerate(counts, first):
         tifffile.imwrite(pattern.format(number), view, **options)
@@ -67,7 +71,9 @@ def test_nxtomo_with_linked_frames_and_a_fading_beam() -> None:
         detector["image_key"] = [2, 1, 3, *[0] * 60, 1]
         detector["x_pixel_size"] = 5e-4
         detector["x_pixel_size"].attrs["units"] = "m"
-        file["entry1/tomo_entry/sample/rotation_angle"] = np.radians([0, 0, 0, *PARALLEL.degrees, 0])
+        file["entry1/tomo_entry/sample/rotation_angle"] = np.radians(
+            [0, 0, 0, *PARALLEL.degrees, 0]
+        )
         file["entry1/tomo_entry/sample/rotation_angle"].attrs["units"] = "rad"
     assert PARALLEL.error(fbp("scan.nxs")) < GOOD
     Path("frames.h5").unlink()
@@ -123,7 +129,9 @@ def write_nikon(scanner: Scanner) -> str:
     }
     lines = data_path("tomography/R02_01.xtekct").read_text().splitlines()
     keys = [line.split("=")[0] for line in lines]
-    lines = [f"{k}={changes[k]}" if k in changes else line for k, line in zip(keys, lines, strict=True)]
+    lines = [
+        f"{k}={changes[k]}" if k in changes else line for k, line in zip(keys, lines, strict=True)
+    ]
     Path("part.xtekct").write_text("\r\n".join(lines))
     write_tiffs(scanner.counts(60000), "part_{:04}.tif", first=1)
     return "part.xtekct"
@@ -166,7 +174,10 @@ def test_dicom_series_follows_its_instance_numbers() -> None:
 
 
 def test_dicom_with_many_frames() -> None:
-    fields: dict[str, Any] = {"PositionerPrimaryAngle": 0, "PositionerPrimaryAngleIncrement": list(CONE.degrees)}
+    fields: dict[str, Any] = {
+        "PositionerPrimaryAngle": 0,
+        "PositionerPrimaryAngleIncrement": list(CONE.degrees),
+    }
     write_dicom("run.dcm", CONE.counts(40000), **fields)
     assert CONE.error(fbp("run.dcm")) < GOOD
     Path("cut.dcm").write_bytes(Path("run.dcm").read_bytes()[:-100])
@@ -251,7 +262,11 @@ def test_rings_are_removed_when_they_show() -> None:
 def spoiled(values: Array, **keys: object) -> tuple[float, float]:
     """The errors without and with a correction."""
     np.save("views.npy", values)
-    plain: dict[str, object] = {"projections": "views.npy", "angles": "{range = 180}", "pixel_size": 0.5}
+    plain: dict[str, object] = {
+        "projections": "views.npy",
+        "angles": "{range = 180}",
+        "pixel_size": 0.5,
+    }
     plain["centre_column"] = 23.5
     if values[0, 0, 0] > 100:
         plain["white_level"] = 40000
