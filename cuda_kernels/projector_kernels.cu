@@ -92,8 +92,16 @@ __global__ void __launch_bounds__(kWarp* kWarps, kBlocks)
   const ColumnRays rays = batch.rays[int64_t{view} * pass.columns + column];
   float* blend = blends + threadIdx.y * blend_floats;
 
+  // The rows of a cone cross a flat volume, such as one rank's, for only a part of their way.
+  int first_slab = rays.first_slab, end_slab = rays.end_slab;
+  const auto edge = [&](float m) {
+    return SlabLine{rays.base.start + m * rays.pitch.start, rays.base.slope + m * rays.pitch.slope};
+  };
+  ClipSlabs(edge(first_row + kWarp * kRows), 0, 1, first_slab, end_slab);
+  ClipSlabs(edge(first_row), pass.height, -1, first_slab, end_slab);
+
   float sums[kRows] = {};
-  for (int slab = rays.first_slab; slab < rays.end_slab; ++slab) {
+  for (int slab = first_slab; slab < end_slab; ++slab) {
     const Footprint shadow = rays.At(slab);
     const int first = max(__float2int_rd(shadow.left), pass.first_cell);
     const int end = min(__float2int_ru(shadow.right), pass.end_cell);
@@ -227,12 +235,14 @@ class GpuProjectorKernels final : public ProjectorKernels {
                float* projections) override {
     Tabulate(pass, batch);
     bool done = false;
-    if (pass.rows > 12 * kWarp) {
+    // A warp should not own many more rows than can cross the volume at once.
+    const int rows = 4 * pass.height < pass.rows * pass.tallest ? 2 * pass.height : pass.rows;
+    if (rows > 12 * kWarp) {
       LaunchTuned(gpu_, "project", {"16x3", "8x4"}, [&](int shape) {
         done = shape == 0 && ForwardByWarps<16, 3>(pass, batch, volume, projections);
         done = done || ForwardByWarps<8, 4>(pass, batch, volume, projections);
       });
-    } else if (pass.rows > 4 * kWarp) {
+    } else if (rows > 4 * kWarp) {
       done = ForwardByWarps<8, 4>(pass, batch, volume, projections);
     }
     if (done) return;

@@ -90,8 +90,8 @@ class MpiCommunicator final : public Communicator {
     if (count == 0) return;
     const int64_t bytes = count * int64_t{sizeof(double)};
     GpuBackend* gpu = Drained(backend);
-    const bool direct = gpu != nullptr && ConnectGpus(*gpu);
     const ScopedTimer timer(session_->traffic.seconds);
+    const bool direct = gpu != nullptr && ConnectGpus(*gpu);
     ++session_->traffic.all_reduces;
     session_->traffic.reduced_bytes += bytes;
     if (direct) {
@@ -110,8 +110,8 @@ class MpiCommunicator final : public Communicator {
   void Exchange(Backend* backend, Span<const Outgoing> outgoing,
                 Span<const Incoming> incoming) override {
     GpuBackend* gpu = Drained(backend);
-    const bool direct = gpu != nullptr && ConnectGpus(*gpu);
     const ScopedTimer timer(session_->traffic.seconds);
+    const bool direct = gpu != nullptr && ConnectGpus(*gpu);
     ++session_->traffic.exchanges;
     session_->traffic.sent_bytes += TotalBytes(outgoing);
     if (direct) {

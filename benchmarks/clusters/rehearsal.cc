@@ -108,7 +108,7 @@ void RehearseBundle(int ranks, double scale) {
 
 // A cone of 14 degrees. The views are a sample, and the rank is one with the widest shadow.
 void RehearseVolume(int ranks, double scale) {
-  const int size = static_cast<int>(4096 * scale), views = std::min(size, 16 * ranks);
+  const int size = static_cast<int>(4096 * scale), views = std::min(size, 8 * ranks);
   tomography::Orbit orbit{tomography::Beam::kCone,
                           tomography::EvenAngles(views, 2 * M_PI),
                           size,
@@ -121,10 +121,12 @@ void RehearseVolume(int ranks, double scale) {
                           {}};
   tomography::Geometry whole = *MakeGeometry(orbit);
   whole.grid = {{size, size, size}};
+  tomography::Geometry outline = whole;
+  outline.views = {whole.views[views / 8]};  // Across a corner.
   int busiest = 0;
   for (int64_t rank = 0, most = 0; rank < ranks; ++rank) {
     Understudy trial(static_cast<int>(rank), ranks);
-    const int64_t rows = Slabs(Ranks(&trial), whole, 1).projector_rows().size();
+    const int64_t rows = Slabs(Ranks(&trial), outline, 1).projector_rows().size();
     if (rows > most) busiest = trial.rank();
     most = std::max(most, rows);
   }

@@ -1,6 +1,8 @@
 """`mpirun piazzi solve`, and its checkpoints."""
 
 import os
+import re
+import shlex
 import signal
 import subprocess
 from pathlib import Path
@@ -126,6 +128,19 @@ def test_the_slurm_example_runs_with_mpirun_for_srun():
     )
     assert Scene.read("out.txt").cost() < 0.01 * Scene.read("scene.txt").cost()
     assert Path("out.txt.checkpoint").exists()
+
+
+def test_the_manual_runs_and_quotes_the_example():
+    manual = (ROOT / "docs/clusters.md").read_text()
+    for line in "".join(re.findall(r"```sh\n(.*?)```", manual, re.DOTALL)).splitlines():
+        words = shlex.split(line)
+        if words[0] == "mpirun":
+            mpirun(int(words[2]), PROGRAM, *words[4:])
+        else:
+            piazzi(*words[1:])
+    example = " ".join((ROOT / "examples/cluster/own_share.cc").read_text().split())
+    blocks = re.findall(r"```cpp\n(.*?)```", manual, re.DOTALL)
+    assert [" ".join(block.split()) in example for block in blocks] == [True, True]
 
 
 # Checkpoints.

@@ -1,10 +1,10 @@
 // Reconstructions that ranks share, against the same ones in one process.
+#include <algorithm>
 #include <cmath>
-#include <cstdio>
 
 #include "piazzi/base/internal/collectives.h"
 #include "piazzi/problems/tomography/internal/scan_recipe.h"
-#include "piazzi/problems/tomography/phantom.h"
+#include "piazzi/problems/tomography/operators.h"
 #include "tests/mpi/world.h"
 
 namespace piazzi::testing {
@@ -87,6 +87,20 @@ TEST_P(SlabsTest, ASlabMayBeOneSliceOrNone) {
   for (const int slices : {1, 2, 3}) {
     ExpectSameAsAlone(MakeScan(Scanner::kParallel, slices), Few(Method::kLeastSquares));
   }
+}
+
+// The GPU skips the stretches in which a run of rows passes above or below the slab.
+TEST_P(SlabsTest, AFlatSlabHighInAConeIsProjectedAsOnTheCpu) {
+  tomography::Geometry geometry = *MakeGeometry(tomography::Orbit{
+      tomography::Beam::kCone, {0.3, 2, 4}, 120, 600, 1.5, 1.5, 200, 300, {}, {}});
+  geometry.grid = {{96, 96, 14}, {1, 1, 1}, {0, 0, 170}};
+  std::vector<float> volume(geometry.grid.count()), expected(geometry.pixel_count());
+  for (size_t i = 0; i < volume.size(); ++i) volume[i] = static_cast<float>(1 + i % 5);
+  std::vector<float> projections = expected;
+  EXPECT_TRUE(Project(geometry, volume, expected, {{}, Device::kCpu}, SharedContext()).ok());
+  EXPECT_TRUE(Project(geometry, volume, projections, {{}, device()}, SharedContext()).ok());
+  EXPECT_GT(*std::max_element(expected.begin(), expected.end()), 30);
+  EXPECT_THAT(projections, ::testing::Pointwise(::testing::FloatNear(0.01), expected));
 }
 
 TEST_P(SlabsTest, AParallelBeamSendsNoRowsWhileItIterates) {
