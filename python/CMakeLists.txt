@@ -15,6 +15,7 @@ find_package(nanobind 3 CONFIG REQUIRED PATHS ${PROJECT_BINARY_DIR}/nanobind/cma
 file(GLOB sources CONFIGURE_DEPENDS bindings/*.cc)
 list(FILTER sources EXCLUDE REGEX /ready_residuals.cc$)
 nanobind_add_module(piazzi_python STABLE_ABI NB_SUPPRESS_WARNINGS NB_DOMAIN piazzi ${sources})
+set_source_files_properties(bindings/pose_graph.cc PROPERTIES COMPILE_OPTIONS -O2)  # It copies edges.
 
 # Apart, since the bindings are optimised for size and these for speed.
 add_library(piazzi_python_residuals OBJECT bindings/ready_residuals.cc)

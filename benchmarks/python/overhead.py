@@ -18,8 +18,8 @@ import piazzi
 
 def small_files(folder: Path) -> list[Path]:
     """Problems so small that the cost of a call shows."""
-    scene, graph = folder / "3_cameras.txt", folder / "10_poses.g2o"
-    piazzi.write_bal(piazzi.generate_scene(cameras=3, points=30, observations=80), scene)
+    scene, graph = folder / "5_cameras.txt", folder / "10_poses.g2o"
+    piazzi.write_bal(piazzi.generate_scene(cameras=5, points=30, observations=80), scene)
     edges = [(i, (i + 1) % 10) for i in range(10)]
     steps = np.random.default_rng(1).normal([1, 0, np.pi / 5], 0.01, (10, 3))
     piazzi.write_g2o(piazzi.PoseGraph(np.full((10, 3), np.nan), edges, steps), graph)

@@ -15,6 +15,18 @@ namespace {
 
 using Kind = PoseGraph::Kind;
 
+bool IsSymmetric(const double* matrix, int64_t rows) {
+  double largest = 0, skew = 0;
+  for (int64_t row = 0; row < rows; ++row) {
+    largest = std::max(largest, std::abs(matrix[row * rows + row]));
+    for (int64_t column = 0; column < row; ++column) {
+      skew += std::abs(matrix[row * rows + column] - matrix[column * rows + row]);
+    }
+  }
+  return skew <= 1e-5 * largest;
+}
+
+// It checks, on the way, what the library could no longer see in the graph.
 void AddPart(nb::handle part, PoseGraph& graph) {
   const Borrowed<const double> values(part[0]), measurements(part[4]), information(part[5]);
   const Borrowed<const int64_t> ids(part[1]);
@@ -22,12 +34,15 @@ void AddPart(nb::handle part, PoseGraph& graph) {
   const int64_t size = values.shape(1), rows = information.shape(1);
   const Kind kind = size == 2 ? Kind::kPoint2 : size == 3 ? Kind::kPose2 : Kind::kPose3;
   const auto first = static_cast<int32_t>(graph.vertices.size());
+  const auto count = static_cast<uint32_t>(values.shape(0));
+  const uint32_t poses = kind == Kind::kPoint2 ? first : count;
   const double* value = values.span().data();
+  graph.vertices.reserve(first + count);
   for (const int64_t id : ids.span()) {
     PoseGraph::Vertex& vertex = graph.vertices.emplace_back();
     vertex.id = id;
     vertex.kind = kind;
-    vertex.has_value = !std::isnan(*value);
+    vertex.has_value = !std::all_of(value, value + size, [](double x) { return std::isnan(x); });
     if (vertex.has_value) std::copy_n(value, size, vertex.value.data());
     value += size;
   }
@@ -37,6 +52,15 @@ void AddPart(nb::handle part, PoseGraph& graph) {
   const double *measured = measurements.span().data(), *matrix = information.span().data();
   graph.edges.reserve(graph.edges.size() + pairs.size() / 2);
   for (int64_t i = 0; i < pairs.size() / 2; ++i) {
+    if (static_cast<uint32_t>(pairs[2 * i]) >= poses ||
+        static_cast<uint32_t>(pairs[2 * i + 1]) >= count) {
+      throw Failure(InvalidInput("an edge has an index that is out of range"));
+    }
+    if (!IsSymmetric(matrix, rows)) {
+      throw Failure(
+          InvalidInput((kind == Kind::kPoint2 ? "sighting_information[" : "information[") +
+                       std::to_string(i) + "] must be symmetric and finite"));
+    }
     PoseGraph::Edge& edge = graph.edges.emplace_back();
     edge.from = pairs[2 * i];
     edge.to = first + pairs[2 * i + 1];
@@ -56,11 +80,12 @@ PoseGraph ToGraph(nb::handle parts) {
 
 nb::object ValuesOf(const PoseGraph& graph, bool landmarks) {
   std::vector<double> values;
+  values.reserve(landmarks ? 0 : graph.vertices.size() * PoseGraph::Vertex().value.size());
   for (const PoseGraph::Vertex& vertex : graph.vertices) {
     if ((vertex.kind == Kind::kPoint2) != landmarks) continue;
-    for (int k = 0; k < internal::Traits(vertex.kind).value_size; ++k) {
-      values.push_back(vertex.has_value ? vertex.value[k] : NAN);
-    }
+    const int size = internal::Traits(vertex.kind).value_size;
+    values.insert(values.end(), vertex.value.begin(), vertex.value.begin() + size);
+    if (!vertex.has_value) std::fill(values.end() - size, values.end(), NAN);
   }
   return ToNumpy(std::move(values));
 }

@@ -42,30 +42,30 @@ def _shaped(arrays: tuple[Any, ...]) -> BalScene:
     )
 
 
-def _plain(scene: BalScene, *, thorough: bool) -> BalScene:
-    """Plain arrays on the host. Unless `thorough`, it makes no pass over those that already are."""
-    cameras = _checks.reals("cameras", scene.cameras, ("n", 9))
-    points = _checks.reals("points", scene.points, ("n", 3))
-    pixels = _checks.reals("pixels", scene.pixels, ("n", 2))
+def _plain(scene: BalScene) -> BalScene:
+    """Plain arrays of the right shapes. It makes no pass over those that already are."""
+    plain = BalScene(
+        _checks.reals("cameras", scene.cameras, ("n", 9)),
+        _checks.reals("points", scene.points, ("n", 3)),
+        _checks.narrowed("camera_indices", scene.camera_indices, ("n",)),
+        _checks.narrowed("point_indices", scene.point_indices, ("n",)),
+        _checks.reals("pixels", scene.pixels, ("n", 2)),
+    )
+    lengths = len(plain.camera_indices), len(plain.point_indices), len(plain.pixels)
+    if min(lengths) != max(lengths):
+        raise ValueError(f"camera_indices, point_indices and pixels must be equally long, not {lengths}")
+    return plain
 
-    def indices(name: str, count: int) -> Array:
-        array = _checks.on_host(name, getattr(scene, name))
-        if array.ndim == 1 and len(array) != len(pixels):
-            raise ValueError(f"{name} has {len(array)} entries, but pixels has {len(pixels)} rows")
-        if thorough or array.dtype != np.int32 or array.ndim != 1:
-            return _checks.indices(name, array, count, ("n",))
-        return np.require(array, None, ("C", "A"))
 
-    if thorough:
-        for name, array in ("cameras", cameras), ("points", points), ("pixels", pixels):
-            _checks.finite(name, array)
-        cameras, points = np.require(cameras, None, "W"), np.require(points, None, "W")
+def _checked(scene: BalScene) -> BalScene:
+    """Plain arrays with sound contents. The extension wants the first two writable."""
+    cameras, points, camera_indices, point_indices, pixels = _plain(scene)
     return BalScene(
-        cameras,
-        points,
-        indices("camera_indices", len(cameras)),
-        indices("point_indices", len(points)),
-        pixels,
+        np.require(_checks.finite("cameras", cameras), None, "W"),
+        np.require(_checks.finite("points", points), None, "W"),
+        _checks.indices("camera_indices", camera_indices, len(cameras), ("n",)),
+        _checks.indices("point_indices", point_indices, len(points), ("n",)),
+        _checks.finite("pixels", pixels),
     )
 
 
@@ -77,7 +77,7 @@ def read_bal(path: PathLike) -> BalScene:
 def write_bal(scene: BalScene, path: PathLike) -> None:
     """Writes every digit, and compresses if the name ends in .gz, .bz2, .xz or .zst."""
     _checks.instance("scene", scene, BalScene)
-    _core.write_bal(_plain(scene, thorough=True), _checks.file_name("path", path))
+    _core.write_bal(_checked(scene), _checks.file_name("path", path))
 
 
 def generate_scene(
@@ -117,7 +117,7 @@ class BundleResult(Result):
         They are relative to the better-observed half of the cameras. Those of what the observations
         do not determine, such as a point that is seen once, are NaN.
         """
-        scene = _plain(self.scene, thorough=True)
+        scene = _checked(self.scene)
         problem = Problem()
         cameras = problem.add_variables(scene.cameras, name="cameras")
         points = problem.add_variables(scene.points, name="points")
@@ -135,8 +135,8 @@ class BundleResult(Result):
 
     def _describe(self, page: _core.Page, summary: dict[str, Any]) -> tuple[str, str]:
         if self._start.cameras is not self.cameras:
-            _core.describe_bal(page, False, _plain(self._start, thorough=True))
-        _core.describe_bal(page, True, _plain(self.scene, thorough=True))
+            _core.describe_bal(page, False, _checked(self._start))
+        _core.describe_bal(page, True, _checked(self.scene))
         counts = len(self.cameras), len(self.points), len(self._start.pixels)
         return "Bundle adjustment", "{} cameras, {} points, {} observations".format(*counts)
 
@@ -159,7 +159,7 @@ def bundle_adjust(
     arrays of NumPy. That saves a copy, and the report then lacks the start.
     """
     given = BalScene(cameras, points, camera_indices, point_indices, pixels)
-    start = scene = _plain(given, thorough=False)
+    start = scene = _plain(given)
     if not in_place:
         scene = start._replace(cameras=start.cameras.copy(), points=start.points.copy())
     for name in ("cameras", "points") if in_place else ():
@@ -171,16 +171,8 @@ def bundle_adjust(
 
     robust = {"loss": loss, "loss_scale": loss_scale}
     settings = {**options, **robust}
-    try:
-        with Watcher(settings) as watcher:
-            summary = make_summary(_core.solve_bal(scene, settings, watcher))
-    except ValueError:
-        # The solver finds a bad index or value at no cost. Only then is its argument looked for.
-        try:
-            _plain(start, thorough=True)
-        except ValueError as cause:
-            raise cause from None
-        raise
+    with Watcher(settings) as watcher, _checks.Explained(lambda: _checked(start)):
+        summary = make_summary(_core.solve_bal(scene, settings, watcher))
     return BundleResult(
         home_of(cameras).from_host(scene.cameras),
         home_of(points).from_host(scene.points),

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import operator
 import os
+from collections.abc import Callable
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -22,13 +23,20 @@ Shape: TypeAlias = tuple[int | str, ...]
 
 def check_shape(name: str, found: tuple[int, ...], *shapes: Shape) -> None:
     for shape in shapes:
-        if len(shape) == len(found) and all(
-            isinstance(wanted, str) or wanted == extent
-            for wanted, extent in zip(shape, found, strict=True)
-        ):
+        if len(shape) != len(found):
+            continue
+        for axis, wanted in enumerate(shape):
+            if wanted != found[axis] and not isinstance(wanted, str):
+                break
+        else:
             return
     choices = " or ".join(str(shape).replace("'", "") for shape in shapes)
     raise ValueError(f"{name} must have shape {choices}, not {tuple(found)}")
+
+
+def _require(array: NDArray[Any], dtype: Any) -> NDArray[Any]:
+    plain = array.dtype == dtype and array.flags.c_contiguous and array.flags.aligned
+    return array if plain else np.array(array, dtype, order="C")
 
 
 def on_host(name: str, value: Array) -> NDArray[Any]:
@@ -41,7 +49,7 @@ def reals(name: str, value: Array, *shapes: Shape, dtype: Any = np.float64) -> N
     array = on_host(name, value)
     if shapes:
         check_shape(name, array.shape, *shapes)
-    return np.require(array, dtype, ("C", "A"))
+    return _require(array, dtype)
 
 
 def finite(name: str, array: NDArray[Any]) -> NDArray[Any]:
@@ -70,7 +78,35 @@ def indices(name: str, value: Array, count: int, *shapes: Shape) -> Indices:
             f"{name} must be at least 0 and below {count}, "
             f"but holds {array[where]} at [{', '.join(map(str, where))}]"
         )
-    return np.require(array, np.int32, ("C", "A"))
+    return _require(array, np.int32)
+
+
+def narrowed(name: str, value: Array, *shapes: Shape) -> Indices:
+    """Contiguous 32-bit indices, whose range is left to the solver."""
+    array = integers(name, value, *shapes)
+    if array.dtype != np.int32:
+        return indices(name, array, 2**31, *shapes)
+    return _require(array, np.int32)
+
+
+class Explained:
+    """Puts the error of `check`, if it has one, in place of a ValueError.
+
+    A solver finds a bad index or value at no cost. Only then is its argument looked for.
+    """
+
+    def __init__(self, check: Callable[[], object]) -> None:
+        self._check = check
+
+    def __enter__(self) -> None:
+        pass
+
+    def __exit__(self, _kind: object, error: BaseException | None, _traceback: object) -> None:
+        if isinstance(error, ValueError):
+            try:
+                self._check()
+            except ValueError as cause:
+                raise cause from None
 
 
 def repeated(name: str, value: Array, count: int, shape: tuple[int, ...]) -> Floats:

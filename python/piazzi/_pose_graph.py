@@ -64,50 +64,23 @@ _LANDMARKS = _Part(
 )
 
 
-def _information(name: str, given: Array, count: int, rows: int) -> Array:
-    matrices = _checks.repeated(name, np.eye(rows) if given is None else given, count, (rows, rows))
-    mirrored = matrices.transpose(0, 2, 1)
-    if not np.array_equal(matrices, mirrored):
-        largest = np.abs(matrices).max(axis=(1, 2))
-        skewed = np.abs(matrices - mirrored).max(axis=(1, 2)) > 1e-5 * largest
-        if skewed.any():
-            raise ValueError(f"{name} must be symmetric, but {name}[{skewed.argmax()}] is not")
-    return matrices
-
-
-def _part(
-    graph: PoseGraph, names: _Part, sizes: tuple[int, ...], poses: _Part | None = None
-) -> _Part:
-    given = _Part(*(getattr(graph, name) for name in names))
-    values = _checks.reals(names.values, given.values, *(("n", size) for size in sizes))
+def _part(graph: PoseGraph, names: _Part, sizes: tuple[int, ...], first_id: int = 0) -> _Part:
+    """Plain arrays of the right shapes. It makes no pass over those that already are."""
+    values, ids, fixed, ends, measurements, information = (getattr(graph, name) for name in names)
+    values = _checks.reals(names.values, values, *(("n", size) for size in sizes))
     count, size = values.shape
-    if not np.isfinite(values).all():
-        _checks.finite(
-            names.values, np.where(np.isnan(values).all(axis=1, keepdims=True), 0, values)
-        )
-    if given.ids is None:
-        ids = np.arange(count) + (0 if poses is None else poses.ids.max(initial=-1) + 1)
-    else:
-        ids = _checks.integers(names.ids, given.ids, (count,))
-    ends = _checks.integers(names.ends, given.ends, ("m", 2))
-    if poses is None:
-        ends = _checks.indices(names.ends, ends, count, ("m", 2))
-    else:
-        limits = len(poses.values), count
-        ends = np.column_stack(
-            [
-                _checks.indices(f"{names.ends}[:, {k}]", ends[:, k], limits[k], ("m",))
-                for k in (0, 1)
-            ]
-        )
-    measurements = _checks.reals(names.measurements, given.measurements, (len(ends), size))
+    ids = np.arange(first_id, first_id + count) if ids is None else _checks.integers(names.ids, ids, (count,))
+    ends = _checks.narrowed(names.ends, ends, ("m", 2))
+    square = (_TANGENTS[size],) * 2
+    information = np.eye(square[0]) if information is None else information
+    information = _checks.reals(names.information, information, (len(ends), *square), square)
     return _Part(
         values,
-        np.ascontiguousarray(ids, np.int64),
-        _checks.indices(names.fixed, given.fixed, count, ("k",), ()),
+        np.require(ids, np.int64, ("C", "A")),
+        _checks.indices(names.fixed, fixed, count, ("k",), ()),
         ends,
-        _checks.finite(names.measurements, measurements),
-        _information(names.information, given.information, len(ends), _TANGENTS[size]),
+        _checks.reals(names.measurements, measurements, (len(ends), size)),
+        information if information.ndim == 3 else np.tile(information, (len(ends), 1, 1)),
     )
 
 
@@ -118,7 +91,18 @@ def _parts(graph: PoseGraph) -> list[_Part]:
         return [poses]
     if poses.values.shape[1] != 3:
         raise ValueError("landmarks need planar poses; in space, use a Problem")
-    return [poses, _part(graph, _LANDMARKS, (2,), poses)]
+    return [poses, _part(graph, _LANDMARKS, (2,), poses.ids.max(initial=-1) + 1)]
+
+
+def _check_contents(parts: list[_Part]) -> None:
+    for part, names in zip(parts, (_POSES, _LANDMARKS), strict=False):
+        unplaced = np.isnan(part.values).all(axis=1, keepdims=True)
+        _checks.finite(names.values, np.where(unplaced, 0, part.values))
+        _checks.finite(names.measurements, part.measurements)
+        _checks.finite(names.information, part.information)
+        for column, target in enumerate((parts[0], part)):
+            name = f"{names.ends}[:, {column}]"
+            _checks.indices(name, part.ends[:, column], len(target.values), ("m",))
 
 
 def _fields(names: _Part, flat: tuple[Any, ...], size: int) -> dict[str, Any]:
@@ -139,7 +123,9 @@ def read_g2o(path: PathLike) -> PoseGraph:
 
 def write_g2o(graph: PoseGraph, path: PathLike) -> None:
     """Writes a g2o file, from which every number reads back exactly."""
-    _core.write_g2o(_parts(graph), _checks.file_name("path", path))
+    parts = _parts(graph)
+    _check_contents(parts)
+    _core.write_g2o(parts, _checks.file_name("path", path))
 
 
 @dataclass(repr=False, eq=False)
@@ -214,7 +200,7 @@ def solve_pose_graph(
         "reject_outliers": reject_outliers,
         "inlier_probability": inlier_probability,
     }
-    with Watcher(settings) as watcher:
+    with Watcher(settings) as watcher, _checks.Explained(lambda: _check_contents(parts)):
         poses, landmarks, rejected, summary = _core.solve_graph(parts, settings, watcher)
     home, edges = home_of(graph.poses), len(parts[0].ends)
     return PoseGraphResult(
