@@ -218,7 +218,7 @@ std::string Residuals(const Page& page) {
   const char* before = page.tallies[kBefore] ? R"(<i class="before"></i>before )" : "";
   return Section("histogram", "Residuals",
                  StrCat(Histogram(page), R"(<p class="note axis">)", Text(page.measure), before,
-                        R"(<i class="after"></i>after</p>)")) +
+                        R"(<i class="after"></i>after<br>The first bar takes all that are shorter.</p>)")) +
          Section("worst", "Worst residuals", StrCat("<table>", rows, "</table>"));
 }
 

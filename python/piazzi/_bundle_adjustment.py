@@ -10,13 +10,16 @@ import numpy as np
 from . import _checks, _core
 from ._checks import Array, PathLike
 from ._homes import home_of
-from ._problem import Problem
+from ._problem import Problem, Residuals
 from ._results import Result, Summary, make_summary
 from ._running import Loss, SolverOptions, Watcher
+from ._variables import Selection
 from .residuals import BalReprojection
 
 if TYPE_CHECKING:
     from typing_extensions import Unpack
+
+_GAUGE = 7  # Position, orientation and scale.
 
 
 class BalScene(NamedTuple):
@@ -96,6 +99,30 @@ def generate_scene(
     )
 
 
+def _leave_out_the_weak(
+    problem: Problem, batch: Residuals, slots: tuple[Selection, Selection]
+) -> list[Selection]:
+    """Switches off the cameras and points that are nearly free even while all the others are held.
+
+    They would blur the line between the gauge and the rest. It returns those that remain.
+    """
+    used = np.ones(len(batch), bool)
+    while True:
+        count = used.sum()
+        for own, other in slots, slots[::-1]:
+            problem.set_constant(other.variables)
+            problem.set_constant(own.variables)
+            problem.set_constant(own.variables[own.indices[used]], False)
+            for weak in problem.covariance(rank_tolerance=1e-9).free_variables:
+                used &= ~np.isin(own.indices, weak.indices)
+            problem.set_weights(batch, used)
+        if used.sum() == count:
+            break
+    sound = [slot.variables[np.unique(slot.indices[used])] for slot in slots]
+    problem.set_constant(sound[0], False)
+    return sound
+
+
 @dataclass(repr=False, eq=False)
 class BundleResult(Result):
     """`cameras` and `points` are of the same library and device as those that went in."""
@@ -114,24 +141,30 @@ class BundleResult(Result):
     def covariances(self) -> tuple[Array, Array]:
         """The marginals of the cameras, (n, 9, 9), and the points, (n, 3, 3), for 1-pixel noise.
 
-        They are relative to the better-observed half of the cameras. Those of what the observations
-        do not determine, such as a point that is seen once, are NaN.
+        They are in the gauge that makes the cameras' total variance least. Cameras and points that
+        their own observations do not determine, such as a point at infinity, are left out: theirs
+        are NaN.
         """
         scene = _checked(self.scene)
         problem = Problem()
         cameras = problem.add_variables(scene.cameras, name="cameras")
         points = problem.add_variables(scene.points, name="points")
         slots = cameras[scene.camera_indices], points[scene.point_indices]
-        problem.add_residuals(BalReprojection(), *slots, data=scene.pixels, **self._loss)
-        # An undetermined camera within the gauge would be held by it, and look well determined.
-        views = np.bincount(scene.camera_indices, minlength=len(cameras))
-        best = np.argsort(-views, kind="stable")[: max(2, np.count_nonzero(views) // 2)]
-        covariance = problem.covariance(gauge=cameras[best[views[best] > 0]])
-        home = home_of(self.cameras)
-        return (
-            home.from_host(covariance.marginals(cameras, free="nan")),
-            home.from_host(covariance.marginals(points, free="nan")),
-        )
+        batch = problem.add_residuals(BalReprojection(), *slots, data=scene.pixels, **self._loss)
+        sound = _leave_out_the_weak(problem, batch, slots)
+        covariance = problem.covariance(gauge=sound[0])
+        if covariance.nullity > _GAUGE:
+            raise _core.NumericalError(
+                f"the scene can move in {covariance.nullity} directions without changing any "
+                f"error, and only {_GAUGE} of them move it as a whole"
+            )
+        marginals = []
+        for kept in sound:
+            size = kept.variables.size
+            matrices = np.full((len(kept.variables), size, size), np.nan)
+            matrices[kept.indices] = covariance.marginals(kept, free="nan")
+            marginals.append(home_of(self.cameras).from_host(matrices))
+        return marginals[0], marginals[1]
 
     def _describe(self, page: _core.Page, summary: dict[str, Any]) -> tuple[str, str]:
         if self._start.cameras is not self.cameras:

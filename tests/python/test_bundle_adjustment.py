@@ -29,10 +29,11 @@ def test_cost_is_that_of_numpy_and_of_the_command():
 
 def test_ladybug_reaches_its_best_known_cost():
     scene = piazzi.read_bal(data_path("bal/problem-49-7776-pre.txt.bz2"))
-    assert (
-        piazzi.bundle_adjust(*scene, function_tolerance=1e-4).summary.final_cost
-        < 1.001 * 1.334424e4
-    )
+    result = piazzi.bundle_adjust(*scene, function_tolerance=1e-4)
+    assert result.summary.final_cost < 1.001 * 1.334424e4
+    cameras, points = result.covariances()
+    assert (cameras[:, 6, 6] < 10).all()
+    assert 0 < np.isnan(points[:, 0, 0]).sum() < 50  # Some are as good as at infinity.
 
 
 @pytest.mark.parametrize("layout", LAYOUTS)
@@ -144,25 +145,35 @@ def test_a_result_can_be_pickled():
 
 
 def test_covariances_are_those_of_dense_arithmetic():
-    result = piazzi.bundle_adjust(*piazzi.generate_scene(cameras=5, points=60, observations=240))
-    scene, split = result.scene, result.cameras.size
-    x = np.concatenate([scene.cameras.ravel(), scene.points.ravel()])
+    random = np.random.default_rng(1)
+    cameras = random.normal([0, 0, 0, 0, 0, -8, 500, 0, 0], [0.4] * 6 + [1, 0, 0], (5, 9))
+    points = random.uniform(-2, 2, (21, 3))
+    # The last camera sees three points, and the last point is seen once.
+    seen = np.array([*np.ndindex(4, 20), (4, 0), (4, 1), (4, 2), (0, 20)]).T
+    pixels = reprojection_errors(cameras, points, *seen, 0)
+    by_camera, by_point = piazzi.bundle_adjust(cameras, points, *seen, pixels).covariances()
+    assert np.isnan(by_camera[4]).all()
+    assert np.isnan(by_point[20]).all()
 
     def errors(x):
-        return reprojection_errors(x[:split].reshape(-1, 9), x[split:].reshape(-1, 3), *scene[2:])
+        return reprojection_errors(x[:36].reshape(-1, 9), x[36:].reshape(-1, 3), *seen[:, :80], 0)
 
+    x = np.concatenate([cameras[:4].ravel(), points[:20].ravel()])
     jacobian = np.column_stack(
         [errors(x + 1e-30j * unit).imag.ravel() * 1e30 for unit in np.eye(x.size)]
     )
-    scale = np.linalg.norm(jacobian, axis=0)
-    inverse = np.linalg.pinv(jacobian / scale, rcond=1e-9) / scale[:, None]
-    cameras, points = result.covariances()
-    assert points.shape == (len(scene.points), 3, 3)
-    # The focal lengths do not depend on the gauge.
-    expected = np.sum(inverse[6:split:9] ** 2, axis=1)
-    expected[np.bincount(scene.camera_indices) < 5] = np.nan
-    assert np.isnan(expected).sum() == 1
-    assert cameras[:, 6, 6] == pytest.approx(expected, rel=1e-4, nan_ok=True)
+    null = np.linalg.svd(jacobian)[2][-7:].T
+    to_gauge = np.eye(96) - null @ np.linalg.pinv(null * (np.arange(96) < 36)[:, None])
+    variances = np.sum((to_gauge @ np.linalg.pinv(jacobian, rcond=1e-10)) ** 2, axis=1)
+    found = [np.einsum("nii->ni", each).ravel() for each in (by_camera[:4], by_point[:20])]
+    assert np.concatenate(found) == pytest.approx(variances, rel=1e-4)
+
+    twice = np.hstack([seen, seen + np.array([[5], [21]])])
+    apart = piazzi.bundle_adjust(
+        np.tile(cameras, (2, 1)), np.tile(points, (2, 1)), *twice, np.tile(pixels, (2, 1))
+    )
+    with pytest.raises(piazzi.NumericalError, match="14 directions"):
+        apart.covariances()
 
 
 def test_colmap_matches_the_command():

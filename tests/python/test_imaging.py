@@ -117,9 +117,10 @@ def test_richardson_lucy_follows_its_formula():
 
 
 def test_sigma_is_estimated():
-    sharp = np.kron(noise(24, 24), np.ones((5, 5))) + noise(120, 120) / 3
-    observed = imaging.blur(sharp, 2) + 0.002 * noise(120, 120).T
-    assert imaging.estimate_sigma(observed) == pytest.approx(2, rel=0.25)
+    frequency = np.hypot(*np.meshgrid(*[np.fft.fftfreq(128)] * 2)) + 1e-2
+    sharp = np.fft.ifft2(np.fft.fft2(noise(128, 128)) / frequency).real  # A photograph's spectrum.
+    observed = imaging.blur(sharp, 2, edge="reflect") + 0.02 * noise(128, 128).T
+    assert imaging.estimate_sigma(observed) == pytest.approx(2, rel=0.15)
 
 
 @pytest.mark.parametrize("kind", [1, 2, 3, 4])
