@@ -143,7 +143,7 @@ class BundleResult(Result):
 
         They are in the gauge that makes the cameras' total variance least. Cameras and points that
         their own observations do not determine, such as a point at infinity, are left out: theirs
-        are NaN.
+        are NaN. A scene whose parts can move against each other raises `NumericalError`.
         """
         scene = _checked(self.scene)
         problem = Problem()

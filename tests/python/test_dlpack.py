@@ -161,7 +161,7 @@ def test_no_copy_is_made(on_gpu, name, monkeypatch):
 
 
 def test_sparse_problems(arrays):
-    scene = small_scene()
+    scene = piazzi.generate_scene(cameras=20, points=1500, observations=6000)
     expected, result = piazzi.bundle_adjust(*scene), piazzi.bundle_adjust(*map(arrays.put, scene))
     assert result.summary.final_cost == pytest.approx(expected.summary.final_cost, rel=1e-4)
     assert arrays.get(result.points).shape == expected.points.shape
