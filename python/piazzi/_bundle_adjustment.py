@@ -56,7 +56,9 @@ def _plain(scene: BalScene) -> BalScene:
     )
     lengths = len(plain.camera_indices), len(plain.point_indices), len(plain.pixels)
     if min(lengths) != max(lengths):
-        raise ValueError(f"camera_indices, point_indices and pixels must be equally long, not {lengths}")
+        raise ValueError(
+            f"camera_indices, point_indices and pixels must be equally long, not {lengths}"
+        )
     return plain
 
 

@@ -69,7 +69,11 @@ def _part(graph: PoseGraph, names: _Part, sizes: tuple[int, ...], first_id: int 
     values, ids, fixed, ends, measurements, information = (getattr(graph, name) for name in names)
     values = _checks.reals(names.values, values, *(("n", size) for size in sizes))
     count, size = values.shape
-    ids = np.arange(first_id, first_id + count) if ids is None else _checks.integers(names.ids, ids, (count,))
+    ids = (
+        np.arange(first_id, first_id + count)
+        if ids is None
+        else _checks.integers(names.ids, ids, (count,))
+    )
     ends = _checks.narrowed(names.ends, ends, ("m", 2))
     square = (_TANGENTS[size],) * 2
     information = np.eye(square[0]) if information is None else information
