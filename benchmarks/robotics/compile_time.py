@@ -1,6 +1,6 @@
 """Times the compiler on a unit that adds one automatically differentiated residual and solves.
 
-    compile_time.py [BUILD_FOLDER]
+compile_time.py [BUILD_FOLDER]
 """
 
 import os

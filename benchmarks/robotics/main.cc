@@ -58,8 +58,13 @@ Timing Time(const Contender& contender) {
 // Those of the settings that reach the lowest cost and might be the fastest.
 std::vector<Timing> Finalists(const Contenders& contenders) {
   std::vector<Timing> all, finalists;
-  double lowest = HUGE_VAL;
+  double lowest = HUGE_VAL, quickest_step = HUGE_VAL;
   for (const Contender& contender : contenders) {
+    // A linear solver that is far slower than another needs no whole run.
+    Timing step{&contender, HUGE_VAL, HUGE_VAL, 1};
+    step.RepeatFor(kSecondsOfATurn);
+    if (step.seconds > 2 * quickest_step) continue;
+    quickest_step = std::min(quickest_step, step.seconds);
     lowest = std::min(lowest, all.emplace_back(Time(contender)).cost);
   }
   std::sort(all.begin(), all.end(), IsFaster);

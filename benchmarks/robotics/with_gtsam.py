@@ -2,8 +2,8 @@
 
     with_gtsam.py START.g2o
 
-The time is that of making the optimiser and iterating to within 0.01% of GTSAM's own final cost,
-at the fastest of its settings. Building the graph is left out, since Python does it here.
+It gives the CPU time of making the optimiser and iterating to within 0.01% of GTSAM's own final
+cost, at the fastest of its settings. Building the graph is left out, since Python does it here.
 """
 
 import itertools
@@ -68,12 +68,12 @@ def make_optimiser(graph: Any, values: Any, method: str, ordering: str) -> Any:
 
 def run(graph: Any, values: Any, method: str, ordering: str) -> tuple[float, int, float]:
     """Seconds, iterations and the final cost."""
-    start = time.perf_counter()
+    start = time.process_time()
     optimiser = make_optimiser(graph, values, method, ordering)
-    history = [(time.perf_counter() - start, optimiser.error())]
+    history = [(time.process_time() - start, optimiser.error())]
     for _ in range(100):
         optimiser.iterate()
-        history.append((time.perf_counter() - start, optimiser.error()))
+        history.append((time.process_time() - start, optimiser.error()))
         if abs(history[-2][1] - history[-1][1]) <= 1e-6 * history[-1][1]:
             break
     final = history[-1][1]

@@ -16,7 +16,9 @@ def example(name: str, *arguments: object, given: str = "") -> list[str]:
 
 
 def test_pose_graph_drops_a_false_closure() -> None:
-    lines = lzma.decompress(data_path("pose_graphs/intel.g2o.xz").read_bytes()).decode().splitlines()
+    lines = (
+        lzma.decompress(data_path("pose_graphs/intel.g2o.xz").read_bytes()).decode().splitlines()
+    )
     lines.append("EDGE_SE2 100 900 0.5 0 1 400 0 0 400 0 400")
     Path("a.g2o").write_text("\n".join(lines))
     rejected, cost = example("pose_graph", "a.g2o", "out.g2o")
