@@ -1,5 +1,6 @@
 // Piazzi beside Ceres on one thread. A time is the least of several runs, each from arrays in
 // memory to within 0.01% of the solver's own final cost, with building the problem.
+#include <absl/strings/numbers.h>
 #include <absl/strings/str_format.h>
 
 #include <algorithm>
@@ -20,7 +21,7 @@ constexpr char kUsage[] =
     "usage: benchmark_robotics graph FILE [START.g2o]   also saves the first guess, for others\n"
     "       benchmark_robotics window FOLDER\n"
     "       benchmark_robotics pose\n"
-    "       benchmark_robotics outliers FILE\n";
+    "       benchmark_robotics outliers FILE SEEDS\n";
 
 constexpr double kCloseEnough = 1.0001;
 constexpr double kSecondsOfATurn = 0.03;
@@ -105,13 +106,13 @@ void CompareOnGraph(const std::string& path, const std::string& start_path) {
   Compare(graph);
 }
 
-void RejectOutliers(const std::string& path) {
+void RejectOutliers(const std::string& path, uint32_t seeds) {
   const PoseGraph clean = *ReadG2o(path);
   Context context({/*threads=*/1});
   PoseGraph solved = clean;
   const double optimum = SolvePoseGraph(solved, {}, context)->final_cost;
   const size_t closures = clean.edges.size() + 1 - clean.vertices.size();
-  for (uint32_t seed = 1; seed <= 5; ++seed) {
+  for (uint32_t seed = 1; seed <= seeds; ++seed) {
     PoseGraph graph = clean;
     testing::AddFalseClosures(graph, closures / 10, seed);
     PoseGraphOptions options;
@@ -127,15 +128,15 @@ void RejectOutliers(const std::string& path) {
   }
 }
 
-Status Run(const std::string& task, const std::string& path, const std::string& second_path) {
+Status Run(const std::string& task, const std::string& path, const std::string& second) {
   if (task == "graph" && !path.empty()) {
-    CompareOnGraph(path, second_path);
+    CompareOnGraph(path, second);
   } else if (task == "window" && !path.empty()) {
     Compare(ReadStereoWindow(path, 10));
   } else if (task == "pose") {
     Compare(MakePoseFit(100));
-  } else if (task == "outliers" && !path.empty()) {
-    RejectOutliers(path);
+  } else if (uint32_t seeds = 0; task == "outliers" && absl::SimpleAtoi(second, &seeds)) {
+    RejectOutliers(path, seeds);
   } else {
     return InvalidInput(kUsage);
   }

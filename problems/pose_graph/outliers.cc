@@ -8,6 +8,7 @@
 
 #include "piazzi/base/internal/guard.h"
 #include "piazzi/problems/pose_graph/internal/solve_series.h"
+#include "piazzi/solver/internal/influence.h"
 
 namespace piazzi {
 namespace internal {
@@ -16,7 +17,7 @@ namespace {
 constexpr double kSharpening = 1.4;  // Of the surrogate loss, each round.
 constexpr int kIterationsPerRound = 2;
 constexpr int kMostRounds = 200;
-constexpr int kMostLastSolves = 5;
+constexpr int kMostLastSolves = 100;
 
 // The chance that a chi-squared variable exceeds x, by the recurrence in steps of two degrees.
 double ChiSquaredTail(int degrees, double x) {
@@ -53,6 +54,8 @@ class Graduation {
         probability_(probability),
         context_(context),
         series_(context),
+        degrees_(suspects.size()),
+        tried_(suspects.size()),
         excess_(suspects.size()),
         weights_(suspects.size(), 1.0) {}
 
@@ -75,7 +78,9 @@ class Graduation {
     Decide();
     for (int solve = 1;; ++solve) {
       SolveOnce(options);
-      if (WasCutShort(summary_) || solve == kMostLastSolves || !Decide()) break;
+      if (WasCutShort(summary_) || solve == kMostLastSolves) break;
+      MeasureNoise();
+      if (!Decide() && !RejectMostInfluential()) break;
     }
 
     for (int64_t i = 0; i < suspects_.size(); ++i) {
@@ -97,7 +102,7 @@ class Graduation {
   void Measure() {
     for (int64_t i = 0; i < suspects_.size(); ++i) {
       const std::vector<double> residual = (*problem_.Evaluate(suspects_[i])).residual;
-      const auto degrees = static_cast<int>(residual.size());
+      const int degrees = degrees_[i] = static_cast<int>(residual.size());
       double& threshold = thresholds_[degrees];
       if (threshold == 0) threshold = ChiSquaredQuantile(degrees, probability_);
       double square = 0;
@@ -116,10 +121,44 @@ class Graduation {
     return decided;
   }
 
+  // Information is often stated too low, which hides false edges. So the threshold falls to that
+  // for three times the noise that the fit shows, if there is enough redundancy to tell.
+  void MeasureNoise() {
+    constexpr double kLeastRedundancy = 100, kMargin = 3 * 3, kLeastLimit = 0.1;
+    auto redundancy = static_cast<double>(summary_.residual_rows - summary_.parameters);
+    for (int64_t i = 0; i < suspects_.size(); ++i) redundancy -= weights_[i] == 0 ? degrees_[i] : 0;
+    if (redundancy < kLeastRedundancy) return;
+    limit_ = std::clamp(kMargin * 2 * summary_.final_cost / redundancy, kLeastLimit, limit_);
+  }
+
+  // A false edge that has bent the solution to itself has a small residual. It also raises the
+  // influence of the true ones around it, so only the worst goes. Returns whether one did.
+  bool RejectMostInfluential() {
+    if (summary_.termination != Termination::kConverged) return false;
+    CovarianceOptions any_gauge;
+    any_gauge.pseudo_inverse = true;
+    const Covariance covariance = *EstimateCovariance(problem_, any_gauge, context_);
+    int64_t worst = -1;
+    double most = limit_;
+    for (int64_t i = 0; i < suspects_.size(); ++i) {
+      if (weights_[i] == 0 || tried_[i]) continue;
+      const double excess = Influence(context_.host(), problem_.data(), covariance, suspects_[i]) /
+                            thresholds_[degrees_[i]];
+      if (excess <= most) continue;
+      most = excess;
+      worst = i;
+    }
+    if (worst < 0) return false;
+    SetWeight(worst, 0);
+    tried_[worst] = true;
+    return true;
+  }
+
   // Applies the threshold itself. Returns whether that changed a weight.
   bool Decide() {
     const std::vector<double> before = weights_;
-    for (int64_t i = 0; i < suspects_.size(); ++i) SetWeight(i, excess_[i] <= 1 ? 1 : 0);
+    for (int64_t i = 0; i < suspects_.size(); ++i)
+      SetWeight(i, excess_[i] <= (weights_[i] == 0 ? limit_ : 1) ? 1 : 0);
     return weights_ != before;
   }
 
@@ -135,7 +174,10 @@ class Graduation {
   Context& context_;
   SolveSeries series_;
   std::map<int, double> thresholds_;  // By the size of the residual.
+  std::vector<int> degrees_;
+  std::vector<bool> tried_;  // Rejected for its influence, which happens only once.
   std::vector<double> excess_, weights_;
+  double limit_ = 1;  // On influence, and on the excess of a suspect that is to return.
   OutlierSummary summary_;
 };
 

@@ -21,6 +21,10 @@ struct OutlierSummary : Summary {
 // The residuals must be whitened: a suspect is rejected if its squared norm ends above the quantile
 // of the chi-squared distribution at `inlier_probability`. Other residuals are trusted.
 //
+// A suspect is also rejected if leaving it out would lower the whole sum of squares by more than
+// that. Where the fit shows under a third of the stated noise, this second threshold follows it
+// down, to a tenth at most.
+//
 // The suspects are left with weight 1, and the rejected ones switched off. The time limit covers
 // all the rounds; the callback and the iteration limit are for the last solve. After an error the
 // variables hold the result of the last round that succeeded.

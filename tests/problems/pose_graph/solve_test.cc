@@ -8,6 +8,7 @@
 
 #include "piazzi/problems/pose_graph/g2o.h"
 #include "piazzi/problems/pose_graph/residuals.h"
+#include "piazzi/solver/internal/influence.h"
 #include "tests/support/environment.h"
 #include "tests/support/false_closures.h"
 #include "tests/support/scratch_folder.h"
@@ -173,6 +174,33 @@ TEST(OutliersTest, RejectsExactlyTheFalseClosures) {
     EXPECT_EQ(summary.rejected, added);
     EXPECT_NEAR(summary.final_cost / Solved(clean).final_cost, 1, 1e-4);
   }
+}
+
+// The graph can bend to one of these edges at a cost below the stated threshold.
+TEST(OutliersTest, FindsAFalseClosureThatTheGraphCanFollow) {
+  PIAZZI_SKIP_WITHOUT_FILE(SharedGraph("intel"));
+  PoseGraph graph = *ReadG2o(SharedGraph("intel"));
+  std::vector<int64_t> added(78);
+  std::iota(added.begin(), added.end(), graph.edges.size());
+  testing::AddFalseClosures(graph, added.size(), 4);
+  PoseGraphOptions options;
+  options.reject_outliers = true;
+  EXPECT_EQ(Solved(graph, options).rejected, added);
+}
+
+TEST(OutliersTest, InfluenceIsTheFallOfTheSquaresWithoutTheResidual) {
+  double turn[] = {0.5, 0.5, -0.5, 0.5};
+  Problem problem;
+  const auto variable = problem.AddVariable(turn, SO3Manifold{});
+  problem.AddResidual(VectorPrior<4>{0.01}, {0.5, 0.5, -0.5, 0.5}, variable);
+  const ResidualId stiff =
+      problem.AddResidual(VectorPrior<4>{0.002}, {0.51, 0.49, -0.48, 0.519}, variable);
+  const double with = Solve(problem)->final_cost;
+  const double influence = internal::Influence(testing::SharedContext().host(), problem.data(),
+                                               *EstimateCovariance(problem), stiff);
+  EXPECT_GT(influence, 10 * 2 * problem.Evaluate(stiff)->cost);
+  ASSERT_TRUE(problem.SetEnabled(stiff, false).ok());
+  EXPECT_NEAR(influence / (2 * (with - Solve(problem)->final_cost)), 1, 0.01);
 }
 
 TEST(OutliersTest, UsesTheChiSquaredQuantileOfEachResidual) {
