@@ -118,14 +118,26 @@ class GraphSolver {
       edges.push_back(static_cast<int64_t>(i));
       suspects.push_back(problem_.residual(i));
     }
-    const Start start = options_.start == Start::kChordal ? Start::kChordal : Start::kGiven;
-    MoveTo(start, odometry);
-    OutlierSummary summary =
-        *SolveWithoutOutliers(problem_.problem(), suspects, series_.Remaining(options_), context_,
-                              options_.inlier_probability);
-    series_.Count(summary);
-    for (const int64_t suspect : summary.rejected) summary_.rejected.push_back(edges[suspect]);
-    Keep(start, summary);
+    const auto search = [&](Start start, const std::vector<bool>& trusted, size_t to_beat) {
+      MoveTo(start, trusted);
+      OutlierSummary summary =
+          *SolveWithoutOutliers(problem_.problem(), suspects, series_.Remaining(options_), context_,
+                                options_.inlier_probability);
+      series_.Count(summary);
+      if (summary.rejected.size() >= to_beat) return;
+      if (to_beat <= suspects.size() && WasCutShort(summary)) return;
+      summary_.rejected.clear();
+      for (const int64_t suspect : summary.rejected) summary_.rejected.push_back(edges[suspect]);
+      Keep(start, summary);
+    };
+    search(options_.start == Start::kChordal ? Start::kChordal : Start::kGiven, odometry,
+           suspects.size() + 1);
+    // After a long drift true closures look false too, and a start that believes them finds more.
+    const size_t rejected = summary_.rejected.size();
+    if (options_.start == Start::kAuto && 4 * rejected > suspects.size() &&
+        !WasCutShort(summary_)) {
+      search(Start::kChordal, std::vector<bool>(odometry.size(), true), rejected);
+    }
   }
 
   const PoseGraph& graph_;

@@ -27,7 +27,8 @@ struct PoseGraphOptions : Options {
   Loss loss;  // For every edge.
 
   // Runs SolveWithoutOutliers. It trusts only odometry: the edges between poses that are next to
-  // each other in the order of their ids. kAuto then means kGiven.
+  // each other in the order of their ids. kAuto then tries a chordal start only if the given one
+  // loses over a quarter of the other edges, and keeps the result that loses fewer.
   bool reject_outliers = false;
   double inlier_probability = kDefaultInlierProbability;
 };

@@ -188,6 +188,14 @@ TEST(OutliersTest, FindsAFalseClosureThatTheGraphCanFollow) {
   EXPECT_EQ(Solved(graph, options).rejected, added);
 }
 
+TEST(OutliersTest, KeepsTheTrueClosuresAfterALongDrift) {
+  PIAZZI_SKIP_WITHOUT_FILE(SharedGraph("MIT"));
+  PoseGraph graph = *ReadG2o(SharedGraph("MIT"));
+  PoseGraphOptions options;
+  options.reject_outliers = true;
+  EXPECT_TRUE(Solved(graph, options).rejected.empty());
+}
+
 TEST(OutliersTest, InfluenceIsTheFallOfTheSquaresWithoutTheResidual) {
   double turn[] = {0.5, 0.5, -0.5, 0.5};
   Problem problem;
