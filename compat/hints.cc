@@ -67,8 +67,12 @@ piazzi::Options NativeOptions(const Solver::Options& options, const ProblemStore
   const bool inexact = IsIterative(options.linear_solver_type);
   native.linear_tolerance = inexact ? options.eta : kNearlyExact;
   if (inexact) native.max_linear_iterations = std::max(1, options.max_linear_solver_iterations);
-  // Polishing evaluates points that the callback would not hear of.
-  if (store.options().evaluation_callback != nullptr) native.polish = piazzi::Polish::kNever;
+  // Polishing suits landmarks. Elsewhere it can lead to another minimum than the program is used
+  // to, and it evaluates points that an evaluation callback would not hear of.
+  const bool has_landmarks =
+      IsSchurType(options.linear_solver_type) || options.use_inner_iterations;
+  if (!has_landmarks || store.options().evaluation_callback != nullptr)
+    native.polish = piazzi::Polish::kNever;
 
   if (options.trust_region_strategy_type == DOGLEG) native.strategy = piazzi::Strategy::kDogleg;
   native.initial_radius =

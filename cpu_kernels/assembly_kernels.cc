@@ -22,6 +22,7 @@ struct Link {
 constexpr int kOverrun = 3;
 // The residuals whose squares are added together, and whose cells stay in the first-level cache.
 constexpr int kSquaresAtOnce = 16;
+constexpr int kMostUnsiftedSlots = 32;
 constexpr int kPoseSize = 6, kCameraSize = 9;
 
 // block += left' right, or -=, for kWidth columns of `right`, which has `width` in all.
@@ -137,14 +138,23 @@ class Assembler {
   void AddSquares(const BatchView& batch, Range range) const {
     const Span<const CellView> slots = jacobian_.KeptSlots(batch);
     auto* cells = reinterpret_cast<Cells*>(links_);
-    for (int64_t first = range.begin; first < range.end; first += kSquaresAtOnce) {
-      const Range some{first, std::min(first + kSquaresAtOnce, range.end)};
+    // A residual with very many variables often depends on only a few of them at a time.
+    const bool sift = slots.size() > kMostUnsiftedSlots;
+    const int64_t at_once = sift ? 1 : kSquaresAtOnce;
+    for (int64_t first = range.begin; first < range.end; first += at_once) {
+      const Range some{first, std::min(first + at_once, range.end)};
       if (!Concerns(batch, some)) continue;
       double* spare = numbers_;
-      for (int s = 0; s < slots.size(); ++s) cells[s] = {&slots[s], Widen(slots[s], some, spare)};
+      int count = 0;
+      for (const CellView& slot : slots) {
+        const double* values = Widen(slot, some, spare);
+        if (sift && std::all_of(values, values + batch.rows * slot.width, std::logical_not<>()))
+          continue;
+        cells[count++] = {&slot, values};
+      }
       WithSize<2, 3, 6>(batch.rows, [&](auto rows) {
-        for (int a = 0; a < slots.size(); ++a) {
-          for (int b = 0; b < slots.size(); ++b) {
+        for (int a = 0; a < count; ++a) {
+          for (int b = 0; b < count; ++b) {
             AddSlotProducts(pattern_, rows_, rows, some, cells[a], cells[b], matrix_);
           }
         }

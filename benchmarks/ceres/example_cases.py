@@ -163,11 +163,13 @@ WITHOUT_INPUT = """
     helloworld helloworld_numeric_diff helloworld_analytic_diff curve_fitting curve_fitting_c
     robust_curve_fitting powell rosenbrock rosenbrock_analytic_diff rosenbrock_numeric_diff
     bicubic_interpolation bicubic_interpolation_analytic sampled_function libmv_homography
-    ellipse_approximation robot_pose_mle more_garbow_hillstrom
+    ellipse_approximation robot_pose_mle
 """
 
 CASES = [
     *(Case(program) for program in WITHOUT_INPUT.split()),
+    # Both libraries run out of iterations on one problem, far from its minimum.
+    Case("more_garbow_hillstrom", tolerance=1e-3),
     Case("nist --nist_data_dir=@nist"),
     Case("circle_fit <circle"),
     Case("denoising --input=@image --foe_file=@experts"),

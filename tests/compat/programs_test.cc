@@ -314,6 +314,31 @@ TEST(CeresPrograms, ScalarLandmarksAreEliminatedOnTheCallersThread) {
   EXPECT_TRUE(solutions[0] == solutions[1]);
 }
 
+// Each residual is given all the values, and reads two of them.
+TEST(CeresPrograms, MostOfAJacobianMayBeZero) {
+  constexpr int kCount = 70;
+  Numbers x(kCount);
+  std::vector<double*> all;
+  ceres::Problem problem;
+  for (int k = 0; k < kCount; ++k) {
+    problem.AddResidualBlock(Pull({1.0 * k}), nullptr, all.emplace_back(&x[k]));
+  }
+  for (int k = 1; k < kCount; ++k) {
+    const auto body = [k](auto blocks, double* residual, double** jacobians) {
+      *residual = 3 * (*blocks[k] - *blocks[k - 1] - 1);
+      for (int j = 0; jacobians != nullptr && j < kCount; ++j)
+        *jacobians[j] = 3 * ((j == k) - (j == k - 1));
+      return true;
+    };
+    problem.AddResidualBlock(new Cost(1, std::vector<int>(kCount, 1), body), nullptr, all);
+  }
+  Options options;
+  options.dynamic_sparsity = true;
+  options.initial_trust_region_radius = 1e16;
+  options.max_num_iterations = 1;  // Enough only if the normal equations are exact.
+  EXPECT_LT(Solve(problem, options).final_cost, 1e-18);
+}
+
 // As in COLMAP, where a point that does not project gives zeros.
 TEST(CeresPrograms, AJacobianMayVanish) {
   double x = 0, y = 0;
