@@ -24,7 +24,8 @@ add_executable(piazzi_cli main.cc)
 target_link_libraries(piazzi_cli PRIVATE piazzi_commands)
 set_target_properties(piazzi_cli PROPERTIES OUTPUT_NAME piazzi)
 
-# What scripts/build makes for a user.
-add_custom_target(programs DEPENDS piazzi_cli $<TARGET_NAME_IF_EXISTS:piazzi_cuda>
-                                   $<TARGET_NAME_IF_EXISTS:piazzi_ceres>
-                                   $<TARGET_NAME_IF_EXISTS:piazzi_mpi>)
+# The command with the modules that it opens, and all that can be installed.
+add_custom_target(command DEPENDS piazzi_cli $<TARGET_NAME_IF_EXISTS:piazzi_cuda>
+                                  $<TARGET_NAME_IF_EXISTS:piazzi_mpi>)
+add_custom_target(programs DEPENDS $<TARGET_NAME_IF_EXISTS:piazzi_ceres>)
+add_dependencies(programs command)

@@ -8,9 +8,10 @@ if(PROJECT_IS_TOP_LEVEL)
   find_program(PIAZZI_CCACHE ccache)
   if(PIAZZI_CCACHE)
     # With relative paths in its keys, checkouts in different folders share the cache.
-    set(launcher ${CMAKE_COMMAND} -E env CCACHE_BASEDIR=${PROJECT_SOURCE_DIR} ${PIAZZI_CCACHE})
-    set(CMAKE_CXX_COMPILER_LAUNCHER ${launcher})
-    set(CMAKE_CUDA_COMPILER_LAUNCHER ${launcher})
+    set(environment ${CMAKE_COMMAND} -E env CCACHE_BASEDIR=${PROJECT_SOURCE_DIR})
+    set(CMAKE_CUDA_COMPILER_LAUNCHER ${environment} ${PIAZZI_CCACHE})
+    # Its depend mode spares a miss the preprocessor's extra run.
+    set(CMAKE_CXX_COMPILER_LAUNCHER ${environment} CCACHE_DEPEND=1 ${PIAZZI_CCACHE})
   endif()
 else()
   # Unoptimised, dual numbers are many times slower. Only an explicit Debug build gets that.

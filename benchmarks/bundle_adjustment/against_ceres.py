@@ -18,7 +18,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 ROOT = Path(__file__).resolve().parents[2]
-BIN = ROOT / "build" / "bin"
+BIN = Path(os.environ.get("PIAZZI_BUILD", ROOT / "build")) / "bin"
 DATA = Path(os.environ.get("PIAZZI_DATA", ROOT.parent / "shared" / "data"))
 
 # The best known cost, and a file or the arguments of `piazzi generate`.

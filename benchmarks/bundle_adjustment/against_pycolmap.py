@@ -21,7 +21,7 @@ import numpy as np
 import pycolmap
 
 ROOT = Path(__file__).resolve().parents[2]
-PROGRAM = ROOT / "build" / "bin" / "piazzi"
+PROGRAM = Path(os.environ.get("PIAZZI_BUILD", ROOT / "build")) / "bin" / "piazzi"
 DATA = Path(os.environ.get("PIAZZI_DATA", ROOT.parent / "shared" / "data"))
 MODELS = ["crane_mast", "lund_door", "vesta"]
 

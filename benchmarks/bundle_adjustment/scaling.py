@@ -5,6 +5,7 @@
 Each run is the whole command on one thread: reading, five iterations and writing.
 """
 
+import os
 import subprocess
 import tempfile
 from collections.abc import Callable
@@ -12,7 +13,8 @@ from pathlib import Path
 
 import numpy as np
 
-PROGRAM = str(Path(__file__).resolve().parents[2] / "build" / "bin" / "piazzi")
+ROOT = Path(__file__).resolve().parents[2]
+PROGRAM = str(Path(os.environ.get("PIAZZI_BUILD", ROOT / "build")) / "bin" / "piazzi")
 
 
 def write_bal(path: Path, scale: int, kind: str = "photos") -> None:
