@@ -73,7 +73,8 @@ std::string Encode(const Image& image, int64_t first, int64_t count) {
 Result<Image> ReadImage(const std::string& path) {
   return internal::Guard([&]() -> Result<Image> {
     const std::unique_ptr<internal::Frames> frames = internal::OpenFrames(path);
-    Image image{frames->shape, frames->channels, {}, frames->type, frames->placement};
+    Image image{frames->shape, frames->channels,  {},
+                frames->type,  frames->placement, frames->zero_is_white};
     if (image.channels > 1) image.shape.push_back(image.channels);
     image.values.resize(frames->count() * frames->samples());
     for (int64_t k = 0; k < frames->count(); ++k) {

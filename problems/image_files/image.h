@@ -34,6 +34,7 @@ struct Image {
   std::vector<float> values;   // As stored, so up to 255 or 65535 for the integer types.
   SampleType type = SampleType::kFloat;
   std::optional<Placement> placement;  // NRRD, HDF5 and TIFF files keep it.
+  bool zero_is_white = false;          // A TIFF file may say so, and only TIFF keeps it.
 };
 
 Result<Image> ReadImage(const std::string& path);

@@ -41,6 +41,7 @@ class Frames {
   SampleType type = SampleType::kFloat;
   double saturation = HUGE_VAL;  // The largest value that the file can hold.
   std::optional<Placement> placement;
+  bool zero_is_white = false;
 
  protected:
   // Refuses shapes that are empty or absurd, and samples that Encoding cannot decode.

@@ -89,6 +89,7 @@ class TiffFrames final : public Frames {
                                                : 'u',
                  bits % 8 == 0 ? static_cast<int>(bits / 8) : 0};
     channels = static_cast<int>(samples);
+    zero_is_white = colours == PHOTOMETRIC_MINISWHITE;
     Describe(path_, {static_cast<int64_t>(offsets_.size()), height, width}, encoding_);
     if (offsets_.size() == 1) shape.erase(shape.begin());
   }
@@ -133,7 +134,7 @@ class TiffFrames final : public Frames {
             file.Field<uint16_t>(TIFFTAG_SAMPLESPERPIXEL, 1),
             file.Field<uint16_t>(TIFFTAG_BITSPERSAMPLE),
             file.Field<uint16_t>(TIFFTAG_SAMPLEFORMAT, 1),
-            file.Field<uint16_t>(TIFFTAG_PHOTOMETRIC)};
+            file.Field<uint16_t>(TIFFTAG_PHOTOMETRIC, PHOTOMETRIC_MINISBLACK)};
   }
 
   std::string path_;
@@ -244,7 +245,9 @@ void WriteTiff(const Image& image, Samples samples, OutputFile& output) {
     TIFFSetField(tiff, TIFFTAG_SAMPLEFORMAT, bytes == 4 ? SAMPLEFORMAT_IEEEFP : SAMPLEFORMAT_UINT);
     TIFFSetField(tiff, TIFFTAG_PLANARCONFIG, PLANARCONFIG_CONTIG);
     TIFFSetField(tiff, TIFFTAG_PHOTOMETRIC,
-                 image.channels > 2 ? PHOTOMETRIC_RGB : PHOTOMETRIC_MINISBLACK);
+                 image.channels > 2    ? PHOTOMETRIC_RGB
+                 : image.zero_is_white ? PHOTOMETRIC_MINISWHITE
+                                       : PHOTOMETRIC_MINISBLACK);
     const uint16_t alpha = EXTRASAMPLE_UNASSALPHA;
     if (image.channels % 2 == 0) TIFFSetField(tiff, TIFFTAG_EXTRASAMPLES, 1, &alpha);
     if (image.placement) SetSpacing(tiff, *image.placement, pages, page == 0);
