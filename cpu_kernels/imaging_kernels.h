@@ -14,7 +14,8 @@ namespace piazzi::internal {
 using PointStep =
     std::variant<MultiplyStep, AddProductStep, ProductStep, WeightedSquareStep, CorrectionStep,
                  UpdateStep, MisfitStep, FreeInverseStep, FreeGradientStep, BoundedStep,
-                 SupportStep, CleanStep, ResidualStep, MomentStep, OuterStep, SpectralInverseStep>;
+                 SupportStep, CleanStep, ResidualStep, MomentStep, OuterStep, SpectralInverseStep,
+                 RootProductStep, RampInverseStep>;
 using StencilStep = std::variant<PenaltyStep, DiffusionStep, DiffusionDiagonalStep>;
 
 // Reorders and reverses axes: element (a, b, c) of the result, which has `shape`, is at

@@ -115,4 +115,7 @@ inline int RoughPart(int length, int largest) {
   return length;
 }
 
+// Whether a GPU transforms so many points in shared memory. They then take at most 64 KiB.
+inline bool FitsTile(int points) { return points <= 4096 && RoughPart(points, kLargestRadix) == 1; }
+
 }  // namespace piazzi::internal

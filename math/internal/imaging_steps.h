@@ -186,6 +186,33 @@ struct SupportStep {
   }
 };
 
+// y = sqrt(d) x.
+struct RootProductStep {
+  const float *d, *x;
+  float* y;
+  PIAZZI_INLINE void operator()(int64_t i) const { y[i] = sqrtf(d[i]) * x[i]; }
+};
+
+// Divides the cosine coefficients of each slice of a volume [y][x][z] by about the eigenvalues of
+// data A' A + smoothness grad' grad + damping.
+struct RampInverseStep {
+  Shape shape;
+  const float *along_y = nullptr, *along_x = nullptr;  // The Laplacian's eigenvalues.
+  float across_slices = 0;                             // Their mean along z.
+  float least_frequency = 0, data = 0, smoothness = 0, damping = 0;
+  float* values = nullptr;
+
+  PIAZZI_INLINE float Ramp(float laplacian) const {
+    return 1 / (sqrtf(laplacian) + least_frequency);
+  }
+
+  PIAZZI_INLINE void operator()(int64_t i) const {
+    const auto line = static_cast<int>(i / shape.size[2]);
+    const float laplacian = along_y[line / shape.size[1]] + along_x[line % shape.size[1]];
+    values[i] /= data * Ramp(laplacian) + smoothness * (laplacian + across_slices) + damping;
+  }
+};
+
 // A penalty on s, the squared gradient at each element: strength (sqrt(s + knee^2) - knee), a
 // smoothed total variation, or with no knee Tikhonov's strength s / 2.
 struct GradientPenalty {

@@ -7,6 +7,7 @@
 // linearisation.
 #include <algorithm>
 #include <cmath>
+#include <optional>
 
 #include "piazzi/base/internal/guard.h"
 #include "piazzi/linear_solvers/conjugate_gradients.h"
@@ -16,6 +17,7 @@
 #include "piazzi/problems/tomography/internal/methods.h"
 #include "piazzi/problems/tomography/internal/noise.h"
 #include "piazzi/problems/tomography/internal/slab_operator.h"
+#include "piazzi/problems/tomography/internal/slice_preconditioner.h"
 #include "piazzi/problems/tomography/internal/support.h"
 
 namespace piazzi::internal {
@@ -71,6 +73,9 @@ class ReconstructionModel final : public Model {
     }
     if (!start.empty()) home.Upload(step_.data(), start.data(), voxels_ * kFloatBytes);
     imaging_.ForEachElement(voxels_, BoundedStep{bounds_, 1, x_.data(), step_.data(), x_.data()});
+    if (SlicePreconditioner::Suits(geometry_, penalty_)) {
+      cosines_.emplace(workspace_, shape_, penalty_, task.slabs.Whole(geometry_).grid.size[2]);
+    }
     Confine(x_);
     matrix_.Forward(matrix_.all_views(), x_.data(), predicted_.data());
   }
@@ -117,7 +122,9 @@ class ReconstructionModel final : public Model {
       imaging_.ForEachElement(unknowns_,
                               AddProductStep{static_cast<float>(damping), diagonal_.data(), x, y});
     };
+    if (cosines_) cosines_->Balance(DataShare(), damping);
     const auto precondition = [&](const float* x, float* y, const CgState*) {
+      if (cosines_) return cosines_->Apply(unknowns_, inverse_.data(), x, candidate_.data(), y);
       imaging_.ForEachElement(unknowns_, ProductStep{inverse_.data(), x, y});
     };
     const CgRule rule{20, 0.1, 0};
@@ -191,7 +198,15 @@ class ReconstructionModel final : public Model {
     return static_cast<int64_t>(sizeof(float) * (UnknownArrays().size() * unknowns_ +
                                                  PixelArrays().size() * pixels_) +
                                 sizeof(CgState)) +
-           ConjugateGradients<float>::BytesNeeded(unknowns_) + fit_.BytesNeeded();
+           ConjugateGradients<float>::BytesNeeded(unknowns_) + fit_.BytesNeeded() +
+           (SlicePreconditioner::Suits(geometry_, penalty_)
+                ? SlicePreconditioner::BytesNeeded(shape_)
+                : 0);
+  }
+  // The mean share of the data in the diagonal, over the free voxels.
+  double DataShare() {
+    const double all = vectors_.Dot(voxels_, diagonal_.data(), inverse_.data());
+    return all > 0 ? vectors_.Dot(voxels_, data_diagonal_.data(), inverse_.data()) / all : 1;
   }
   // A detector that tilts needs an upright image, larger than itself, beside its staged copy.
   ScanSizes Sizes() const {
@@ -248,6 +263,7 @@ class ReconstructionModel final : public Model {
   ImagingKernels& imaging_;
   SlabOperator matrix_;
   ConjugateGradients<float> solver_;
+  std::optional<SlicePreconditioner> cosines_;
   Array<float> x_, candidate_, step_, gradient_, diagonal_, inverse_, diffusivity_;
   Array<float> data_diagonal_;  // An estimate of that of A' W A.
   Array<float> measured_, weights_, curvature_, predicted_;
