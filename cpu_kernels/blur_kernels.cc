@@ -35,25 +35,20 @@ void FinishRun(const BlurFinish& finish, int64_t first, int count, const float* 
   });
 }
 
-// totals[k] += the sum over t < count of weights[t step] times vector k + t of the input. A few
-// weights at a time stay in registers, so that one load serves several multiply-adds.
-PIAZZI_INLINE void AddTaps(const float* weights, int step, int count, const float* input,
+// totals[k] += the sum over t < kTaps of weights[t step] times vector k + t of the input. The
+// weights stay in registers, so that one load serves several multiply-adds.
+template <int kTaps>
+PIAZZI_INLINE void AddTaps(const float* weights, int step, const float* input,
                            Vector (&totals)[kRun]) {
-  constexpr int kMostTaps = 5;
-  for (; count > 0; count -= kMostTaps) {
-    WithConstant<kMostTaps>(
-        count, [&](auto taps) __attribute__((always_inline)) {
-          PIAZZI_UNROLL
-          for (int m = 0; m < kRun + taps.value - 1; ++m) {
-            const Vector value = Strip<float>::Load(input + m * kFloatLanes);
-            PIAZZI_UNROLL
-            for (int t = 0; t < taps.value; ++t) {
-              if (m >= t && m - t < kRun) totals[m - t] += weights[t * step] * value;
-            }
-          }
-        });
-    weights += kMostTaps * step;
-    input += kMostTaps * kFloatLanes;
+  // Unless the address is hidden, GCC keeps vectors for the next call, and spills the totals.
+  asm("" : "+r"(input));
+  PIAZZI_UNROLL
+  for (int m = 0; m < kRun + kTaps - 1; ++m) {
+    const Vector value = Strip<float>::Load(input + m * kFloatLanes);
+    PIAZZI_UNROLL
+    for (int t = 0; t < kTaps; ++t) {
+      if (m >= t && m - t < kRun) totals[m - t] += weights[t * step] * value;
+    }
   }
 }
 
@@ -61,12 +56,17 @@ PIAZZI_INLINE void AddTaps(const float* weights, int step, int count, const floa
 // writes kRun vectors, `pitch` apart.
 template <int kSpacing>
 void SumRun(const GaussianTaps& taps, const float* input, float* sums, int pitch) {
-  constexpr int kPhases = kFloatLanes / kSpacing;
-  const int count = 2 * taps.radius + 1;
+  constexpr int kPhases = kFloatLanes / kSpacing, kTogether = 4;
+  const float* weights = taps.weights + GaussianTaps::kMargin;
   Vector totals[kRun] = {};
-  for (int phase = 0; phase < std::min(kPhases, count); ++phase) {
-    AddTaps(taps.weights + GaussianTaps::kMargin + phase, kPhases,
-            (count - phase + kPhases - 1) / kPhases, input + phase, totals);
+  for (int phase = 0; phase < kPhases; ++phase) {
+    int t = phase;
+    for (; t + (kTogether - 1) * kPhases <= 2 * taps.radius; t += kTogether * kPhases) {
+      AddTaps<kTogether>(weights + t, kPhases, input + t * kSpacing, totals);
+    }
+    for (; t <= 2 * taps.radius; t += kPhases) {
+      AddTaps<1>(weights + t, kPhases, input + t * kSpacing, totals);
+    }
   }
   PIAZZI_UNROLL
   for (int k = 0; k < kRun; ++k) Strip<float>::Store(totals[k], kFloatLanes, sums + k * pitch);

@@ -21,6 +21,7 @@ struct DctTables {
 template <typename T>
 class DctKernels : public Kernels {
  public:
+  virtual int LongestDense() const { return DenseDct<T>::kLongest; }
   virtual void Dense(Span<const DenseDct<T>> batch) = 0;
   virtual void ByFourier(const FourierDct<T>& dct) = 0;
   // The index by which a tap of `unpack` finds a frequency.

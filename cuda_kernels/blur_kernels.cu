@@ -3,6 +3,7 @@
 #include "piazzi/base/internal/launch_shapes.h"
 #include "piazzi/cpu_kernels/blur_kernels.h"
 #include "piazzi/cuda_kernels/elementwise.cuh"
+#include "piazzi/cuda_kernels/shared_memory.cuh"
 
 namespace piazzi::internal {
 namespace {
@@ -406,10 +407,11 @@ class GpuBlurKernels final : public BlurKernels {
   }
 
  private:
-  // A tile's margins take at most half of it.
+  // A tile's margins take at most half of it, if shared memory allows.
   void LaunchDirect(const BlurPass& pass, const GaussianTaps& taps, dim3 threads) {
-    threads.x = std::max<unsigned>(threads.x, RoundUp(4 * taps.radius, kWarp));
-    threads.y = std::min(threads.y, kMostThreads / threads.x);
+    const unsigned most = shared_bytes_ > 64 << 10 ? kMostThreads : kMostThreads - kWarp;
+    threads.x = std::min(std::max<unsigned>(threads.x, RoundUp(4 * taps.radius, kWarp)), most);
+    threads.y = std::min(threads.y, most / threads.x);
     const int across = DivideUp(pass.width, threads.x - 2 * taps.radius);
     const size_t bytes = sizeof(float) * 2 * kRun * threads.y * (threads.x + kRowPadding);
     const auto kernel = taps.radius == 4   ? DirectKernel<4>
@@ -420,6 +422,7 @@ class GpuBlurKernels final : public BlurKernels {
   }
 
   CudaBackend& gpu_;
+  const int shared_bytes_ = SharedBytesPerBlock();
 };
 
 }  // namespace

@@ -6,8 +6,9 @@
 #include <cuda_pipeline_primitives.h>
 
 #include <algorithm>
+#include <vector>
 
-#include "piazzi/base/span.h"
+#include "piazzi/base/internal/array.h"
 #include "piazzi/cuda_kernels/cuda_backend.cuh"
 #include "piazzi/cuda_kernels/divider.cuh"
 #include "piazzi/math/internal/cosine_transform.h"
@@ -20,22 +21,10 @@ constexpr int kLinesPerThread = 16 / sizeof(T);
 template <typename T>
 constexpr int kTileLines = kWarp* kLinesPerThread<T>;
 
-// As many samples as a kernel's parameters hold.
 template <typename T>
-struct DenseBatch {
-  static constexpr int kMost = 52;
-
-  int count = 0;
-  unsigned first_blocks[kMost];
-  DenseDct<T> samples[kMost];
-
-  __device__ int SampleOf(unsigned block) const {
-    int sample = 0;
-    for (int step = 32; step > 0; step /= 2) {
-      if (sample + step < count && first_blocks[sample + step] <= block) sample += step;
-    }
-    return sample;
-  }
+struct DenseJob {
+  DenseDct<T> dct;
+  int64_t first_block;
 };
 
 template <typename T>
@@ -47,7 +36,6 @@ __device__ void CopyToShared(T* target, const T* source) {
 // an odd pitch so that the lanes' lines start in different banks.
 template <typename T>
 struct InnerTile {
-  static constexpr bool kInner = true;
   static __device__ int LineStep(int length) { return length | 1; }
   static constexpr int kPositionStep = 1;
 
@@ -89,7 +77,6 @@ struct InnerTile {
 // Along an outer axis neighbouring lines are neighbours in memory. The tile is [position][line].
 template <typename T>
 struct OuterTile {
-  static constexpr bool kInner = false;
   static __device__ int LineStep(int /*length*/) { return 1; }
   static constexpr int kPositionStep = kTileLines<T>;
 
@@ -153,13 +140,18 @@ __device__ void Multiply(const DenseDct<T>& dct, const T* table, const T* tile, 
 // Reads and writes each element once. At length 64 it takes 32 multiply-adds, if folded.
 template <typename T, typename Tile>
 __global__ void __launch_bounds__(kMostGroups* kWarp, 4)
-    DenseKernel(const __grid_constant__ DenseBatch<T> batch, int table_room) {
+    DenseKernel(const DenseJob<T>* jobs, int job_count, int table_room) {
   constexpr int kGroup = DenseDct<T>::kGroup;
   extern __shared__ float4 shared[];
   T *table = reinterpret_cast<T*>(shared), *tile = table + table_room;
-  const int sample = batch.SampleOf(blockIdx.x);
-  const DenseDct<T> dct = batch.samples[sample];
-  const unsigned block = blockIdx.x - batch.first_blocks[sample];
+  int job = 0;  // Each lane looks at one job at a time.
+  for (int i = 0; i < job_count; i += kWarp) {
+    const int next = i + threadIdx.x % kWarp;
+    job +=
+        __popc(__ballot_sync(kWholeWarp, next < job_count && jobs[next].first_block <= blockIdx.x));
+  }
+  const DenseDct<T> dct = jobs[job - 1].dct;
+  const unsigned block = blockIdx.x - jobs[job - 1].first_block;
   const int warps = blockDim.x / kWarp, warp = threadIdx.x / kWarp;
   const int parts = (dct.groups() + warps - 1) / warps, first_group = block % parts * warps;
   const int groups = min(warps, dct.groups() - first_group), group_size = dct.steps() * kGroup;
@@ -183,38 +175,29 @@ __global__ void __launch_bounds__(kMostGroups* kWarp, 4)
   Tile::Store(dct, first, lines, first_group * kGroup, sums, tile);
 }
 
+// One launch serves all the samples along an inner axis, or all the others.
 template <typename Tile, typename T>
-void LaunchDense(CudaBackend& gpu, DenseBatch<T>& batch) {
+void LaunchDense(CudaBackend& gpu, Span<const DenseDct<T>> batch, bool inner) {
+  std::vector<DenseJob<T>> jobs;
   int warps = 1, steps = 0, length = 0;
-  for (const DenseDct<T>& dct : Span(batch.samples, batch.count)) {
+  for (const DenseDct<T>& dct : batch) {
+    if ((dct.lines.inner == 1) != inner) continue;
+    jobs.push_back({dct, 0});
     warps = std::clamp(dct.groups(), warps, kMostGroups);
     steps = std::max(steps, dct.steps());
     length = std::max(length, dct.lines.length);
   }
-  unsigned blocks = 0;
-  for (int i = 0; i < batch.count; ++i) {
-    const DenseDct<T>& dct = batch.samples[i];
-    batch.first_blocks[i] = blocks;
-    blocks += DivideUp(dct.lines.count(), kTileLines<T>) * DivideUp(dct.groups(), warps);
+  int64_t blocks = 0;
+  for (DenseJob<T>& job : jobs) {
+    job.first_block = blocks;
+    blocks += DivideUp(job.dct.lines.count(), kTileLines<T>) * DivideUp(job.dct.groups(), warps);
   }
   const int outputs = warps * DenseDct<T>::kGroup;
-  const int pitch = Tile::kInner ? std::max(length, outputs) | 1 : length;
+  const int pitch = inner ? std::max(length, outputs) | 1 : length;
   const size_t bytes = sizeof(T) * (outputs * steps + kTileLines<T> * pitch);
-  gpu.Launch(DenseKernel<T, Tile>, {dim3(blocks), dim3(warps * kWarp), bytes}, batch,
-             outputs * steps);
-  batch.count = 0;
-}
-
-// Transforms those of the samples whose axis suits the tile.
-template <typename Tile, typename T>
-void RunDense(CudaBackend& gpu, Span<const DenseDct<T>> samples) {
-  DenseBatch<T> batch;
-  for (const DenseDct<T>& dct : samples) {
-    if ((dct.lines.inner == 1) != Tile::kInner) continue;
-    batch.samples[batch.count++] = dct;
-    if (batch.count == batch.kMost) LaunchDense<Tile>(gpu, batch);
-  }
-  LaunchDense<Tile>(gpu, batch);
+  const Array<DenseJob<T>> on_gpu(gpu, jobs);
+  gpu.Launch(DenseKernel<T, Tile>, {dim3(blocks), dim3(warps * kWarp), bytes}, on_gpu.data(),
+             static_cast<int>(jobs.size()), outputs * steps);
 }
 
 }  // namespace piazzi::internal

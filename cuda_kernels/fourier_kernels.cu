@@ -10,6 +10,7 @@
 #include "piazzi/cpu_kernels/fourier_kernels.h"
 #include "piazzi/cuda_kernels/dense_dct.cuh"
 #include "piazzi/cuda_kernels/elementwise.cuh"
+#include "piazzi/cuda_kernels/shared_memory.cuh"
 #include "piazzi/cuda_kernels/tile_dct.cuh"
 
 namespace piazzi::internal {
@@ -160,21 +161,21 @@ class Plans {
 template <typename T>
 class GpuDctKernels final : public DctKernels<T> {
  public:
-  explicit GpuDctKernels(CudaBackend& gpu) : gpu_(gpu), plans_(gpu) {
-    int device = 0;
-    Check(cudaGetDevice(&device), "reading the GPU's properties");
-    Check(cudaDeviceGetAttribute(&shared_bytes_, cudaDevAttrMaxSharedMemoryPerBlockOptin, device),
-          "reading the GPU's properties");
+  explicit GpuDctKernels(CudaBackend& gpu) : gpu_(gpu), plans_(gpu) {}
+
+  // The longest lines take a tile and a table of 97 KiB.
+  int LongestDense() const override {
+    return DenseDct<T>::kLongest / (shared_bytes_ < 97 << 10 ? 2 : 1);
   }
 
   void Dense(Span<const DenseDct<T>> batch) override {
-    RunDense<InnerTile<T>>(gpu_, batch);
-    RunDense<OuterTile<T>>(gpu_, batch);
+    LaunchDense<InnerTile<T>>(gpu_, batch, true);
+    LaunchDense<OuterTile<T>>(gpu_, batch, false);
   }
 
   void ByFourier(const FourierDct<T>& dct) override {
     constexpr int kLeastNeighbours = 4;
-    if (!TilePlan<T>::Serves(dct.points)) return RunBatches(dct);
+    if (!FitsTile(dct.points)) return RunBatches(dct);
     const bool side_by_side = dct.lines.inner >= kLeastNeighbours;
     const auto launch = [&](int kibibytes) {
       TilePlanFor(dct.points).Launch(dct, side_by_side, std::min(kibibytes << 10, shared_bytes_));
@@ -189,7 +190,7 @@ class GpuDctKernels final : public DctKernels<T> {
   }
 
   int Place(int points, int frequency) override {
-    return TilePlan<T>::Serves(points) ? TilePlanFor(points).Place(frequency) : frequency;
+    return FitsTile(points) ? TilePlanFor(points).Place(frequency) : frequency;
   }
 
  private:
@@ -234,7 +235,7 @@ class GpuDctKernels final : public DctKernels<T> {
   CudaBackend& gpu_;
   Plans plans_;
   std::map<int, TilePlan<T>> tile_plans_;
-  int shared_bytes_ = 0;
+  const int shared_bytes_ = SharedBytesPerBlock();
 };
 
 class GpuFourierKernels final : public FourierKernels {

@@ -276,9 +276,6 @@ __global__ void __launch_bounds__(kMostTileThreads)
 template <typename T>
 class TilePlan {
  public:
-  // One group then takes 64 KiB, which every GPU gives a block.
-  static bool Serves(int points) { return points <= 4096 && RoughPart(points, kLargestRadix) == 1; }
-
   TilePlan(CudaBackend& gpu, int points) : gpu_(gpu) {
     const auto keep = [&](const std::vector<Complex<T>>& table) {
       return tables_.emplace_back(gpu, table).data();

@@ -1,6 +1,8 @@
 """`piazzi deconvolve` and `piazzi tune`, on files that other programs write and read."""
 
 import json
+import re
+import subprocess
 from pathlib import Path
 
 import numpy as np
@@ -8,7 +10,7 @@ import png
 import pytest
 import tifffile
 from scipy import ndimage
-from support import data_path, piazzi
+from support import PROGRAM, ROOT, data_path, piazzi
 
 LUCY = ("--method", "richardson-lucy")
 
@@ -118,6 +120,32 @@ def test_estimates_sigma_and_the_noise():
     assert decibels(deconvolve("a.tif", "--sigma", "auto"), truth) > decibels(observed, truth) + 1.5
     assert report()["sigma"] == pytest.approx(2, rel=0.12)
     assert report()["noise"] == pytest.approx(0.01, rel=0.05)
+
+
+def test_a_tiff_whose_zero_is_white_stays_so():
+    tifffile.imwrite("a.tif", np.full((9, 9), 40, np.uint8), photometric="miniswhite")
+    assert (deconvolve("a.tif", "--sigma", 1) == 40).all()
+    with tifffile.TiffFile("out.tif") as file:
+        assert file.pages[0].photometric == tifffile.PHOTOMETRIC.MINISWHITE
+
+
+def test_the_manual_is_true():
+    manual = (ROOT / "docs" / "images.md").read_text()
+    save("photo.png", (255 * ndimage.gaussian_filter(blocks(48, 48), 2)).astype(np.uint8))
+    save("shake.png", 255 * np.eye(3, dtype=np.uint8))
+    for line in re.findall(r"^piazzi (.*)", manual, re.MULTILINE):
+        piazzi(*line.split())
+    assert report()["sigma"] > 0
+    flags = re.findall(r"--[a-z-]+", piazzi("deconvolve", "--help").stdout)
+    common = piazzi("solve", "--help").stdout
+    assert [flag for flag in flags if flag not in manual + common] == []
+    example = " ".join((ROOT / "examples/imaging/deconvolution.cc").read_text().split())
+    for block in re.findall(r"```cpp\n(.*?)```", manual, re.DOTALL):
+        assert " ".join(block.split()) in example
+    output = subprocess.check_output(PROGRAM.with_name("example_deconvolution"), text=True)
+    noise, mean, before, after = map(float, re.findall(r"\d\.\d+", output))
+    assert (noise, mean) == pytest.approx((0.01, 0.5), rel=0.05)
+    assert after < before / 2
 
 
 def test_pages_do_not_mix():

@@ -33,12 +33,11 @@ Array<Tap<T>> Round(Backend& backend, const LinkTable& table) {
 
 // Of the lengths that a table can serve, the FFT is faster only at the longer ones that suit it,
 // and only if most outputs are wanted.
-template <typename T>
-bool IsDense(const DctRecipe& recipe) {
-  constexpr int kAlwaysDense = 80;
+bool IsDense(const DctRecipe& recipe, int longest) {
+  constexpr int kAlwaysDense = 64;
   const bool suits_fourier =
       recipe.type != 1 && recipe.length % 2 == 0 && RoughPart(recipe.length, 7) == 1;
-  return recipe.length <= DenseDct<T>::kLongest &&
+  return recipe.length <= longest &&
          (std::min(recipe.length, recipe.outputs) <= kAlwaysDense || !suits_fourier);
 }
 
@@ -66,7 +65,7 @@ void RunDct(Backend& backend, const std::vector<DctTask<T>>& tasks) {
     DctTables<T>& tables =
         kernels
             .tables[{recipe.type, recipe.length, recipe.outputs, recipe.normalize, recipe.lifter}];
-    if (IsDense<T>(recipe)) {
+    if (IsDense(recipe, kernels.LongestDense())) {
       DenseDct<T>& dct = short_ones.emplace_back(DenseDct<T>{view, recipe.folds()});
       if (tables.dense.empty()) tables.dense = ArrangeDense(backend, dct, DenseTable(recipe));
       dct.table = tables.dense.data();
