@@ -112,7 +112,8 @@ def write_input(name: str, folder: Path) -> None:
     if name in generated:
         file.write_bytes(generated[name]())
     elif name == "photos":
-        subprocess.run([PIAZZI, "generate", "photos", "--quiet", "--output", file], check=True)
+        flags = ["--cameras", "20", "--points", "2000", "--quiet", "--output", str(file)]
+        subprocess.run([PIAZZI, "generate", "photos", *flags], check=True)
     elif name == "nist":
         file.symlink_to((DATA / name).resolve(strict=True))
     elif name in BAL_FILES:
