@@ -225,6 +225,41 @@ __global__ void StageKernel(SlabPass pass, ViewBatch batch, const float* __restr
   }
 }
 
+// ProjectPixel and BackProjectVoxel where each row sees one slice. The first taps are not a loop,
+// so that the loads of several slabs are in flight at once.
+__device__ float ProjectInSlice(const SlabPass& pass, const ColumnRays& rays,
+                                const float* __restrict__ slice) {
+  constexpr int kTaps = 3;
+  float sum = 0;
+#pragma unroll 4
+  for (int slab = rays.first_slab; slab < rays.end_slab; ++slab) {
+    const Footprint shadow = rays.At(slab);
+    const int first = max(__float2int_rd(shadow.left), pass.first_cell);
+    const int end = min(__float2int_ru(shadow.right), pass.end_cell);
+    const auto term = [&](int i) {
+      return Overlap(shadow.left, shadow.right, i) * (i < end ? slice[pass.Offset(slab, i)] : 0);
+    };
+    float integral = term(first) + term(first + 1) + term(first + 2);
+#pragma unroll 1
+    for (int i = first + kTaps; i < end; ++i) integral += term(i);
+    sum += integral * shadow.Gain();
+  }
+  return sum * rays.Length(0);
+}
+
+__device__ float BackProjectInSlice(const SlabPass& pass, const SlabView& view,
+                                    const ColumnRays* __restrict__ rays, int slab, float cell,
+                                    const float* __restrict__ row) {
+  float sum = 0;
+  for (int n = FloorWithin(view.ColumnAt(cell, slab), 0, pass.columns); n < pass.columns; ++n) {
+    const Footprint shadow{rays[n].left.At(slab), rays[n].right.At(slab), 0, 1};
+    sum += Overlap(shadow.left, shadow.right, cell) * shadow.Gain(pass.squares_width()) *
+           rays[n].PixelWeight(pass.weights, 0) * row[view.PixelOffset(pass, n)];
+    if (shadow.right >= cell + 1) break;
+  }
+  return sum;
+}
+
 unsigned Blocks(int count, int each) { return static_cast<unsigned>(DivideUp(count, each)); }
 
 class GpuProjectorKernels final : public ProjectorKernels {
@@ -252,7 +287,10 @@ class GpuProjectorKernels final : public ProjectorKernels {
       const int row = pixel % pass.rows;
       const SlabView& view = batch.views[index / pass.columns];
       float& target = projections[view.PixelOffset(pass, index % pass.columns) + row];
-      target = ProjectPixel(pass, batch.rays[index], row, volume) + (pass.accumulate ? target : 0);
+      const ColumnRays rays = batch.rays[index];
+      target = (pass.planar ? ProjectInSlice(pass, rays, volume + row)
+                            : ProjectPixel(pass, rays, row, volume)) +
+               (pass.accumulate ? target : 0);
     });
   }
 
@@ -279,8 +317,10 @@ class GpuProjectorKernels final : public ProjectorKernels {
       float& target = volume[pass.Offset(slab, cell) + voxel];
       float sum = pass.accumulate ? target : 0;
       for (int v = 0; v < batch.count; ++v) {
-        sum += BackProjectVoxel(pass, batch.views[v], batch.rays + int64_t{v} * pass.columns, slab,
-                                cell, voxel, projections);
+        const SlabView& view = batch.views[v];
+        const ColumnRays* rays = batch.rays + int64_t{v} * pass.columns;
+        sum += pass.planar ? BackProjectInSlice(pass, view, rays, slab, cell, projections + voxel)
+                           : BackProjectVoxel(pass, view, rays, slab, cell, voxel, projections);
       }
       target = sum;
     });

@@ -207,8 +207,10 @@ def test_arrays_in_any_order_and_astra_vectors() -> None:
         "Proj\tAngle(deg)\tTime(s)\n" + "".join(f"{k}\t{3 * k}\t0.5\n" for k in range(60)),
         "Scan 7\n\nview;theta [rad]\n" + "".join(f"{k};{k * np.pi / 60}\n" for k in range(60)),
         "Proj Angle(deg)\n" + "".join(f"{k + 1}: {3 * k}\n" for k in range(60)),
+        "file,angle,note\n,deg,\n" + "".join(f"p {k}.tif,{3 * k},\n" for k in range(60)),
+        "Rotation angles in degrees\n" + "".join(f"{3 * k}\n" for k in range(60)),
     ],
-    ids=["windows", "one line", "table", "radians", "nikon"],
+    ids=["windows", "one line", "table", "radians", "nikon", "words", "title"],
 )
 def test_angle_files(text: str) -> None:
     np.save("views.npy", PARALLEL.line_integrals())

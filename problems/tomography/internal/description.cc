@@ -54,9 +54,10 @@ class Keys {
     }
     if (numbers.empty() || (count != 0 && numbers.size() != count) ||
         !std::all_of(numbers.begin(), numbers.end(), [](double x) { return std::isfinite(x); })) {
-      Fail(key, count == 1 ? "must be a finite number"
-                           : absl::StrCat("must be a list of ",
-                                          count == 0 ? "finite" : absl::StrCat(count), " numbers"));
+      Fail(key, count == 1
+                    ? "must be a finite number"
+                    : absl::StrCat("must be ", count == 0 ? "" : "a number or ", "a list of ",
+                                   count == 0 ? "finite" : absl::StrCat(count), " numbers"));
     }
     return numbers;
   }

@@ -9,6 +9,7 @@
 #include "piazzi/problems/tomography/internal/methods.h"
 #include "piazzi/problems/tomography/internal/points.h"
 #include "piazzi/problems/tomography/internal/scan_shares.h"
+#include "piazzi/problems/tomography/internal/workspace.h"
 #include "piazzi/solver/internal/supervisor.h"
 
 namespace piazzi::internal {
@@ -75,7 +76,7 @@ class MethodRun {
     const Grid& grid = share_.geometry.grid;
     if (grid.size == wanted.size) return volume;
     const Box part = BoxOf(grid, wanted);
-    std::vector<float> cropped(part.count());
+    std::vector<float> cropped = LargeVector(part.count(), context_.host().threads());
     CopyBox(context_.host(), part, {volume.data(), BoxOf(grid, grid)}, {cropped.data(), part});
     return cropped;
   }

@@ -172,6 +172,7 @@ class NikonHeader {
     TextScanner text(path_);
     for (bool wanted = false; text.NextLine();) {
       const std::string line(text.Rest());
+      if (absl::StrContains(line, '\r')) text.Fail("the line runs on");
       const size_t sign = line.find('=');
       if (line[0] == '[') wanted = absl::EqualsIgnoreCase(line, "[XTekCT]");
       if (!wanted || sign == std::string::npos || line[0] == ';') continue;
