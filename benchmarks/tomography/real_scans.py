@@ -5,6 +5,7 @@
 The descriptions, volumes and previews stay in FOLDER.
 """
 
+import itertools
 import json
 import os
 import subprocess
@@ -31,19 +32,24 @@ centre_column = 279.5
 grid_size = [512, 512, 1]
 voxel_size = 0.14832
 """
+CORRECTION = "beam_hardening = [-0.013, 1, 0.1]"  # Air reads 0.013.
 HEAD = """
 projections = "{data}/rando_tomosynthesis.npy"
-angles = {{first = -20, last = 20}}
+angles = {{first = 20, last = -20}}
 beam = "cone"
 source_to_axis = 1000
 source_to_detector = 1500
 pixel_size = 0.78125
+air = [60, 110, 60, 100]
 """
-SETTINGS = {
-    "FBP": ["--method", "fbp"],
-    "SIRT": ["--method", "sirt"],
-    "Least squares": [],
-}
+SUPPORT = ["--support-radius", "37"]  # The discs are 70 mm across, and a little off the axis.
+SETTINGS = [
+    ["--method", "fbp"],
+    ["--method", "sirt"],
+    [],
+    ["--method", "sirt", *SUPPORT],
+    ["--regularization", "3", *SUPPORT],
+]
 
 
 def reconstruct(scan: Path, output: Path, flags: list[str]) -> tuple[NDArray[Any], dict[str, Any]]:
@@ -62,16 +68,16 @@ def segment(image: NDArray[Any]) -> NDArray[Any]:
 
 
 def helsinki(folder: Path) -> None:
-    for name in ("ta", "tb"):
-        scan = folder / f"{name}.toml"
-        scan.write_text(HELSINKI.format(data=DATA, name=name))
+    for name, correction in itertools.product(("ta", "tb"), ("", CORRECTION)):
+        scan = folder / f"{name}{'_corrected' if correction else ''}.toml"
+        scan.write_text(HELSINKI.format(data=DATA, name=name) + correction)
         picture = Image.open(DATA / f"htc2022/{name}_reference.png").convert("L")
         reference = np.asarray(picture)[::-1] > 0  # Its first row is at +y.
-        for number, (label, flags) in enumerate(SETTINGS.items()):
-            volume, report = reconstruct(scan, folder / f"{name}_{number}.npy", flags)
+        for number, flags in enumerate(SETTINGS):
+            volume, report = reconstruct(scan, folder / f"{scan.stem}_{number}.npy", flags)
             # Of two binary images, Pearson's correlation is Matthews's.
             score = np.corrcoef(segment(volume[0]).ravel(), reference.ravel())[0, 1]
-            print(f"{name}, {label}: {score:.3f} in {report['total_seconds']:.1f} s", flush=True)
+            print(scan.stem, *flags, f"{score:.3f} in {report['total_seconds']:.1f} s", flush=True)
 
 
 def tooth(folder: Path) -> None:
@@ -90,7 +96,7 @@ def tooth(folder: Path) -> None:
 def head(folder: Path) -> None:
     scan = folder / "head.toml"
     scan.write_text(HEAD.format(data=DATA))
-    report = reconstruct(scan, folder / "head.npy", ["--bin", "4"])[1]
+    report = reconstruct(scan, folder / "head.npy", ["--bin", "2"])[1]
     print(f"head: in {report['total_seconds']:.1f} s")
 
 

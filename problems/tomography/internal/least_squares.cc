@@ -127,7 +127,8 @@ class ReconstructionModel final : public Model {
       if (cosines_) return cosines_->Apply(unknowns_, inverse_.data(), x, candidate_.data(), y);
       imaging_.ForEachElement(unknowns_, ProductStep{inverse_.data(), x, y});
     };
-    const CgRule rule{20, 0.1, 0};
+    // Full arcs stop after a few steps. Short ones need long runs, which restarts would undo.
+    const CgRule rule{60, 0.1, 0};
     const CgState state =
         solver_.Solve(product, precondition, rule, gradient_.data(), step_.data(), stop);
     return {state.iterations > 0, state.iterations};
@@ -278,7 +279,6 @@ std::vector<float> Fit(const ReconstructionTask& task, const std::vector<float>&
   options.time_limit_seconds = task.options.time_limit_seconds;
   options.callback = task.options.callback;
   options.interrupt = task.options.interrupt;
-  options.initial_radius = 1e2;
   options.function_tolerance = task.options.function_tolerance;
   options.gradient_tolerance = 0;
   MinimizerState& state = task.journal.Follow(model.volume());
