@@ -28,7 +28,7 @@ class Progress {
   bool End(TerminationType type, std::string message);
 
  private:
-  std::string LogLine(const IterationSummary& iteration) const;
+  std::string LogLine(const IterationSummary& now) const;
 
   const MinimizerOptions& options_;
   MinimizerType type_;

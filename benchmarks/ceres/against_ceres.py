@@ -1,4 +1,4 @@
-"""Builds all the examples of Ceres's manual twice, and prints the tables of docs/benchmarks/ceres.md.
+"""Builds the examples of Ceres's manual twice, and prints the tables of docs/benchmarks/ceres.md.
 
     scripts/build --benchmarks && scripts/python benchmarks/ceres/against_ceres.py
 
@@ -24,7 +24,8 @@ CANDIDATES = [
     "--linear_solver=dense_schur --dense_linear_algebra_library=lapack",
     "--linear_solver=dense_schur --dense_linear_algebra_library=lapack --inner_iterations",
     "--linear_solver=iterative_schur --preconditioner=schur_jacobi --eta=0.1",
-    "--linear_solver=iterative_schur --preconditioner=schur_jacobi --explicit_schur_complement --eta=0.1",
+    "--linear_solver=iterative_schur --preconditioner=schur_jacobi --eta=0.1"
+    " --explicit_schur_complement",
 ]
 
 

@@ -178,7 +178,8 @@ CASES = [
     Case("simple_bundle_adjuster @Dubrovnik-16"),
     *(Case(f"bundle_adjuster --input=@{name} --num_threads=2") for name in BAL_FILES),
     Case(
-        "bundle_adjuster --input=@Ladybug-49 --num_threads=2 --robustify --use_quaternions --use_manifolds"
+        "bundle_adjuster --input=@Ladybug-49 --num_threads=2 --robustify"
+        " --use_quaternions --use_manifolds"
     ),
     *(Case(f"pose_graph_2d --input=@{name}") for name in GRAPHS_2D),
     *(Case(f"pose_graph_3d --input=@{name}") for name in GRAPHS_3D),
