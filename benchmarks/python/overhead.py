@@ -4,7 +4,6 @@ python benchmarks/python/overhead.py [--device gpu] [--in-place] [FILE...]
 """
 
 import argparse
-import statistics
 import subprocess
 import tempfile
 import time
@@ -14,6 +13,8 @@ from pathlib import Path
 import numpy as np
 
 import piazzi
+
+TURN = 4  # Calls in a row. The first turn of each side only warms it up.
 
 
 def small_files(folder: Path) -> list[Path]:
@@ -55,25 +56,31 @@ def python_side(
 def compare(path: Path, arguments: argparse.Namespace) -> None:
     solve = python_side(path, arguments)
     command = [arguments.peer, "g2o" if ".g2o" in path.name else "bal", path, arguments.device]
-    ours: list[float] = []
-    theirs, outside = [], []
+    # Each call's seconds, and those of them that lie outside the solver's own clock.
+    python: list[tuple[float, float]] = []
+    cpp: list[tuple[float, float]] = []
     with subprocess.Popen(
         command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True
     ) as peer:
         assert peer.stdin and peer.stdout  # noqa: PT018
-        while len(ours) < 6 or sum(ours[1:]) < arguments.seconds / 2:
-            print(file=peer.stdin, flush=True)
-            peer_seconds, cost = map(float, peer.stdout.readline().split())
-            seconds, summary = solve()
-            assert summary.final_cost == cost
-            theirs.append(peer_seconds)
-            ours.append(seconds)
-            outside.append(seconds - summary.total_seconds)
-    python, cpp, wrapper = (1e3 * statistics.median(each[1:]) for each in (ours, theirs, outside))
+        while (
+            len(python) < 2 * TURN or sum(call for call, _ in python[TURN:]) < arguments.seconds / 2
+        ):
+            print("\n" * TURN, end="", file=peer.stdin, flush=True)
+            for _ in range(TURN):
+                seconds, inside, cost = map(float, peer.stdout.readline().split())
+                cpp.append((seconds, seconds - inside))
+            for _ in range(TURN):
+                seconds, summary = solve()
+                assert summary.final_cost == cost
+                python.append((seconds, seconds - summary.total_seconds))
+    (ours, our_rest), (theirs, their_rest) = (
+        1e3 * np.median(each[TURN:], 0) for each in (python, cpp)
+    )
+    added = our_rest - their_rest
     print(
-        f"{path.name:32} C++ {cpp:9.3f} ms  Python {python:9.3f} ms  {python - cpp:+8.3f} ms "
-        f"{100 * (python / cpp - 1):+6.1f}%  outside the solver {wrapper:.3f} ms"
-        f"  ({len(ours) - 1} runs)"
+        f"{path.name:28} C++ {theirs:8.3f} ms, Python {ours:8.3f} ms; around the solver, Python "
+        f"adds {added:.3f} ms or {100 * added / theirs:.1f}% ({len(python) - TURN} runs)"
     )
 
 

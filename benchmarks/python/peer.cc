@@ -1,5 +1,5 @@
 // The C++ side of overhead.py. It reads a BAL or g2o file and then, for each line of its input,
-// solves from the file's start and prints the seconds of the call and the final cost.
+// solves from the file's start and prints the seconds of the call, the summary's, and the cost.
 //
 //   benchmark_python_peer bal|g2o FILE cpu|gpu
 #include <cstdio>
@@ -18,8 +18,8 @@ void Serve(const Input& start, const Solve& solve) {
   for (std::string line; std::getline(std::cin, line);) {
     Input input = start;
     const piazzi::internal::Stopwatch clock;
-    const double cost = solve(input)->final_cost;
-    std::printf("%.9f %.17g\n", clock.seconds(), cost);
+    const auto summary = solve(input);
+    std::printf("%.9f %.9f %.17g\n", clock.seconds(), summary->total_seconds, summary->final_cost);
     std::fflush(stdout);
   }
 }

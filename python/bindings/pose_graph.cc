@@ -2,6 +2,7 @@
 // sightings. Each part is (values, ids, fixed, ends, measurements, information).
 #include <algorithm>
 #include <cmath>
+#include <cstring>
 
 #include "piazzi/problems/pose_graph/g2o.h"
 #include "piazzi/problems/pose_graph/internal/graph_problem.h"
@@ -15,66 +16,67 @@ namespace {
 
 using Kind = PoseGraph::Kind;
 
-bool IsSymmetric(const double* matrix, int64_t rows) {
-  double largest = 0, skew = 0;
-  for (int64_t row = 0; row < rows; ++row) {
-    largest = std::max(largest, std::abs(matrix[row * rows + row]));
-    for (int64_t column = 0; column < row; ++column) {
-      skew += std::abs(matrix[row * rows + column] - matrix[column * rows + row]);
-    }
+// Packs the upper triangle. False unless the matrix is symmetric, to the rounding of FP32.
+template <int kRows>
+bool PackSymmetric(const double* matrix, double* triangle) {
+  double trace = 0, skew = 0;
+  PIAZZI_UNROLL
+  for (int entry = 0; entry < kRows * kRows; ++entry) {
+    const int row = entry / kRows, column = entry % kRows;
+    if (column >= row) *triangle++ = matrix[entry];
+    if (column == row) trace += std::abs(matrix[entry]);
+    if (column > row) skew += std::abs(matrix[entry] - matrix[column * kRows + row]);
   }
-  return skew <= 1e-5 * largest;
+  return skew <= 1e-5 * trace;
 }
 
-// It checks, on the way, what the library could no longer see in the graph.
+// It checks, on the way, what the library could no longer see in the graph. The sizes are constants
+// because a small graph takes only some microseconds an edge to solve.
+template <Kind kKind>
 void AddPart(nb::handle part, PoseGraph& graph) {
+  constexpr int kSize = internal::Traits(kKind).value_size;
+  constexpr int kRows = internal::Traits(kKind).error_size;
   const Borrowed<const double> values(part[0]), measurements(part[4]), information(part[5]);
   const Borrowed<const int64_t> ids(part[1]);
   const Borrowed<const int32_t> fixed(part[2]), ends(part[3]);
-  const int64_t size = values.shape(1), rows = information.shape(1);
-  const Kind kind = size == 2 ? Kind::kPoint2 : size == 3 ? Kind::kPose2 : Kind::kPose3;
   const auto first = static_cast<int32_t>(graph.vertices.size());
-  const auto count = static_cast<uint32_t>(values.shape(0));
-  const uint32_t poses = kind == Kind::kPoint2 ? first : count;
+  const int64_t count = values.shape(0), poses = kKind == Kind::kPoint2 ? first : count;
   const double* value = values.span().data();
   graph.vertices.reserve(first + count);
   for (const int64_t id : ids.span()) {
-    PoseGraph::Vertex& vertex = graph.vertices.emplace_back();
-    vertex.id = id;
-    vertex.kind = kind;
-    vertex.has_value = !std::all_of(value, value + size, [](double x) { return std::isnan(x); });
-    if (vertex.has_value) std::copy_n(value, size, vertex.value.data());
-    value += size;
+    PoseGraph::Vertex vertex{id, kKind};
+    vertex.has_value = !std::all_of(value, value + kSize, [](double x) { return std::isnan(x); });
+    if (vertex.has_value) std::memcpy(vertex.value.data(), value, kSize * sizeof(double));
+    graph.vertices.push_back(vertex);
+    value += kSize;
   }
   for (const int32_t index : fixed.span()) graph.vertices.at(first + index).fixed = true;
 
   const Span<const int32_t> pairs = ends;
-  const double *measured = measurements.span().data(), *matrix = information.span().data();
+  const double *measured = measurements.span().data(), *matrices = information.span().data();
   graph.edges.reserve(graph.edges.size() + pairs.size() / 2);
+  PoseGraph::Edge edge;
   for (int64_t i = 0; i < pairs.size() / 2; ++i) {
-    if (static_cast<uint32_t>(pairs[2 * i]) >= poses ||
-        static_cast<uint32_t>(pairs[2 * i + 1]) >= count) {
+    const int32_t from = pairs[2 * i], to = pairs[2 * i + 1];
+    if (from < 0 || from >= poses || to < 0 || to >= count) {
       throw Failure(InvalidInput("an edge has an index that is out of range"));
     }
-    if (!IsSymmetric(matrix, rows)) {
-      throw Failure(
-          InvalidInput((kind == Kind::kPoint2 ? "sighting_information[" : "information[") +
-                       std::to_string(i) + "] must be symmetric and finite"));
+    if (!PackSymmetric<kRows>(matrices + i * kRows * kRows, edge.information.data())) {
+      const char* name = kKind == Kind::kPoint2 ? "sighting_information[" : "information[";
+      throw Failure(InvalidInput(name + std::to_string(i) + "] must be symmetric and finite"));
     }
-    PoseGraph::Edge& edge = graph.edges.emplace_back();
-    edge.from = pairs[2 * i];
-    edge.to = first + pairs[2 * i + 1];
-    std::copy_n(measured + i * size, size, edge.measurement.data());
-    double* triangle = edge.information.data();
-    for (int64_t row = 0; row < rows; ++row, matrix += rows) {
-      triangle = std::copy(matrix + row, matrix + rows, triangle);
-    }
+    edge.from = from;
+    edge.to = first + to;
+    std::memcpy(edge.measurement.data(), measured + i * kSize, kSize * sizeof(double));
+    graph.edges.push_back(edge);
   }
 }
 
 PoseGraph ToGraph(nb::handle parts) {
   PoseGraph graph;
-  for (const nb::handle part : parts) AddPart(part, graph);
+  const bool planar = Borrowed<const double>(parts[0][0]).shape(1) == 3;
+  (planar ? AddPart<Kind::kPose2> : AddPart<Kind::kPose3>)(parts[0], graph);
+  if (nb::len(parts) > 1) AddPart<Kind::kPoint2>(parts[1], graph);
   return graph;
 }
 
@@ -84,8 +86,7 @@ nb::object ValuesOf(const PoseGraph& graph, bool landmarks) {
   for (const PoseGraph::Vertex& vertex : graph.vertices) {
     if ((vertex.kind == Kind::kPoint2) != landmarks) continue;
     const int size = internal::Traits(vertex.kind).value_size;
-    values.insert(values.end(), vertex.value.begin(), vertex.value.begin() + size);
-    if (!vertex.has_value) std::fill(values.end() - size, values.end(), NAN);
+    for (int k = 0; k < size; ++k) values.push_back(vertex.has_value ? vertex.value[k] : NAN);
   }
   return ToNumpy(std::move(values));
 }
@@ -140,7 +141,7 @@ void WriteGraph(nb::handle parts, nb::handle path) {
   WithoutGil([&] { internal::ThrowIfError(WriteG2o(graph, name)); });
 }
 
-// Returns the poses, the landmarks, the rejected edges and the summary.
+// Returns the poses, any landmarks, the rejected edges and the summary.
 nb::tuple SolveGraph(nb::handle parts, nb::dict given, nb::handle watcher) {
   Keywords keywords(given);
   PoseGraphOptions options;
@@ -156,8 +157,9 @@ nb::tuple SolveGraph(nb::handle parts, nb::dict given, nb::handle watcher) {
   monitor.Attach(options);
   PoseGraphSummary summary;
   monitor.Run([&] { summary = *SolvePoseGraph(graph, options, lease.context()); });
-  return nb::make_tuple(ValuesOf(graph, false), ValuesOf(graph, true), ToNumpy(summary.rejected),
-                        ToPython(summary));
+  return nb::make_tuple(ValuesOf(graph, false),
+                        nb::len(parts) > 1 ? ValuesOf(graph, true) : nb::none(),
+                        ToNumpy(summary.rejected), ToPython(summary));
 }
 
 // The marginals of the poses and then of the landmarks. Those of free vertices are NaN.

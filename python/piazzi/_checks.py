@@ -34,9 +34,14 @@ def check_shape(name: str, found: tuple[int, ...], *shapes: Shape) -> None:
     raise ValueError(f"{name} must have shape {choices}, not {tuple(found)}")
 
 
-def _require(array: NDArray[Any], dtype: Any) -> NDArray[Any]:
-    plain = array.dtype == dtype and array.flags.c_contiguous and array.flags.aligned
-    return array if plain else np.array(array, dtype, order="C")
+def plain(array: NDArray[Any], dtype: Any) -> NDArray[Any]:
+    """Contiguous, aligned and of this type. It is quicker than `np.require`."""
+    flags = array.flags
+    return (
+        array
+        if array.dtype == dtype and flags.c_contiguous and flags.aligned
+        else np.array(array, dtype, order="C")
+    )
 
 
 def on_host(name: str, value: Array) -> NDArray[Any]:
@@ -49,7 +54,7 @@ def reals(name: str, value: Array, *shapes: Shape, dtype: Any = np.float64) -> N
     array = on_host(name, value)
     if shapes:
         check_shape(name, array.shape, *shapes)
-    return _require(array, dtype)
+    return plain(array, dtype)
 
 
 def finite(name: str, array: NDArray[Any]) -> NDArray[Any]:
@@ -78,7 +83,7 @@ def indices(name: str, value: Array, count: int, *shapes: Shape) -> Indices:
             f"{name} must be at least 0 and below {count}, "
             f"but holds {array[where]} at [{', '.join(map(str, where))}]"
         )
-    return _require(array, np.int32)
+    return plain(array, np.int32)
 
 
 def narrowed(name: str, value: Array, *shapes: Shape) -> Indices:
@@ -86,7 +91,7 @@ def narrowed(name: str, value: Array, *shapes: Shape) -> Indices:
     array = integers(name, value, *shapes)
     if array.dtype != np.int32:
         return indices(name, array, 2**31, *shapes)
-    return _require(array, np.int32)
+    return plain(array, np.int32)
 
 
 class Explained:

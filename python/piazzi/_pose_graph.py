@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import bisect
+import copy
 import dataclasses
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, Literal, NamedTuple
@@ -80,7 +82,7 @@ def _part(graph: PoseGraph, names: _Part, sizes: tuple[int, ...], first_id: int 
     information = _checks.reals(names.information, information, (len(ends), *square), square)
     return _Part(
         values,
-        np.require(ids, np.int64, ("C", "A")),
+        _checks.plain(ids, np.int64),
         _checks.indices(names.fixed, fixed, count, ("k",), ()),
         ends,
         _checks.reals(names.measurements, measurements, (len(ends), size)),
@@ -207,12 +209,13 @@ def solve_pose_graph(
     with Watcher(settings) as watcher, _checks.Explained(lambda: _check_contents(parts)):
         poses, landmarks, rejected, summary = _core.solve_graph(parts, settings, watcher)
     home, edges = home_of(graph.poses), len(parts[0].ends)
+    split = bisect.bisect_left(rejected, edges)
     return PoseGraphResult(
         home.from_host(poses.reshape(parts[0].values.shape)),
         home.from_host(landmarks.reshape(-1, 2)) if len(parts) > 1 else None,
-        rejected[rejected < edges],
-        rejected[rejected >= edges] - edges,
+        rejected[:split],
+        rejected[split:] - edges if split < len(rejected) else rejected[:0],
         make_summary(summary),
-        dataclasses.replace(graph),
+        copy.copy(graph),
         robust,
     )
