@@ -45,12 +45,17 @@ void CopyFrom(nb::handle array, Span<double> target) {
 }
 
 std::string ToBytes(nb::handle text) {
-  const auto bytes = nb::cast<nb::bytes>(text.attr("encode")("utf-8", "surrogateescape"));
+  PyObject* encoded = PyUnicode_AsEncodedString(text.ptr(), "utf-8", "surrogateescape");
+  if (encoded == nullptr) throw nb::python_error();
+  const auto bytes = nb::steal<nb::bytes>(encoded);
   return {bytes.c_str(), bytes.size()};
 }
 
 nb::object ToText(const std::string& bytes) {
-  return nb::bytes(bytes.data(), bytes.size()).attr("decode")("utf-8", "surrogateescape");
+  const auto size = static_cast<Py_ssize_t>(bytes.size());
+  PyObject* text = PyUnicode_DecodeUTF8(bytes.data(), size, "surrogateescape");
+  if (text == nullptr) throw nb::python_error();
+  return nb::steal(text);
 }
 
 nb::list ToTexts(const std::vector<std::string>& texts) {
@@ -59,9 +64,19 @@ nb::list ToTexts(const std::vector<std::string>& texts) {
   return list;
 }
 
+Keywords::Keywords(nb::handle dictionary) {
+  for (const auto [name, value] : nb::cast<nb::dict>(dictionary)) {
+    arguments_.push_back({ToBytes(name), nb::borrow(value)});
+  }
+}
+
 nb::object Keywords::Get(const char* name) {
-  known_.push_back(name);
-  return dictionary_.size() == 0 ? nb::none() : dictionary_.get(name, nb::none());
+  for (Argument& argument : arguments_) {
+    if (argument.name != name) continue;
+    argument.asked_for = true;
+    return argument.value;
+  }
+  return nb::none();
 }
 
 void Keywords::Read(const char* name, double& value) {
@@ -113,9 +128,9 @@ int Keywords::Choose(const char* name, int fallback, const std::vector<const cha
 }
 
 void Keywords::Finish() const {
-  for (const auto [key, value] : dictionary_) {
-    if (std::find(known_.begin(), known_.end(), ToBytes(key)) != known_.end()) continue;
-    nb::raise_type_error("unexpected keyword argument %s", nb::repr(key).c_str());
+  for (const Argument& argument : arguments_) {
+    if (argument.asked_for) continue;
+    nb::raise_type_error("unexpected keyword argument %s", nb::repr(ToText(argument.name)).c_str());
   }
 }
 

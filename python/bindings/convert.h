@@ -66,7 +66,7 @@ nb::list ToTexts(const std::vector<std::string>& texts);
 // wrong type raises an error with its name.
 class Keywords {
  public:
-  explicit Keywords(nb::handle dictionary) : dictionary_(nb::cast<nb::dict>(dictionary)) {}
+  explicit Keywords(nb::handle dictionary);
 
   nb::object Get(const char* name);
   void Read(const char* name, double& value);
@@ -98,8 +98,13 @@ class Keywords {
  private:
   int Choose(const char* name, int fallback, const std::vector<const char*>& choices);
 
-  nb::dict dictionary_;
-  std::vector<const char*> known_;
+  // Few are given and many are asked for, so a search beats making a Python string for each.
+  struct Argument {
+    std::string name;
+    nb::object value;
+    bool asked_for = false;
+  };
+  std::vector<Argument> arguments_;
 };
 
 Loss ReadLoss(Keywords& keywords);

@@ -45,6 +45,8 @@ def plain(array: NDArray[Any], dtype: Any) -> NDArray[Any]:
 
 
 def on_host(name: str, value: Array) -> NDArray[Any]:
+    if type(value) is np.ndarray and value.dtype.kind in "biuf":
+        return value
     home = home_of(value)
     return home.to_host(home.adopt(name, value))
 

@@ -89,10 +89,10 @@ class Watcher:
         self.has_callback = self._callback is not None
         if self.has_callback:
             _checks.function("callback", self._callback)
-        if not isinstance(self._progress, int | np.bool_ | None):
+        if not (self._progress is None or isinstance(self._progress, int | np.bool_)):
             raise TypeError(f"progress must be True, False or None, not {self._progress!r}")
         self.on_iteration = self._iterate if self.has_callback or self._progress else None
-        self.main_thread = threading.current_thread() is threading.main_thread()
+        self.main_thread = threading.get_ident() == threading.main_thread().ident
 
     def _iterate(self, fields: tuple[Any, ...]) -> bool:
         step = Iteration(*fields)
