@@ -74,8 +74,8 @@ std::pair<int, int> BinsToShow(const Page& page) {
       end = std::max(end, bin + 1);
     }
   }
-  constexpr int kLeast = 2 * Tally::kBinsPerDecade;
-  first = std::max(0, std::min(first, end - kLeast));
+  constexpr int kLeast = 2 * Tally::kBinsPerDecade, kMost = 12 * Tally::kBinsPerDecade;
+  first = std::max(0, std::clamp(first, end - kMost, end - kLeast));
   return {first, std::max(end, first + kLeast)};
 }
 

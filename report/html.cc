@@ -98,7 +98,7 @@ std::vector<std::string> Doubts(const Summary& summary) {
         "conditioning can cause: " +
         summary.message + ".");
   } else if (summary.termination != Termination::kConverged) {
-    doubts.push_back("The solve stopped before it had converged: " + summary.message + ".");
+    doubts.push_back("The solve stopped before any tolerance was met: " + summary.message + ".");
   }
   const auto slow =
       std::count_if(summary.iterations.begin(), summary.iterations.end(),
@@ -216,9 +216,11 @@ std::string Residuals(const Page& page) {
                     length);
   }
   const char* before = page.tallies[kBefore] ? R"(<i class="before"></i>before )" : "";
-  return Section("histogram", "Residuals",
-                 StrCat(Histogram(page), R"(<p class="note axis">)", Text(page.measure), before,
-                        R"(<i class="after"></i>after<br>The first bar takes all that are shorter.</p>)")) +
+  return Section(
+             "histogram", "Residuals",
+             StrCat(
+                 Histogram(page), R"(<p class="note axis">)", Text(page.measure), before,
+                 R"(<i class="after"></i>after<br>The first bar takes all that are shorter.</p>)")) +
          Section("worst", "Worst residuals", StrCat("<table>", rows, "</table>"));
 }
 

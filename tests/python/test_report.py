@@ -112,7 +112,7 @@ def test_weak_geometry_is_explained():
         cameras, points, [0, 1, 0, 1, 2], [0, 0, 1, 1, 2], np.zeros((5, 2)), max_iterations=0
     ).to_html()
     for words in (
-        "stopped before it had converged",
+        "stopped before any tolerance was met",
         "2 groups that share no point",
         "behind their cameras, which cannot be right: 2 of 5, such as point 1 in camera 0",
         "stay as they are: 1 of 4, such as camera 3",
