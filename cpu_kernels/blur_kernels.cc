@@ -96,7 +96,7 @@ class DirectTile {
       BlurColumns(top, static_cast<int>(RoundUp(rows, kRun)));
       for (int row = 0; row < rows; ++row) {
         if (pass_.extension.transposed) SpillRows(top + row, row);
-        BlurRow(top + row, row);
+        BlurRow(top + row, row, std::min(top + row + band + taps_.radius, pass_.height - 1));
       }
     }
   }
@@ -151,7 +151,8 @@ class DirectTile {
     }
   }
 
-  void BlurRow(int y, int row) {
+  // While it sums, it fetches what the finish will touch, and a row that the next band will read.
+  void BlurRow(int y, int row, int coming) {
     const int width = pass_.width;
     const auto extend = [&](int x) {
       const int source = pass_.extension.Source(x, width);
@@ -161,6 +162,12 @@ class DirectTile {
     for (int x = end_; x < right_ + taps_.radius; ++x) extend(x);
     float* sums = scratch_ + kTallestBand * kPitch;
     for (int x = left_; x < right_; x += kRun * kFloatLanes) {
+      for (int at = x; at < std::min(x + kRun * kFloatLanes, right_); at += kLine) {
+        const int64_t pixel = int64_t{y} * width + at;
+        __builtin_prefetch(pass_.finish.target + pixel, 1);
+        if (pass_.finish.kind == BlurFinish::kRatio) __builtin_prefetch(pass_.finish.other + pixel);
+        __builtin_prefetch(Row(coming) + at, 0, 2);
+      }
       SumRun<1>(taps_, &At(row, x - taps_.radius), sums + x - left_, kFloatLanes);
     }
     if (pass_.extension.transposed && left_ == 0) {
