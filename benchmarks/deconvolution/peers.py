@@ -66,7 +66,8 @@ def time_richardson_lucy(peer: Peer) -> None:
 
     print("Richardson-Lucy on 4256 x 2848, ms an iteration")
     for sigma in (1, 8):
-        line = f"sigma {sigma}: ndimage {peer.milliseconds(partial(separable_iteration, sigma)):.3f}"
+        separable = peer.milliseconds(partial(separable_iteration, sigma))
+        line = f"sigma {sigma}: ndimage {separable:.3f}"
         if not peer.gpu:
             taps = np.exp(-0.5 * (np.arange(-4 * sigma, 4 * sigma + 1) / sigma) ** 2)
             psf = (np.outer(taps, taps) / taps.sum() ** 2).astype(np.float32)
@@ -107,7 +108,14 @@ def time_dali_batch(peer: Peer) -> None:
     for inner in (True, False):
         shape = (frames, -1) if inner else (-1, frames)
         products = [
-            partial(dense_dct, peer, cosines(peer, n, outputs), inner, x.reshape(shape), y.reshape(shape))
+            partial(
+                dense_dct,
+                peer,
+                cosines(peer, n, outputs),
+                inner,
+                x.reshape(shape),
+                y.reshape(shape),
+            )
             for n, x, y in zip(lengths, inputs, results, strict=True)
         ]
         total = peer.milliseconds(partial(call_each, products))
@@ -125,7 +133,7 @@ def main() -> None:
     parser.add_argument("part", nargs="?", choices=["lucy", "dct"])
     arguments = parser.parse_args()
     peer = Peer(arguments.device == "gpu")
-    print(f"{peer.arrays.__name__} {peer.arrays.__version__}, SciPy {scipy.__version__}, scikit-image {skimage.__version__}")
+    print(*(f"{module.__name__} {module.__version__}" for module in (peer.arrays, scipy, skimage)))
     with scipy.fft.set_workers(len(os.sched_getaffinity(0))):
         if arguments.part != "dct":
             time_richardson_lucy(peer)
