@@ -193,3 +193,12 @@ def test_a_bad_array_is_named(name, spoil):
 def test_a_bad_argument_is_named(name, call):
     with pytest.raises((TypeError, ValueError), match=name):
         call()
+
+
+@pytest.mark.parametrize("length", [64, 127, 2848, 4096, 4099])
+@pytest.mark.parametrize("kind", [1, 2, 3, 4])
+def test_long_dct_is_scipys_to_five_digits(kind, length):
+    x = np.random.default_rng(1).normal(size=(length, 19)).astype(np.float32)
+    expected = scipy.fft.dct(x.astype(float), kind, axis=0, norm="ortho")
+    assert np.abs(piazzi.dct(x, kind, axis=0, normalize=True) - expected).max() < 1e-5
+    assert np.abs(piazzi.dct(x.T.copy(), kind, normalize=True).T - expected).max() < 1e-5
