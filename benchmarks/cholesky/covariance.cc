@@ -1,7 +1,9 @@
 // Times all marginal covariances of a spatial pose graph at its minimum, beside Ceres, on one
 // thread.
 //
-//   benchmark_covariance G2O...
+//   benchmark_covariance G2O [N]
+//
+// With N, Ceres is asked only for every Nth pose, which saves minutes.
 #include "piazzi/solver/covariance.h"
 
 #include <ceres/covariance.h>
@@ -9,6 +11,7 @@
 
 #include <Eigen/Geometry>
 #include <cstdio>
+#include <cstdlib>
 #include <ctime>
 #include <exception>
 
@@ -31,12 +34,13 @@ struct Marginals {
   double milliseconds = 0;
 };
 
-Marginals WithCeres(PoseGraph graph) {
+Marginals WithCeres(PoseGraph graph, size_t every) {
   ceres::Problem problem;
   AddGraph(graph, problem);
   std::vector<std::pair<const double*, const double*>> wanted;
-  for (const auto& vertex : graph.vertices)
-    wanted.emplace_back(vertex.value.data(), vertex.value.data());
+  for (size_t i = 0; i < graph.vertices.size(); i += every) {
+    wanted.emplace_back(graph.vertices[i].value.data(), graph.vertices[i].value.data());
+  }
   ceres::Covariance::Options options;
   options.sparse_linear_algebra_library_type = ceres::SUITE_SPARSE;
   ceres::Covariance covariance(options);
@@ -55,18 +59,18 @@ Marginals WithCeres(PoseGraph graph) {
 }
 
 // Of any entry, in units of the product of its two standard deviations.
-double LargestDifference(const Marginals& ours, const Marginals& peer) {
+double LargestDifference(const Marginals& ours, const Marginals& peer, size_t every) {
   double largest = 0;
-  for (size_t i = 0; i < ours.blocks.size(); ++i) {
+  for (size_t i = 0; i < peer.blocks.size(); ++i) {
     const Eigen::Matrix<double, 6, 1> deviations = peer.blocks[i].diagonal().cwiseSqrt();
     const Matrix6 unit = (deviations * deviations.transpose()).cwiseMax(1e-300);
-    const Matrix6 difference = (ours.blocks[i] - peer.blocks[i]).cwiseQuotient(unit);
+    const Matrix6 difference = (ours.blocks[i * every] - peer.blocks[i]).cwiseQuotient(unit);
     largest = std::max(difference.cwiseAbs().maxCoeff<Eigen::PropagateNaN>(), largest);
   }
   return largest;
 }
 
-void Compare(const std::string& path, Context& context) {
+void Compare(const std::string& path, size_t every, Context& context) {
   PoseGraph graph = *ReadG2o(path);
   for (const PoseGraph::Vertex& vertex : graph.vertices) {
     if (vertex.kind != PoseGraph::Kind::kPose3) throw std::runtime_error(path + " is not spatial");
@@ -101,19 +105,22 @@ void Compare(const std::string& path, Context& context) {
   std::printf("| %s | %.3g | %.3g | %.3g |", system.name.c_str(), factor, inversion,
               ours.milliseconds);
   std::fflush(stdout);  // Ceres may take minutes.
-  const Marginals peer = WithCeres(graph);
-  std::printf(" %.0f | %.1e |\n", peer.milliseconds, LargestDifference(ours, peer));
+  const Marginals peer = WithCeres(graph, every);
+  std::printf(" %.0f | %.1e |\n", peer.milliseconds, LargestDifference(ours, peer, every));
 }
 
 }  // namespace
 }  // namespace piazzi::benchmarks
 
 int main(int argc, char** argv) try {
+  const int every = argc == 3 ? std::atoi(argv[2]) : 1;
+  if (argc < 2 || argc > 3 || every < 1)
+    throw std::runtime_error("usage: benchmark_covariance G2O [N]");
   piazzi::Context context({1});
   std::printf(
       "| Graph | Factorisation | With inversion | Whole call | Ceres | Largest difference |\n"
       "|---|---|---|---|---|---|\n");
-  for (int i = 1; i < argc; ++i) piazzi::benchmarks::Compare(argv[i], context);
+  piazzi::benchmarks::Compare(argv[1], every, context);
   return 0;
 } catch (const std::exception& error) {
   std::fprintf(stderr, "%s\n", error.what());
