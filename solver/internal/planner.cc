@@ -10,6 +10,8 @@
 namespace piazzi::internal {
 namespace {
 
+// A dozen cameras or fewer make short tracks, and exact steps then save more than they cost.
+constexpr int64_t kFewKeptColumns = 96;
 // Below this many residuals a GPU's launches and transfers cost more than it saves.
 constexpr int64_t kLeastGpuResiduals = 20000;
 // A smaller Jacobian stays in cache, where FP32 gains little.
@@ -48,7 +50,7 @@ LinearSolver ChooseLinearSolver(const ProblemShape& shape, const Options& option
     const SchurCosts costs(shape, gpu);
     const double direct = costs.Assembly(pairs) + costs.DenseFactor(shape.kept_columns());
     const bool small = !gpu && shape.jacobian_entries < kLeastMixedEntries;
-    if (shape.kept_columns() <= kMostDenseColumns && small) return LinearSolver::kDenseSchur;
+    if (shape.kept_columns() <= kFewKeptColumns && !gpu) return LinearSolver::kDenseSchur;
     if (direct < kFewCgSteps * costs.Product()) return LinearSolver::kDenseSchur;
     return small || options.strategy == Strategy::kDogleg ? LinearSolver::kSparseSchur
                                                           : LinearSolver::kIterativeSchur;

@@ -3,6 +3,7 @@
 import argparse
 import io
 import os
+import re
 import subprocess
 import sys
 import tempfile
@@ -176,7 +177,7 @@ def fuzz(target: str, reader: str, file: str, files: Files, seconds: int) -> boo
             check=False,
         )
     lines = result.stderr.splitlines()
-    last = max((i for i, line in enumerate(lines) if line.startswith("#")), default=0)
+    last = max((i for i, line in enumerate(lines) if re.match(r"#\d", line)), default=0)
     print(
         f"{target}:", "\n".join(lines[last : None if result.returncode else last + 1]), flush=True
     )
