@@ -9,7 +9,7 @@
 namespace piazzi::report {
 
 // The scene's indices are in range.
-void AddScene(Stage stage, const internal::BalView& scene, Page& page);
+void AddScene(Stage stage, const internal::BalView& bal, Page& page);
 void AddScene(Stage stage, const ColmapModel& model, Context& context, Page& page);
 
 }  // namespace piazzi::report
