@@ -250,14 +250,16 @@ void Write(const Scan& scan, const std::string& path) {
 }  // namespace
 
 Result<Scan> ReadScan(const std::string& path, const ReadScanOptions& options, Context context) {
-  if (options.bin < 1 || options.ring_width.value_or(0) < 0 ||
-      !(options.voxel_size.value_or(1) > 0) || !std::isfinite(options.centre_column.value_or(0))) {
-    return InvalidInput(
-        "the bin and the voxel size must be above 0, the ring width at least 0, and the centre "
-        "finite");
-  }
-  return Together(internal::Ranks(context),
-                  [&]() -> Result<Scan> { return Read(path, options, context); });
+  return Together(internal::Ranks(context), [&]() -> Result<Scan> {
+    if (options.bin < 1 || options.ring_width.value_or(0) < 0 ||
+        !(options.voxel_size.value_or(1) > 0) ||
+        !std::isfinite(options.centre_column.value_or(0))) {
+      return InvalidInput(
+          "the bin and the voxel size must be above 0, the ring width at least 0, and the centre "
+          "finite");
+    }
+    return Read(path, options, context);
+  });
 }
 
 Status WriteScan(const Scan& scan, const std::string& path) {

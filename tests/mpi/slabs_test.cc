@@ -68,6 +68,9 @@ TEST_P(SlabsTest, EachMethodGivesTheVolumeOfOneProcess) {
                               Method::kSart, Method::kMlem, Method::kSartTv}) {
     ExpectSameAsAlone(scan, Few(method));
   }
+  ReconstructOptions smooth = Few(Method::kLeastSquares);
+  smooth.penalty = tomography::Penalty::kTikhonov;
+  ExpectSameAsAlone(scan, smooth);
 }
 
 // In tomosynthesis the slabs are not along z.
