@@ -163,6 +163,9 @@ def test_after_a_rank_is_killed_other_ranks_reach_the_same_cost():
     piazzi("generate", "photos", "--cameras", 60, "--points", 15000, "--output", "scene.txt")
     steps = ["--max-iterations", 12, "--function-tolerance", 0, "--max-linear-iterations", 10]
     command = [str(part) for part in (PROGRAM, *SAVED, *steps, "--checkpoint-interval", 0)]
+    # Nobody reads the output, so the run cannot end before the signal, however fast it is.
+    os.mkfifo("unread")
+    command += ["--output", "unread"]
     # The first rank prints its table into a pipe, and the second tells its process number.
     victim = ["sh", "-c", 'echo $$ > victim; exec "$@"', "sh", *command]
     with subprocess.Popen(
@@ -176,7 +179,7 @@ def test_after_a_rank_is_killed_other_ranks_reach_the_same_cost():
         os.kill(int(Path("victim").read_text()), signal.SIGKILL)
         assert run.wait(timeout=60) != 0
     resumed = report_of(3, *SAVED, *steps, "--resume")
-    assert 1 <= resumed["first_iteration"] < 12
+    assert 1 <= resumed["first_iteration"] <= 12
     expected = report_of(0, *SOLVE, *steps)["final_cost"]
     assert resumed["final_cost"] == pytest.approx(expected, rel=1e-9)
 
