@@ -147,7 +147,15 @@ class GpuCrsProducts final : public CrsProducts {
 
 class GpuCrsKernels final : public CrsKernels {
  public:
-  explicit GpuCrsKernels(CudaBackend& gpu) : gpu_(gpu) {}
+  explicit GpuCrsKernels(CudaBackend& gpu) : gpu_(gpu) {
+    cusparseHandle_t library = nullptr;
+    Check(cusparseCreate(&library), "starting cuSPARSE");
+    library_ = {library, cusparseDestroy};
+    Check(cusparseSetStream(library, gpu_.cuda_stream()), "starting cuSPARSE");
+    WarmUp<float, float>();
+    WarmUp<float, double>();
+    WarmUp<double, double>();
+  }
 
   void BuildStructure(const JacobianView& jacobian, const CrsPanel& panel) override {
     const BatchView& batch = jacobian.batches[panel.batch];
@@ -176,12 +184,6 @@ class GpuCrsKernels final : public CrsKernels {
 
   std::unique_ptr<CrsProducts> MakeProducts(const JacobianView& jacobian,
                                             Span<const CrsPanel> panels) override {
-    if (library_ == nullptr) {
-      cusparseHandle_t library = nullptr;
-      Check(cusparseCreate(&library), "starting cuSPARSE");
-      library_ = {library, cusparseDestroy};
-      Check(cusparseSetStream(library, gpu_.cuda_stream()), "starting cuSPARSE");
-    }
     if (jacobian.single_precision) {
       return std::make_unique<GpuCrsProducts<float>>(gpu_, library_.get(), jacobian, panels);
     }
@@ -189,9 +191,25 @@ class GpuCrsKernels final : public CrsKernels {
   }
 
  private:
+  // cuSPARSE loads each kernel at its first use. This multiplies by a matrix of one zero.
+  template <typename T, typename V>
+  void WarmUp() {
+    const int32_t starts[] = {0, 1};
+    Array<int32_t> row_start(gpu_, Span<const int32_t>(starts, 2));
+    Array<V> zero(gpu_, 1), product(gpu_, 1);
+    zero.Zero();
+    JacobianView matrix;
+    matrix.values = zero.data();
+    matrix.kept_columns = 1;
+    PanelProduct<T, V>(matrix, {0, {0, 1}, 0, 0, 1, 1, row_start.data(), row_start.data()})
+        .Multiply(gpu_, library_.get(), zero.data(), product.data());
+  }
+
   CudaBackend& gpu_;
   Owned<cusparseHandle_t> library_;
 };
+
+const bool kPrepared = PrepareOnOpening([](CudaBackend& gpu) { gpu.gpu_kernels<CrsKernels>(); });
 
 }  // namespace
 

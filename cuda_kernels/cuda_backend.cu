@@ -16,7 +16,9 @@ namespace piazzi::internal {
 namespace {
 
 constexpr int kParcels = 32;
-constexpr int kTransferStreams = 4;
+// One copies while the other unpacks. With more, copies share the bus and lose a tenth of its
+// speed.
+constexpr int kTransferStreams = 2;
 // Smaller transfers are left to the driver, which copies them through buffers of its own.
 constexpr int64_t kLeastRingBytes = 128 << 10;
 // The pool holds this much from the start, so that small solves never wait for the driver.
