@@ -62,6 +62,10 @@ class Chunk {
     return total;
   }
 
+  void WantOnly(int slot) {
+    for (int s = 0; s < batch_.slots.size(); ++s) wanted_[s] = s == slot;
+  }
+
   int count() const { return count_; }
   double cost(int lane) const { return 0.5 * rho_[lane]; }
   const double* residual(int row) const { return residuals_ + row * kChunk; }
@@ -79,7 +83,7 @@ class Chunk {
   template <typename Body>
   void ForFreeSlots(const Body& body) const {
     for (int s = 0, column = 0; s < batch_.slots.size(); column += batch_.slots[s++].size) {
-      if (batch_.slots[s].free) body(batch_.slots[s], s, column);
+      if (wanted_[s]) body(batch_.slots[s], s, column);
     }
   }
 
@@ -344,32 +348,38 @@ class HostResidualKernels final : public ResidualKernels {
   double SumTracks(const BatchInput& batch, Range range, int slot, double* sums,
                    double* scratch) override {
     Chunk chunk(batch, scratch);
+    chunk.WantOnly(slot);
     const SlotInput& input = batch.slots[slot];
-    const int64_t stride = TrackSumsSize(input.tangent);
+    const int stride = TrackSumsSize(input.tangent);
     int column = 0;
     for (int s = 0; s < slot; ++s) column += batch.slots[s].size;
     return chunk.ForEach(range, true, [&](int64_t first) {
-      const int32_t* index = input.index + first;
-      // Adds the dot products of two columns to one of the sums.
-      const auto add = [&](int sum, int a, const auto& other) {
-        double products[kChunk] = {};
-        for (int row = 0; row < batch.rows; ++row) {
-          const double *x = chunk.derivative(row, column + a), *y = other(row);
-          for (int lane = 0; lane < kChunk; ++lane) products[lane] += x[lane] * y[lane];
-        }
-        for (int lane = 0; lane < chunk.count(); ++lane) {
-          sums[index[lane] * stride + sum] += products[lane];
+      double terms[TrackSumsSize(kLargestEliminated) * kChunk];
+      // One of the sums is the dot product of two columns.
+      const auto dot = [&](int sum, int a, const auto& other) {
+        for (int lane = 0; lane < chunk.count(); lane += kLanes) {
+          Lanes product = 0.0;
+          for (int row = 0; row < batch.rows; ++row) {
+            product +=
+                LoadLanes(chunk.derivative(row, column + a) + lane) * LoadLanes(other(row) + lane);
+          }
+          StoreLanes(product, terms + sum * kChunk + lane);
         }
       };
-      for (int lane = 0; lane < chunk.count(); ++lane)
-        sums[index[lane] * stride] += chunk.cost(lane);
+      for (int lane = 0; lane < chunk.count(); ++lane) terms[lane] = chunk.cost(lane);
       for (int a = 0; a < input.tangent; ++a) {
-        add(1 + a, a, [&](int row) { return chunk.residual(row); });
+        dot(1 + a, a, [&](int row) { return chunk.residual(row); });
         for (int b = 0; b <= a; ++b) {
-          add(1 + input.tangent + InTriangle(a, b), a,
+          dot(1 + input.tangent + InTriangle(a, b), a,
               [&](int row) { return chunk.derivative(row, column + b); });
         }
       }
+      ForStrips(stride, [&](auto width, int strip) {
+        for (int lane = 0; lane < chunk.count(); ++lane) {
+          Packed<double, width>::Gather(terms + strip * kChunk + lane, kChunk)
+              .AddTo(sums + int64_t{input.index[first + lane]} * stride + strip);
+        }
+      });
     });
   }
 

@@ -7,6 +7,8 @@
 // The types must not be in an unnamed namespace, since they are found again by name.
 #pragma once
 
+#include <algorithm>
+
 #include "piazzi/base/internal/registry.h"
 #include "piazzi/evaluation/internal/batch_functor.h"
 #include "piazzi/evaluation/manifold.h"
@@ -19,12 +21,24 @@
 namespace piazzi::internal {
 inline namespace PIAZZI_ISA {
 
+// Polishing, and a solve with fixed cameras, want only the derivatives by a point that comes last.
+template <typename F, typename SlotList>
+void EvaluateWantedSlots(const F& functor, const ResidualChunk& chunk) {
+  constexpr int kLast = SlotList::kCount - 1, kBefore = SlotList::Start(kLast);
+  if constexpr (!kIsAnalytic<F> && kBefore >= 2 * SlotList::Size(kLast)) {
+    if (chunk.jacobian != nullptr && std::count(chunk.wanted, chunk.wanted + kLast, true) == 0) {
+      return EvaluateChunk<F, SlotList, kBefore>(functor, chunk);
+    }
+  }
+  EvaluateChunk<F, SlotList>(functor, chunk);
+}
+
 template <typename F, typename SlotList, bool kGuess>
 void CompileFunctor() {
 #if defined(__CUDACC__)
   Register<GpuResidualKey<F, SlotList, kGuess>>(&LaunchResidual<F, SlotList, kGuess>);
 #elif defined(PIAZZI_VARIANT)
-  Register<WideResidualKey<F, SlotList, Isa::PIAZZI_VARIANT>>(&EvaluateChunk<F, SlotList>);
+  Register<WideResidualKey<F, SlotList, Isa::PIAZZI_VARIANT>>(&EvaluateWantedSlots<F, SlotList>);
 #endif
 }
 

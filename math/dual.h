@@ -51,13 +51,23 @@ struct Dual {
 #endif
   }
 
+  // Adding -0 folds away. nvcc compiles this selection four times as fast as branches.
+  PIAZZI_INLINE S Term(int i, const S& slope) const {
+    const S term = slope * partial[i];
+    return Has(i) ? term : S(-0.0);
+  }
+
   // f(*this), given f and its slope there.
   PIAZZI_INLINE Dual Chain(const S& f, const S& slope) const {
     Dual result(f);
     result.active = active;
     PIAZZI_UNROLL
     for (int i = 0; i < N; ++i) {
+#ifdef __CUDACC__
+      result.partial[i] = Term(i, slope);
+#else
       if (Has(i)) result.partial[i] = slope * partial[i];
+#endif
     }
     return result;
   }
@@ -69,6 +79,9 @@ struct Dual {
     result.active = a.active | b.active;
     PIAZZI_UNROLL
     for (int i = 0; i < N; ++i) {
+#ifdef __CUDACC__
+      result.partial[i] = a.Term(i, slope_a) + b.Term(i, slope_b);
+#else
       if (a.Has(i) && b.Has(i)) {
         result.partial[i] = slope_a * a.partial[i] + slope_b * b.partial[i];
       } else if (a.Has(i)) {
@@ -76,6 +89,7 @@ struct Dual {
       } else if (b.Has(i)) {
         result.partial[i] = slope_b * b.partial[i];
       }
+#endif
     }
     return result;
   }

@@ -92,7 +92,8 @@ inline __attribute__((always_inline)) void StoreValue(const S& value, double* ta
 }
 
 // Evaluates the residuals of a chunk that start at `lane`: one if S is double, else kLanes.
-template <typename F, typename SlotList, typename S>
+// Derivatives are by the values from kFirst on.
+template <typename F, typename SlotList, int kFirst = 0, typename S>
 inline __attribute__((always_inline)) void EvaluateLanes(const F& functor, int data_size,
                                                          const ResidualChunk& chunk, int lane,
                                                          S* data) {
@@ -115,8 +116,12 @@ inline __attribute__((always_inline)) void EvaluateLanes(const F& functor, int d
     if constexpr (kHasTangentJacobians<F>) {
       for (S& entry : jacobian) entry = 0.0;
     }
-    Differentiator<F, SlotList, S>::Linearize(functor, data, x, residual, jacobian);
-    store(jacobian, kRows * kColumns, chunk.jacobian);
+    Differentiator<F, SlotList, S>::template Linearize<kFirst, kColumns - kFirst>(
+        functor, data, x, residual, jacobian);
+    PIAZZI_UNROLL
+    for (int first = kFirst; first < kRows * kColumns; first += kColumns) {
+      store(jacobian + first, kColumns - kFirst, chunk.jacobian + first * kChunk);
+    }
   }
   store(residual, kRows, chunk.residuals);
 }
@@ -133,11 +138,11 @@ void EvaluateOwnLoss(const F& functor, int lane, const double* squared_norm, dou
   }
 }
 
-template <typename F, typename SlotList>
+template <typename F, typename SlotList, int kFirst = 0>
 __attribute__((flatten)) void EvaluateChunk(const F& functor, const ResidualChunk& chunk) {
   for (int lane = 0; lane < chunk.count; lane += kLanes) {
     Lanes data[F::kData > 0 ? F::kData : 1];
-    EvaluateLanes<F, SlotList>(functor, F::kData, chunk, lane, data);
+    EvaluateLanes<F, SlotList, kFirst>(functor, F::kData, chunk, lane, data);
   }
 }
 
@@ -187,7 +192,8 @@ class OwnFunctors final : public BatchFunctor {
 
   void Evaluate(const ResidualChunk& chunk) const override {
     for (int lane = 0; lane < chunk.count; ++lane) {
-      EvaluateLanes<F, SlotList, double>(functors_[chunk.positions[lane]], 0, chunk, lane, nullptr);
+      EvaluateLanes<F, SlotList, 0, double>(functors_[chunk.positions[lane]], 0, chunk, lane,
+                                            nullptr);
     }
   }
   void EvaluateLoss(const ResidualChunk& chunk, const double* squared_norm, double* rho,

@@ -78,6 +78,7 @@ class DeviceResidual {
       return;
     }
     const double* plus = slot.plus_jacobians + variable * kWidth * slot.tangent;
+#pragma unroll 1
     for (int t = 0; t < slot.tangent; ++t) {
       double column[kRows] = {};
       PIAZZI_UNROLL

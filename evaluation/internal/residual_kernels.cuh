@@ -105,10 +105,11 @@ __device__ void StoreCells(const double* stage, int count, int rows, int width, 
                            const SlotOutput& output) {
   T* cells = static_cast<T*>(output.cells) + first * output.cell_stride;
   if (output.row_stride == width) {
-#pragma unroll 6
+#pragma unroll 3
     for (int k = Lane(); k < count * rows * width; k += kWarp) cells[k] = static_cast<T>(stage[k]);
     return;
   }
+#pragma unroll 1
   for (int k = Lane(); k < count * rows * width; k += kWarp) {
     cells[k / width * output.row_stride + k % width] = static_cast<T>(stage[k]);
   }
@@ -126,6 +127,7 @@ __device__ void AddToTrack(const ResidualLaunch& launch, const SlotOutput& outpu
     return sum;
   };
   if (launch.task == ResidualTask::kLinearize) {
+#pragma unroll 1
     for (int a = 0; a < width; ++a) {
       adder.Add(output.gradient + a, width, dot(a, residual, 1));
       adder.Add(output.diagonal + a, width, dot(a, cell + a, width));
@@ -134,8 +136,10 @@ __device__ void AddToTrack(const ResidualLaunch& launch, const SlotOutput& outpu
   }
   const int size = TrackSumsSize(width);
   adder.Add(launch.track_sums, size, cost);
+#pragma unroll 1
   for (int a = 0; a < width; ++a) {
     adder.Add(launch.track_sums + 1 + a, size, dot(a, residual, 1));
+#pragma unroll 1
     for (int b = 0; b <= a; ++b) {
       adder.Add(launch.track_sums + 1 + width + InTriangle(a, b), size, dot(a, cell + b, width));
     }
@@ -193,6 +197,7 @@ __global__ void __launch_bounds__(kWarpsPerBlock* kWarp)
   double* cell = SharedOfWarp(Staging<F, SlotList>::kDoubles) + Lane() * kRows * width;
   ForVariablesOfChunk(index, [&](int32_t begin, int32_t end, int64_t place) {
     double gradient[kSize] = {}, diagonal[kSize] = {};
+#pragma unroll 1
     for (int32_t entry = begin + Lane(); entry < end; entry += kWarp) {
       DeviceResidual<F, SlotList> residual(batch,
                                            batch.launch.range.begin + __ldg(index.order + entry));

@@ -18,8 +18,8 @@ constexpr int64_t kLeastGpuResiduals = 20000;
 constexpr int64_t kLeastMixedEntries = 1 << 17;
 constexpr int64_t kMostDenseColumns = 64;
 constexpr int64_t kMostQrColumns = 32, kMostQrRows = 128;
-// CG rarely takes fewer steps than this.
-constexpr double kFewCgSteps = 6;
+// Over a whole solve, CG rarely takes fewer steps than this for each iteration.
+constexpr double kFewCgSteps = 10;
 // Where FP64 is slower than this, a GPU's dual numbers lose to streaming from the CPU's.
 constexpr int kMostFp64Slowdown = 64;
 constexpr int kMostPages = 256;
@@ -259,7 +259,7 @@ bool FillWantsGpu(double sparse_flops, int64_t order, int fp64_slowdown) {
 
 double SchurCosts::Product() const {
   const auto entries = static_cast<double>(shape.jacobian_entries);
-  return gpu ? 20e-6 + 3.5e-12 * entries : 5e-10 * entries;
+  return gpu ? 20e-6 + 3.5e-12 * entries : 7e-10 * entries;
 }
 
 double SchurCosts::Assembly(double pairs) const {
