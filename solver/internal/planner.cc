@@ -267,7 +267,12 @@ double SchurCosts::Assembly(double pairs) const {
       static_cast<double>(shape.jacobian_entries) / static_cast<double>(shape.rows) -
       shape.track_width;
   const double updates = (pairs + static_cast<double>(shape.residuals)) * width * width;
-  return gpu ? 1e-4 + 1.2e-11 * updates : 3e-10 * updates;
+  // Where a residual keeps several variables, a pair has several blocks to find.
+  const double kept = static_cast<double>(shape.cells - shape.track_residuals) /
+                      static_cast<double>(shape.residuals);
+  const double more_blocks = pairs * std::max(0.0, kept * kept - 1);
+  return gpu ? 1e-4 + 1.2e-11 * updates + 5e-10 * more_blocks
+             : 3e-10 * updates + 1.5e-8 * more_blocks;
 }
 
 double SchurCosts::Pattern(double pairs) const {
