@@ -9,7 +9,7 @@ from pathlib import Path
 import pytest
 from support import PROGRAM, ROOT, data_path, piazzi, solve
 
-PAGES = ["command_line", "bundle_adjustment", "tomography", "installing"]
+PAGES = ["command_line", "bundle_adjustment", "tomography", "installing", "../README"]
 
 
 def page(name: str) -> str:
