@@ -142,11 +142,10 @@ class ReconstructionModel final : public Model {
     });
     Confine(candidate_);
     Trial trial;
-    const double wanted = std::sqrt(vectors_.Dot(unknowns_, step_.data(), step_.data()));
+    const double unbounded_decrease = vectors_.Dot(unknowns_, gradient_.data(), step_.data()) / 2;
     step_.CopyFrom(candidate_.data());
     vectors_.Combine(unknowns_, -1, x_.data(), 1, step_.data());
     trial.step_norm = std::sqrt(vectors_.Dot(unknowns_, step_.data(), step_.data()));
-    trial.clipped = trial.step_norm < 0.5 * wanted;
 
     PushForward(step_.data());
     inverse_.Zero();
@@ -157,6 +156,7 @@ class ReconstructionModel final : public Model {
         vectors_.Dot(voxels_, step_.data(), inverse_.data());
     trial.predicted_decrease =
         -vectors_.Dot(unknowns_, gradient_.data(), step_.data()) - curvature / 2;
+    trial.clipped = trial.predicted_decrease < 0.5 * unbounded_decrease;
 
     if (fit_.size() == 0) {
       vectors_.Combine(pixels_, 1, predicted_.data(), 1, rays_.data());
