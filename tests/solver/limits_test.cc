@@ -177,26 +177,23 @@ TEST_P(LimitsDeviceTest, AThousandSolvesLeaveTheHeapFlat) {
   EXPECT_LT(testing::AllocatedBytes() - settled, 30 * 1000);
 }
 
-// The same cameras, and many copies of the points with their observations.
+// Many copies of a scene, which share nothing. Shared cameras would each have millions of
+// observations, and the rounding of their FP32 sums would change a truncated step.
 BalScene Repeated(const BalScene& scene, int64_t copies) {
   BalScene result;
-  result.cameras = scene.cameras;
-  const auto repeat = [&](auto member) {
+  const auto repeat = [&](auto member, auto offset) {
     const auto& part = scene.*member;
     auto& whole = result.*member;
     whole.reserve(copies * part.size());
-    for (int64_t copy = 0; copy < copies; ++copy)
-      whole.insert(whole.end(), part.begin(), part.end());
-  };
-  repeat(&BalScene::points);
-  repeat(&BalScene::pixels);
-  repeat(&BalScene::camera_indices);
-  result.point_indices.reserve(result.camera_indices.size());
-  for (int64_t first = 0; first < result.point_count(); first += scene.point_count()) {
-    for (const int32_t point : scene.point_indices) {
-      result.point_indices.push_back(static_cast<int32_t>(first + point));
+    for (int32_t copy = 0; copy < copies; ++copy) {
+      for (const auto value : part) whole.push_back(value + copy * offset);
     }
+  };
+  for (const auto values : {&BalScene::cameras, &BalScene::points, &BalScene::pixels}) {
+    repeat(values, 0.0);
   }
+  repeat(&BalScene::camera_indices, static_cast<int32_t>(scene.camera_count()));
+  repeat(&BalScene::point_indices, static_cast<int32_t>(scene.point_count()));
   return result;
 }
 
@@ -205,7 +202,6 @@ void ExpectCopiesTakeTheSameStep(Device device, int64_t least_entries) {
   constexpr int64_t kEntriesPerObservation = 24;
   const BalScene start = *GenerateScene({SceneKind::kPhotos, 20, 1000, 5000});
   const int64_t copies = least_entries / (kEntriesPerObservation * start.observation_count()) + 1;
-  BalScene large = Repeated(start, copies);
   for (const Evaluation evaluate : {Evaluation::kHost, Evaluation::kDevice}) {
     if (evaluate == Evaluation::kDevice && device != Device::kGpu) continue;
     for (const auto solver : {LinearSolver::kIterativeSchur, LinearSolver::kCgnr}) {
@@ -219,7 +215,7 @@ void ExpectCopiesTakeTheSameStep(Device device, int64_t least_entries) {
       options.initial_radius = 10;
       options.max_iterations = 1;
       options.max_linear_iterations = 2;
-      BalScene small = start;
+      BalScene small = start, large = Repeated(start, copies);
       const double expected = Solve(small, options, testing::SharedContext())->final_cost;
       const Result<Summary> summary = Solve(large, options, testing::SharedContext());
       ASSERT_OK(summary);
@@ -228,11 +224,6 @@ void ExpectCopiesTakeTheSameStep(Device device, int64_t least_entries) {
       const auto size = static_cast<int64_t>(start.points.size());
       EXPECT_LT(Distance({large.points.end() - size, large.points.end()}, small.points),
                 1e-3 * Distance(start.points, small.points));
-
-      large.cameras = start.cameras;
-      for (auto copy = large.points.begin(); copy != large.points.end(); copy += size) {
-        std::copy(start.points.begin(), start.points.end(), copy);
-      }
     }
   }
 }
@@ -243,7 +234,7 @@ TEST_P(LimitsDeviceTest, CopiesOfASceneTakeItsStep) {
 
 TEST_P(LimitsDeviceTest, TakesMoreThanTwoToThe31JacobianEntries) {
   if (std::getenv("PIAZZI_HUGE_TESTS") == nullptr) {
-    GTEST_SKIP() << "it takes some 20 GB of memory; set PIAZZI_HUGE_TESTS=1";
+    GTEST_SKIP() << "it takes some 30 GB of memory; set PIAZZI_HUGE_TESTS=1";
   }
   ExpectCopiesTakeTheSameStep(device(), (int64_t{1} << 31) + (1 << 24));
 }
