@@ -1,7 +1,7 @@
 // Building the CRS view on the GPU, and updating its values from pinned memory.
 #include <absl/strings/str_format.h>
 
-#include <cstring>
+#include <cmath>
 #include <numeric>
 #include <vector>
 
@@ -75,13 +75,6 @@ void MeasureUpdate(GpuBackend& gpu, const Jacobian& jacobian) {
     return values;
   };
 
-  const double copy = Seconds(gpu, 1, [&] { gpu.Upload(view.values, pinned.get(), bytes); });
-  auto& kernels = gpu.kernels<CrsKernels>();
-  const double computed = Seconds(gpu, 1, [&] {
-    update([&](const CellChunk& chunk, void* stream) { kernels.Scatter(view, chunk, stream); });
-  });
-  const std::vector<std::byte> expected = download();
-
   std::vector<uint32_t> positions;
   positions.reserve(entries);
   for_chunks([&](int32_t, int32_t count) {
@@ -90,13 +83,26 @@ void MeasureUpdate(GpuBackend& gpu, const Jacobian& jacobian) {
     }
   });
   const Array<uint32_t> table(gpu, positions);
-  const double stored = Seconds(gpu, 1, [&] {
+  auto& kernels = gpu.kernels<CrsKernels>();
+  const auto compute = [&] {
+    update([&](const CellChunk& chunk, void* stream) { kernels.Scatter(view, chunk, stream); });
+  };
+  const auto look_up = [&] {
     update([&](const CellChunk& chunk, void* stream) {
       const int64_t first = chunk.first_residual * each;
       Permute(stream, jacobian.value_bytes(), chunk.count * each, table.data() + first,
               chunk.values, jacobian.Address(first));
     });
-  });
+  };
+  // The speed of the bus drifts, so the three take turns, and each keeps its best round.
+  double copy = HUGE_VAL, computed = HUGE_VAL, stored = HUGE_VAL;
+  for (int round = 0; round < 4; ++round) {
+    copy = std::min(copy, Seconds(gpu, 1, [&] { gpu.Upload(view.values, pinned.get(), bytes); }));
+    computed = std::min(computed, Seconds(gpu, 1, compute));
+    stored = std::min(stored, Seconds(gpu, 1, look_up));
+  }
+  const std::vector<std::byte> expected = download();
+  compute();
   Print("plain pinned copy", 1e3 * copy, "ms", 1e3 * copy);
   Print("update, positions computed", 1e3 * computed, "ms", 1e3 * copy);
   Print("update, positions stored", 1e3 * stored, "ms", 1e3 * copy);
