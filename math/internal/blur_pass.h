@@ -106,7 +106,7 @@ struct BlurFinish {
       ratio = 1 + (u * u) * (u * u) * (5 - 4 * u) * ((observed - model) / model);
     }
     ratio = ratio < kLargest ? ratio : V{} + kLargest;
-    return (model > 0) & (observed > 0) & (observed <= FLT_MAX) ? ratio : V{};
+    return ((model > 0) & (observed > 0) & (observed <= FLT_MAX)) ? ratio : V{};
   }
 };
 
