@@ -62,16 +62,24 @@ int64_t TotalBytes(Span<const Message<Bytes>> messages) {
   return bytes;
 }
 
+// MPI, where it was started here. It ends with the last communicator that was made meanwhile.
+struct Runtime {
+  Runtime() {
+    int threading = 0;
+    MPI_Init_thread(nullptr, nullptr, MPI_THREAD_FUNNELED, &threading);
+  }
+  Runtime(const Runtime&) = delete;
+  Runtime& operator=(const Runtime&) = delete;
+  ~Runtime() {
+    int ended = 0;
+    MPI_Finalized(&ended);
+    if (ended == 0) MPI_Finalize();
+  }
+};
+
 // What a communicator has in common with its subsets.
 struct Session {
-  Session() = default;
-  Session(const Session&) = delete;
-  Session& operator=(const Session&) = delete;
-  ~Session() {
-    if (ends_mpi) MPI_Finalize();
-  }
-
-  bool ends_mpi = false;
+  std::shared_ptr<Runtime> runtime;
   Traffic traffic;
 };
 
@@ -223,15 +231,15 @@ class MpiCommunicator final : public Communicator {
 };
 
 Result<std::shared_ptr<Communicator>> Make(MPI_Comm ranks, bool may_start) {
-  int started = 0, ended = 0, threading = 0;
+  int started = 0, ended = 0;
   MPI_Initialized(&started);
   MPI_Finalized(&ended);
   if (ended != 0) return Unavailable("MPI has ended, and cannot start again");
   if (started == 0 && !may_start) return InvalidInput("MPI has not been started");
   if (ranks == MPI_COMM_NULL) return InvalidInput("the MPI communicator is null");
   auto session = std::make_shared<Session>();
-  if (started == 0) MPI_Init_thread(nullptr, nullptr, MPI_THREAD_FUNNELED, &threading);
-  session->ends_mpi = started == 0;
+  static std::weak_ptr<Runtime> runtime;
+  runtime = session->runtime = started == 0 ? std::make_shared<Runtime>() : runtime.lock();
   return std::shared_ptr<Communicator>(std::make_shared<MpiCommunicator>(ranks, session));
 }
 

@@ -14,11 +14,11 @@
 namespace piazzi {
 
 // For a program that starts and ends MPI itself. Solves call MPI only from the thread that calls
-// them, so MPI_THREAD_FUNNELED is enough.
+// them, so on the main thread MPI_THREAD_FUNNELED is enough.
 Result<std::shared_ptr<Communicator>> MakeCommunicator(MPI_Comm ranks);
 
-// Joins all ranks of the job. Unless MPI has been started, it starts here, and ends with the
-// result.
+// Joins all ranks of the job. Unless MPI has been started, it starts here, and ends with the last
+// communicator.
 Result<std::shared_ptr<Communicator>> JoinWorld();
 
 }  // namespace piazzi

@@ -11,7 +11,11 @@
 namespace piazzi::testing {
 
 const std::shared_ptr<Communicator>& World() {
-  static const std::shared_ptr<Communicator> world = *JoinWorld();
+  // MPI must outlast the communicator that has started it.
+  static const std::shared_ptr<Communicator> world = [] {
+    const std::shared_ptr<Communicator> first = *JoinWorld();
+    return *JoinWorld();
+  }();
   return world;
 }
 
