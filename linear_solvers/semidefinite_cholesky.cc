@@ -16,26 +16,6 @@ double Draw(std::mt19937& random) {
   return (static_cast<double>(random()) * 0x1p-31 - 1) * std::sqrt(3.0);
 }
 
-std::vector<double> Multiply(const BlockPatternView& pattern, const double* values,
-                             const double* x) {
-  std::vector<double> y(pattern.first_row[pattern.blocks]);
-  for (int32_t block = 0; block < pattern.blocks; ++block) {
-    for (int64_t k = pattern.row_start[block]; k < pattern.row_start[block + 1]; ++k) {
-      const int64_t first = pattern.first_row[pattern.column[k]];
-      const int width = pattern.size(pattern.column[k]);
-      const double* entries = values + pattern.value_start[k];
-      for (int64_t i = pattern.first_row[block]; i < pattern.first_row[block + 1]; ++i) {
-        for (int64_t j = first; j < std::min(first + width, i + 1); ++j) {
-          y[i] += entries[j - first] * x[j];
-          if (j < i) y[j] += entries[j - first] * x[i];
-        }
-        entries += PaddedWidth(width);
-      }
-    }
-  }
-  return y;
-}
-
 }  // namespace
 
 SemidefiniteCholesky::SemidefiniteCholesky(Backend& host, const BlockPatternView& pattern,
@@ -44,6 +24,7 @@ SemidefiniteCholesky::SemidefiniteCholesky(Backend& host, const BlockPatternView
       values_(values),
       tolerance_(tolerance),
       vectors_(host.kernels<VectorKernels<double>>()),
+      products_(host.kernels<AssemblyKernels>()),
       cholesky_(host, pattern, AnalyzePattern(pattern)),
       column_norms_(order()) {
   for (const PanelLayout::Unknown& unknown : cholesky_.layout().unknowns) {
@@ -109,8 +90,10 @@ void SemidefiniteCholesky::SolveHalf(const double* b, double* y) {
 
 // x -= G A x. The second pass removes most of the rounding error of the first.
 void SemidefiniteCholesky::CompleteNullVector(double* x) {
+  const SymmetricView matrix{pattern_, order(), 0, const_cast<double*>(values_), {}};
+  std::vector<double> excess(order());
   for (int pass = 0; pass < 2; ++pass) {
-    std::vector<double> excess = Multiply(pattern_, values_, x);
+    products_.Multiply(matrix, x, excess.data());
     Solve(excess.data(), excess.data());
     for (int64_t i = 0; i < order(); ++i) x[i] -= excess[i];
   }

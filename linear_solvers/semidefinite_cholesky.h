@@ -5,6 +5,7 @@
 #include <random>
 #include <vector>
 
+#include "piazzi/cpu_kernels/assembly_kernels.h"
 #include "piazzi/cpu_kernels/vector_kernels.h"
 #include "piazzi/linear_solvers/panel_cholesky.h"
 
@@ -47,6 +48,7 @@ class SemidefiniteCholesky {
   const double* values_;
   double tolerance_;
   VectorKernels<double>& vectors_;
+  AssemblyKernels& products_;
   PanelCholesky<double> cholesky_;
   std::vector<double> column_norms_;
   std::vector<int64_t> held_;
