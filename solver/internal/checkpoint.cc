@@ -81,7 +81,9 @@ Header ReadHeader(InputFile& file) {
 Checkpoint::Checkpoint(const Ranks& ranks, const Checkpointing& options, uint64_t fingerprint)
     : ranks_(ranks), path_(options.path), fingerprint_(fingerprint) {
   std::error_code ignored;
-  const bool exists = ranks.first() && std::filesystem::exists(path_, ignored);
+  // An empty file, such as mktemp makes, holds nothing to resume or to lose.
+  const bool exists = ranks.first() && std::filesystem::exists(path_, ignored) &&
+                      !std::filesystem::is_empty(path_, ignored);
   if (exists) {
     InputFile file(path_);
     ReadHeader(file);

@@ -265,7 +265,7 @@ Status Minimize(Model& model, const Options& options, const SolveClock& clock,
   summary.iterations.reserve(kUsualIterations);
   summary.message.reserve(kLongestMessage);
   if (state.radius == 0) state.radius = options.initial_radius;
-  if (options.polish == Polish::kAlways) state.polishing = true;
+  if (options.polish != Polish::kAuto) state.polishing = options.polish == Polish::kAlways;
   LevenbergMarquardt levenberg_marquardt;
   Dogleg dogleg;
   StepStrategy& strategy = options.strategy == Strategy::kDogleg

@@ -5,6 +5,7 @@
 
 #include "piazzi/solver/solve.h"
 #include "tests/support/environment.h"
+#include "tests/support/scratch_folder.h"
 
 namespace piazzi {
 namespace {
@@ -66,6 +67,21 @@ TEST_P(UphillStepsTest, AreTakenBackIfTheyLeadNowhere) {
     double x[] = {2};
     EXPECT_EQ(Minimize(Arctangent{}, x, steps).termination, Termination::kConverged);
     EXPECT_NEAR(x[0], 0, 1e-8);
+  }
+}
+
+TEST(CheckpointTest, TakesOverAnEmptyFileAndResumesFromIt) {
+  const testing::ScratchFolder folder;
+  Options options;
+  options.checkpoint = {folder.Write("run", ""), 60, true};
+  for (const int done : {0, 3}) {
+    double x[] = {-1.2, 1};
+    Problem problem;
+    problem.AddResidual(Rosenbrock{}, problem.AddVariable<2>(x));
+    options.max_iterations = done + 3;
+    const Result<Summary> summary = Solve(problem, options);
+    ASSERT_OK(summary);
+    EXPECT_EQ(summary->iterations.front().index, done);
   }
 }
 
