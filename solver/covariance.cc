@@ -83,8 +83,8 @@ using internal::Range;
 
 class Covariance::State {
  public:
-  State(const internal::ProblemData& data, const CovarianceOptions& options, const Context& context)
-      : context_(context),
+  State(const internal::ProblemData& data, const CovarianceOptions& options, int threads)
+      : context_({threads}),
         factored_(context_.host(), data, options.rank_tolerance),
         constants_(internal::NumberVariables(data, false)),
         null_space_(factored_.FindNullSpace()) {
@@ -176,7 +176,8 @@ class Covariance::State {
     return x;
   }
 
-  Context context_;  // It owns the back end that the arrays below are counted on.
+  // Its own, since it may be read or destroyed while the caller's serves a solve on another thread.
+  Context context_;
   internal::FactoredProblem factored_;
   internal::VariableNumbers constants_;
   NullSpace null_space_;
@@ -203,12 +204,14 @@ Result<Covariance> EstimateCovariance(const Problem& problem, const CovarianceOp
   return internal::Guard([&]() -> Result<Covariance> {
     PIAZZI_RETURN_IF_ERROR(problem.data().error);
     PIAZZI_RETURN_IF_ERROR(internal::CheckCovarianceOptions(problem, options));
-    return Covariance(std::make_unique<Covariance::State>(problem.data(), options, context));
+    return Covariance(
+        std::make_unique<Covariance::State>(problem.data(), options, context.threads()));
   });
 }
 
 Result<Covariance> EstimateCovariance(const Problem& problem, const CovarianceOptions& options) {
-  return EstimateCovariance(problem, options, problem.data().DefaultContext());
+  Context context;
+  return EstimateCovariance(problem, options, context);
 }
 
 Result<NullSpace> FindNullSpace(const Problem& problem, Context& context) {
@@ -220,7 +223,8 @@ Result<NullSpace> FindNullSpace(const Problem& problem, Context& context) {
 }
 
 Result<NullSpace> FindNullSpace(const Problem& problem) {
-  return FindNullSpace(problem, problem.data().DefaultContext());
+  Context context;
+  return FindNullSpace(problem, context);
 }
 
 }  // namespace piazzi

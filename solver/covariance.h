@@ -35,7 +35,7 @@ struct CovarianceOptions {
 
 // The inverse of J'J, with J by the variables' tangent vectors and weighted as a solve weights it.
 // That is the covariance if the residuals have unit variance; bounds are ignored. It keeps no
-// reference to the problem.
+// reference to the problem or to the context, and several threads may read it at once.
 class Covariance {
  public:
   Covariance(Covariance&&) noexcept;
@@ -60,15 +60,15 @@ class Covariance {
   std::unique_ptr<State> state_;
 };
 
-// Runs on the CPU, for the price of some three sparse factorisations, and makes every marginal
-// ready.
+// Runs on the CPU with as many threads as the context has, for the price of about four sparse
+// factorisations, and makes every marginal ready.
 Result<Covariance> EstimateCovariance(const Problem& problem, const CovarianceOptions& options,
                                       Context& context);
-// With the default context that the problem keeps.
+// With a thread for each processor.
 Result<Covariance> EstimateCovariance(const Problem& problem,
                                       const CovarianceOptions& options = {});
 
-// The null space alone, for about one factorisation.
+// The null space alone, for about two factorisations.
 Result<NullSpace> FindNullSpace(const Problem& problem, Context& context);
 Result<NullSpace> FindNullSpace(const Problem& problem);
 

@@ -12,6 +12,7 @@
 #include "piazzi/solver/solve.h"
 #include "tests/solver/affine_residuals.h"
 #include "tests/solver/random_problem.h"
+#include "tests/support/allocations.h"
 #include "tests/support/environment.h"
 
 namespace piazzi {
@@ -224,16 +225,28 @@ TEST(CovarianceTest, ReportsEachFailedAllocation) {
   Helix helix(30);
   CovarianceOptions options;
   options.pseudo_inverse = true;
-  Context context;
-  int left = 0, failures = 0;
-  context.host().refuse_allocation = [&] { return left-- == 0; };
-  for (;; left = ++failures) {
+  Context context({/*threads=*/1});
+  const int64_t before = testing::AllocationCount();
+  ASSERT_TRUE(EstimateCovariance(helix.problem, options, context).ok());
+  const int64_t allocations = testing::AllocationCount() - before;
+  int failures = 0;
+  for (int64_t successes = 0; successes < allocations; ++successes) {
+    testing::FailAllocationAfter(successes);
     const Status status = EstimateCovariance(helix.problem, options, context).status();
-    EXPECT_EQ(context.host().used_bytes(), 0);
-    if (status.ok()) break;
-    ASSERT_EQ(status.code(), StatusCode::kOutOfMemory);
+    testing::FailAllocationAfter(-1);
+    ASSERT_TRUE(status.ok() || status.code() == StatusCode::kOutOfMemory) << status.message();
+    failures += status.ok() ? 0 : 1;
   }
-  EXPECT_GT(failures, 3);
+  EXPECT_GT(failures, 20);
+}
+
+// A back end serves one thread at a time, and the caller's may be busy with the next solve.
+TEST(CovarianceTest, KeepsNothingOnTheCallersContext) {
+  Helix helix(30);
+  Context context;
+  const Result<Covariance> covariance = EstimateCovariance(helix.problem, {}, context);
+  ASSERT_OK(covariance);
+  EXPECT_EQ(context.host().used_bytes(), 0);
 }
 
 TEST(MarginalizeTest, LeavesThePriorOfAChain) {
