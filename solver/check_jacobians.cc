@@ -10,7 +10,7 @@
 
 #include "piazzi/base/internal/guard.h"
 #include "piazzi/evaluation/numeric_derivatives.h"
-#include "piazzi/solver/internal/problem_data.h"
+#include "piazzi/solver/internal/information.h"
 
 namespace piazzi {
 namespace internal {
@@ -34,16 +34,17 @@ class Checker {
         position_(position),
         tolerance_(tolerance),
         rows_(batch_.rows()) {
+    CheckIndices(data, set, {position, position + 1});
     for (const ProgramSlot& slot : batch_.slots) {
       const VariableSet& variables = *data.variable_sets[slot.group];
-      const int32_t index = slot.index[position], limit = variables.handles.capacity();
-      if (index < 0 || index >= limit) {
-        throw Failure(BadIndex(batch_, static_cast<int>(slots_.size()), position, limit));
-      }
-      slots_.push_back({static_cast<int>(values_.size()), variables.size,
-                        variables.ManifoldOf(index), variables.IsConstant(index)});
-      values_.insert(values_.end(), variables.Values(index),
-                     variables.Values(index) + variables.size);
+      const int32_t index = slot.index[position];
+      const double* values = variables.Values(index);
+      const Slot& added = slots_.emplace_back(
+          Slot{static_cast<int>(values_.size()), variables.size, variables.ManifoldOf(index)});
+      values_.insert(values_.end(), values, values + added.size);
+      // Steps start from the manifold, which a quaternion with a few digits is only near.
+      if (added.manifold == nullptr) continue;
+      added.manifold->Plus(values, Numbers(added.size).data(), &values_[added.start]);
     }
   }
 
@@ -53,6 +54,9 @@ class Checker {
     Evaluate(values_, plain.data(), nullptr);
     Evaluate(values_, linearized.data(), jacobian_.data());
     for (int row = 0; row < rows_; ++row) {
+      if (!std::isfinite(plain[row])) {
+        return Fault(absl::StrFormat("row %d is not finite, so it has no derivative", row));
+      }
       if (std::abs(plain[row] - linearized[row]) <= tolerance_ * (1 + std::abs(plain[row])))
         continue;
       return Fault(absl::StrFormat("row %d is %.9g with its Jacobians, and %.9g without", row,
@@ -66,19 +70,13 @@ class Checker {
   struct Slot {
     int start, size;
     const Manifold* manifold;
-    bool constant;
   };
 
   Status Check(size_t index) const {
     const Slot& slot = slots_[index];
-    const int* tangent_sizes = batch_.functor->traits().tangent_sizes;
-    const bool by_tangent = tangent_sizes != nullptr && slot.manifold != nullptr;
+    const bool by_tangent =
+        batch_.functor->traits().tangent_sizes != nullptr && slot.manifold != nullptr;
     const int width = by_tangent ? slot.manifold->tangent_size() : slot.size;
-    if (tangent_sizes != nullptr && tangent_sizes[index] != width) {
-      if (slot.constant) return {};
-      return Fault(absl::StrFormat("kTangentSizes[%d] is %d, but the variable's tangent size is %d",
-                                   index, tangent_sizes[index], width));
-    }
     Columns given(width, Numbers(rows_));
     for (int column = 0; column < width; ++column) {
       for (int row = 0; row < rows_; ++row) {
@@ -224,6 +222,7 @@ Status CheckJacobians(const Problem& problem, double tolerance) {
   for (int32_t set = 0; set < static_cast<int32_t>(data.residual_sets.size()); ++set) {
     if (data.residual_sets[set] == nullptr) continue;
     for (int32_t position = 0; position < data.residual_sets[set]->count(); ++position) {
+      if (!internal::IsSwitchedOn(*data.residual_sets[set], position)) continue;
       PIAZZI_RETURN_IF_ERROR(internal::CheckOne(data, set, position, tolerance));
     }
   }

@@ -1,5 +1,7 @@
 #include "piazzi/solver/marginalize.h"
 
+#include <absl/container/fixed_array.h>
+
 #include <algorithm>
 #include <cmath>
 #include <memory>
@@ -110,9 +112,8 @@ class PriorFunction final : public ResidualFunction {
                 set.tangent,
                 width_};
       width_ += set.tangent;
-      scratch_.resize(std::max(scratch_.size(), (part.origin.size() + 1) * set.tangent));
       if (part.manifold != nullptr &&
-          !part.manifold->Minus(values, values, scratch_.data(), nullptr)) {
+          !part.manifold->Minus(values, values, Scratch(set.tangent).data(), nullptr)) {
         throw Failure(InvalidInput("Marginalize: the prior would read " + NameOf(data, variable) +
                                    ", whose manifold has no Minus"));
       }
@@ -134,6 +135,9 @@ class PriorFunction final : public ResidualFunction {
   }
 
  private:
+  // On the stack for every ready manifold, so that a solve allocates nothing.
+  using Scratch = absl::FixedArray<double, 512>;
+
   struct Part {
     std::shared_ptr<const Manifold> manifold;
     std::vector<double> origin;
@@ -142,7 +146,8 @@ class PriorFunction final : public ResidualFunction {
 
   bool Add(const Part& part, const double* x, double* residuals, double* jacobian) const {
     const auto size = static_cast<int64_t>(part.origin.size());
-    double *delta = scratch_.data(), *slope = jacobian != nullptr ? delta + part.tangent : nullptr;
+    Scratch scratch((part.manifold != nullptr ? size + 1 : 1) * part.tangent);
+    double *delta = scratch.data(), *slope = jacobian != nullptr ? delta + part.tangent : nullptr;
     if (part.manifold == nullptr) {
       for (int64_t t = 0; t < size; ++t) delta[t] = x[t] - part.origin[t];
     } else if (!part.manifold->Minus(x, part.origin.data(), delta, slope)) {
@@ -165,8 +170,6 @@ class PriorFunction final : public ResidualFunction {
   std::vector<Part> parts_;
   int64_t width_ = 0;
   std::vector<double> root_;
-  // This function belongs to a single residual, so one thread at a time evaluates it.
-  mutable std::vector<double> scratch_;
 };
 
 bool Reads(const ResidualSet& set, int32_t position, const VariableNumbers& variables) {
@@ -226,6 +229,7 @@ std::vector<ResidualId> HandlesOf(const ProblemData& data,
 Result<Replacement> FindReplacement(Problem& problem, Span<const VariableId> variables) {
   // A prior that lacks a refused residual could never be put right.
   PIAZZI_RETURN_IF_ERROR(problem.TakeError());
+  PIAZZI_RETURN_IF_ERROR(problem.data().Restructure("Marginalize"));
   const ProblemData& data = problem.data();
   VariableNumbers leaving(data);
   for (const VariableId variable : variables) {
@@ -242,11 +246,26 @@ Result<Replacement> FindReplacement(Problem& problem, Span<const VariableId> var
   return replacement;
 }
 
-MarginalPrior Replace(Problem& problem, const Replacement& replacement) {
+// Gives members of arrays and batches the memory that marks them, and changes nothing else.
+void MakeRoomForMarks(const ProblemData& data, const Replacement& replacement) {
+  for (const ResidualId residual : replacement.replaced) {
+    ResidualSet& set = *data.Find(residual);
+    if (set.handles.bulk()) set.settings.weights.resize(set.count(), 1);
+  }
+  for (const VariableId variable : replacement.leaving) {
+    VariableSet& set = *data.Find(variable);
+    if (set.handles.bulk()) set.constant.resize(set.handles.capacity());
+  }
+}
+
+// Nothing can fail once the prior has been added.
+Result<MarginalPrior> Replace(Problem& problem, const Replacement& replacement) {
   const ProblemData& data = problem.data();
-  MarginalPrior prior;
+  MakeRoomForMarks(data, replacement);
+  MarginalPrior prior{{}, replacement.kept};
   if (replacement.prior != nullptr) {
-    prior = {problem.AddResidual(replacement.prior, replacement.kept), replacement.kept};
+    prior.residual = problem.AddResidual(replacement.prior, replacement.kept);
+    PIAZZI_RETURN_IF_ERROR(problem.TakeError());
   }
   for (const ResidualId residual : replacement.replaced) {
     ThrowIfError(data.Find(residual)->handles.bulk() ? problem.SetEnabled(residual, false)
@@ -263,11 +282,8 @@ MarginalPrior Replace(Problem& problem, const Replacement& replacement) {
 }  // namespace internal
 
 Result<MarginalPrior> Marginalize(Problem& problem, Span<const VariableId> variables) {
-  const auto replacement =
-      internal::Guard([&] { return internal::FindReplacement(problem, variables); });
-  if (!replacement.ok()) return replacement.status();
-  // Outside the guard, since an error that is returned promises an unchanged problem.
-  return internal::Replace(problem, *replacement);
+  return internal::Guard(
+      [&] { return internal::Replace(problem, *internal::FindReplacement(problem, variables)); });
 }
 
 }  // namespace piazzi

@@ -11,33 +11,34 @@ namespace piazzi {
 namespace internal {
 namespace {
 
-// Returns the cost of a range of a set, and gives use(piece, residuals) its
-// residuals piece by piece.
+// They keep no state, so several threads may evaluate one problem at once.
+ResidualKernels& SharedKernels() {
+  static Context context({/*threads=*/1});
+  static ResidualKernels& kernels = context.host().kernels<ResidualKernels>();
+  return kernels;
+}
+
+// Returns the cost of a range of a set, and gives use(piece, residuals) its residuals piece by
+// piece.
 template <typename Use>
-double EvaluateSet(ProblemData& data, int32_t set, Range range, const Use& use) {
+double EvaluateSet(const ProblemData& data, int32_t set, Range range, const Use& use) {
   constexpr int64_t kPiece = 1024;
+  CheckIndices(data, set, range);
+  ComputeWholeBatch(data, set, false);
   const ProgramBatch batch = BatchOf(data, set);
   std::vector<SlotInput> slots;
   for (const ProgramSlot& slot : batch.slots) {
     const VariableSet& variables = *data.variable_sets[slot.group];
-    const int32_t limit = variables.handles.capacity();
-    for (auto position = static_cast<int32_t>(range.begin); position < range.end; ++position) {
-      if (slot.index[position] < 0 || slot.index[position] >= limit) {
-        throw Failure(BadIndex(batch, static_cast<int>(slots.size()), position, limit));
-      }
-    }
     slots.push_back({variables.size, variables.tangent, false, slot.index, variables.values,
                      variables.handles.bulk() ? nullptr : variables.pointers.data()});
   }
-  if (WholeBatch::Of(*batch.functor) != nullptr) ComputeWholeBatches(data, false);
   const BatchInput input = InputOf(batch, slots);
   std::vector<double> scratch(ResidualScratchSize(input));
   std::vector<double> residuals(std::min(kPiece, range.size()) * input.rows);
-  auto& kernels = data.DefaultContext().host().kernels<ResidualKernels>();
   double cost = 0;
   for (int64_t first = range.begin; first < range.end; first += kPiece) {
     const Range piece{first, std::min(first + kPiece, range.end)};
-    cost += kernels.Residuals(input, piece, residuals.data(), scratch.data());
+    cost += SharedKernels().Residuals(input, piece, residuals.data(), scratch.data());
     use(piece, residuals);
   }
   return cost;

@@ -1,4 +1,6 @@
-// The calls of Problem that add, change and remove residuals.
+// The calls of Problem that add, change and remove residuals. Each allocates what it needs before
+// it changes anything, so that a failure leaves the problem as it was.
+#include <absl/cleanup/cleanup.h>
 #include <absl/strings/str_format.h>
 
 #include <algorithm>
@@ -16,25 +18,28 @@ namespace {
 
 using internal::BatchFunctor;
 using internal::FunctorTraits;
+using internal::Guard;
 using internal::ProblemData;
 using internal::ResidualSet;
 using internal::ResidualSettings;
 using internal::VariableSet;
 
-// The complaint about a variable set in a slot, if there is one.
-std::string CheckSlot(const FunctorTraits& traits, int slot, int size, const VariableSet& set) {
+Status CheckSlot(const char* call, const FunctorTraits& traits, int slot, int size,
+                 const VariableSet& set) {
   if (set.size != size) {
-    return absl::StrFormat("slot %d has size %d, but its variable has size %d", slot, size,
-                           set.size);
+    return InvalidInput(absl::StrFormat("%s: slot %d has size %d, but its variable has size %d",
+                                        call, slot, size, set.size));
   }
   if (traits.tangent_sizes != nullptr && traits.tangent_sizes[slot] != set.tangent) {
-    return absl::StrFormat(
-        "the Jacobian of slot %d has %d columns, but its variable has %d tangents", slot,
-        traits.tangent_sizes[slot], set.tangent);
+    return InvalidInput(absl::StrFormat(
+        "%s: the Jacobian of slot %d has %d columns, but its variable has %d tangents", call, slot,
+        traits.tangent_sizes[slot], set.tangent));
   }
   return {};
 }
 
+// Types are told apart by address: with Clang, types of one name in the unnamed namespaces of two
+// files compare equal. At worst, one type has a pool for each shared library that adds it.
 bool Fits(const ResidualSet* pool, const FunctorTraits& traits, const void* functor,
           Span<const VariableId> variables) {
   if (pool == nullptr || pool->handles.bulk()) return false;
@@ -42,7 +47,7 @@ bool Fits(const ResidualSet* pool, const FunctorTraits& traits, const void* func
   return known.rows == traits.rows && known.slot_count == traits.slot_count &&
          std::equal(variables.begin(), variables.end(), pool->variable_sets.begin(),
                     [](VariableId variable, int32_t set) { return variable.set == set; }) &&
-         *known.type == *traits.type &&
+         known.type == traits.type &&
          (traits.shared_bytes == 0 ||
           std::memcmp(pool->functor->shared(), functor, traits.shared_bytes) == 0);
 }
@@ -65,9 +70,18 @@ int32_t PoolFor(ProblemData& data, const FunctorTraits& traits, const void* func
   pool->pool_key = key;
   pool->own_indices.resize(variables.size());
   for (const VariableId variable : variables) pool->variable_sets.push_back(variable.set);
-  data.latest_pool = ProblemData::Insert(data.residual_sets, std::move(pool));
-  data.pools.emplace(key, data.latest_pool);
-  return data.latest_pool;
+  const int32_t set = ProblemData::Insert(data.residual_sets, std::move(pool));
+  absl::Cleanup undo = [&] { data.residual_sets[set].reset(); };
+  data.pools.emplace(key, set);
+  std::move(undo).Cancel();
+  return data.latest_pool = set;
+}
+
+void DropPool(ProblemData& data, int32_t set) {
+  auto entry = data.pools.equal_range(data.residual_sets[set]->pool_key).first;
+  while (entry->second != set) ++entry;
+  data.pools.erase(entry);
+  data.residual_sets[set].reset();
 }
 
 void AppendIdentities(std::vector<double>& matrices, size_t rows, size_t count) {
@@ -78,13 +92,39 @@ void AppendIdentities(std::vector<double>& matrices, size_t rows, size_t count) 
   }
 }
 
+template <typename T>
+void MakeRoom(std::vector<T>& array, size_t more) {
+  if (array.size() + more > array.capacity()) array.reserve(2 * array.size() + more);
+}
+
+void MakeRoomForOne(ResidualSet& pool) {
+  const FunctorTraits& traits = pool.functor->traits();
+  MakeRoom(pool.own_data, traits.data_size);
+  for (std::vector<int32_t>& indices : pool.own_indices) MakeRoom(indices, 1);
+  MakeRoom(pool.id_at_position, 1);
+  MakeRoom(pool.position_of_id, 1);
+  ResidualSettings& settings = pool.settings;
+  if (!settings.losses.empty()) MakeRoom(settings.losses, 1);
+  if (!settings.weights.empty()) MakeRoom(settings.weights, 1);
+  if (!settings.information.empty())
+    MakeRoom(settings.information, size_t{1} * traits.rows * traits.rows);
+}
+
 ResidualId Append(ProblemData& data, int32_t set, void* functor, const double* numbers,
                   Span<const VariableId> variables) {
-  data.cache.reset();
   ResidualSet& pool = *data.residual_sets[set];
   const FunctorTraits& traits = pool.functor->traits();
-  const int32_t position = pool.count(), id = pool.handles.Add();
+  const int32_t position = pool.count();
+  int32_t id = -1;
+  absl::Cleanup undo = [&] {
+    if (id >= 0) pool.handles.Remove(id);
+    if (position == 0) DropPool(data, set);
+  };
+  MakeRoomForOne(pool);
+  id = pool.handles.Add();
   pool.functor->Append(functor);
+  std::move(undo).Cancel();
+
   pool.own_data.insert(pool.own_data.end(), numbers, numbers + traits.data_size);
   for (int slot = 0; slot < variables.size(); ++slot) {
     pool.own_indices[slot].push_back(variables[slot].index);
@@ -111,8 +151,8 @@ void MoveLastTo(std::vector<T>& array, size_t position, size_t count) {
 
 Status CheckLoss(const Loss& loss) {
   if (loss.scale > 0 && std::isnormal(loss.scale * loss.scale)) return {};
-  return InvalidInput(
-      absl::StrFormat("SetLoss: the scale is %g, but must be positive and finite", loss.scale));
+  return InvalidInput(absl::StrFormat(
+      "SetLoss: the scale is %g, but must be positive, with a finite square above 0", loss.scale));
 }
 
 // The sign of a stored weight says whether the residual is switched on.
@@ -123,17 +163,22 @@ double& WeightOf(ResidualSet& set, int32_t id) {
 
 }  // namespace
 
+Result<Residuals> internal::InsertBatch(ProblemData& data, std::unique_ptr<ResidualSet> set,
+                                        int64_t count) {
+  if (count < 0 || count > std::numeric_limits<int32_t>::max()) {
+    return InvalidInput(
+        absl::StrFormat("AddResiduals: a batch holds fewer than 2^31 residuals, not %d", count));
+  }
+  PIAZZI_RETURN_IF_ERROR(data.Restructure("AddResiduals"));
+  set->handles.MakeBulk(static_cast<int32_t>(count));
+  const uint64_t serial = set->handles.serial(0);
+  return Residuals{{{ProblemData::Insert(data.residual_sets, std::move(set)), 0, serial}}, count};
+}
+
 void internal::RemoveFromPool(ProblemData& data, int32_t set, int32_t position) {
-  data.cache.reset();
   ResidualSet& pool = *data.residual_sets[set];
   const size_t count = pool.count();
-  if (count == 1) {
-    auto entry = data.pools.equal_range(pool.pool_key).first;
-    while (entry->second != set) ++entry;
-    data.pools.erase(entry);
-    data.residual_sets[set].reset();
-    return;
-  }
+  if (count == 1) return DropPool(data, set);
   pool.handles.Remove(pool.id_at_position[position]);
   pool.position_of_id[pool.id_at_position.back()] = position;
   pool.functor->MoveLastTo(position);
@@ -147,86 +192,80 @@ void internal::RemoveFromPool(ProblemData& data, int32_t set, int32_t position) 
 
 Residuals Problem::AddBatch(std::unique_ptr<BatchFunctor> functor, Span<const double> data,
                             Span<const VariableId> arrays, const Span<const int32_t>* indices) {
-  const auto refuse = [&](const std::string& cause) {
-    return data_->Refuse<Residuals>("AddResiduals: " + cause);
-  };
-  const FunctorTraits& traits = functor->traits();
-  const int64_t count = indices[0].size();
-  if (count > std::numeric_limits<int32_t>::max()) {
-    return refuse(absl::StrFormat("a batch holds fewer than 2^31 residuals, not %d", count));
-  }
-  if (data.size() != count * traits.data_size) {
-    return refuse(absl::StrFormat("%d residuals need %d numbers of data, not %d", count,
-                                  count * traits.data_size, data.size()));
-  }
-  auto set = std::make_unique<ResidualSet>();
-  for (int slot = 0; slot < arrays.size(); ++slot) {
-    const VariableSet* variables = data_->FindWhole(arrays[slot]);
-    if (variables == nullptr) {
-      return data_->Refuse<Residuals>(Unknown("AddResiduals", arrays[slot]).message());
+  return data_->KeepError<Residuals>([&]() -> Result<Residuals> {
+    const FunctorTraits& traits = functor->traits();
+    const int64_t count = indices[0].size();
+    if (data.size() != count * traits.data_size) {
+      return InvalidInput(
+          absl::StrFormat("AddResiduals: %d residuals need %d numbers of data, not %d", count,
+                          count * traits.data_size, data.size()));
     }
-    if (const auto cause = CheckSlot(traits, slot, variables->size, *variables); !cause.empty()) {
-      return refuse(cause);
+    auto set = std::make_unique<ResidualSet>();
+    for (int slot = 0; slot < arrays.size(); ++slot) {
+      const VariableSet* variables = data_->FindWhole(arrays[slot]);
+      if (variables == nullptr) return Unknown("AddResiduals", arrays[slot]);
+      PIAZZI_RETURN_IF_ERROR(CheckSlot("AddResiduals", traits, slot, variables->size, *variables));
+      if (indices[slot].size() != count) {
+        return InvalidInput(
+            absl::StrFormat("AddResiduals: slot %d has %d indices, but slot 0 has %d", slot,
+                            indices[slot].size(), count));
+      }
+      set->variable_sets.push_back(arrays[slot].set);
+      set->borrowed_indices.push_back(indices[slot].data());
     }
-    if (indices[slot].size() != count) {
-      return refuse(absl::StrFormat("slot %d has %d indices, but slot 0 has %d", slot,
-                                    indices[slot].size(), count));
-    }
-    set->variable_sets.push_back(arrays[slot].set);
-    set->borrowed_indices.push_back(indices[slot].data());
-  }
-  data_->cache.reset();
-  set->functor = std::move(functor);
-  set->borrowed_data = data.data();
-  set->handles.MakeBulk(static_cast<int32_t>(count));
-  const uint64_t serial = set->handles.serial(0);
-  return {{{ProblemData::Insert(data_->residual_sets, std::move(set)), 0, serial}}, count};
+    set->functor = std::move(functor);
+    set->borrowed_data = data.data();
+    return InsertBatch(*data_, std::move(set), count);
+  });
 }
 
 ResidualId Problem::AddToBatch(const FunctorTraits& traits, FunctorFactory make, void* functor,
                                const double* data, Span<const VariableId> variables,
                                const int* sizes) {
-  for (int slot = 0; slot < variables.size(); ++slot) {
-    const VariableSet* set = data_->Find(variables[slot]);
-    if (set == nullptr) {
-      return data_->Refuse<ResidualId>(Unknown("AddResidual", variables[slot]).message());
+  return data_->KeepError<ResidualId>([&]() -> Result<ResidualId> {
+    for (int slot = 0; slot < variables.size(); ++slot) {
+      const VariableSet* set = data_->Find(variables[slot]);
+      if (set == nullptr) return Unknown("AddResidual", variables[slot]);
+      PIAZZI_RETURN_IF_ERROR(CheckSlot("AddResidual", traits, slot, sizes[slot], *set));
     }
-    if (const auto cause = CheckSlot(traits, slot, sizes[slot], *set); !cause.empty()) {
-      return data_->Refuse<ResidualId>("AddResidual: " + cause);
-    }
-  }
-  const int32_t pool = PoolFor(*data_, traits, functor, variables, [&] { return make(functor); });
-  return Append(*data_, pool, functor, data, variables);
+    PIAZZI_RETURN_IF_ERROR(data_->Restructure("AddResidual"));
+    const int32_t pool = PoolFor(*data_, traits, functor, variables, [&] { return make(functor); });
+    return Append(*data_, pool, functor, data, variables);
+  });
 }
 
 ResidualId Problem::AddResidual(std::shared_ptr<const ResidualFunction> function,
                                 Span<const VariableId> variables) {
-  const int rows = function != nullptr ? function->residual_size() : 0;
-  if (rows < 1 || variables.empty()) {
-    return data_->Refuse<ResidualId>(
-        "AddResidual: a residual needs a function, at least one row and at least one variable");
-  }
-  for (const VariableId variable : variables) {
-    if (!Has(variable))
-      return data_->Refuse<ResidualId>(Unknown("AddResidual", variable).message());
-  }
-  const FunctorTraits traits = internal::RunTimeTraits(rows, static_cast<int>(variables.size()));
-  const int32_t pool = PoolFor(*data_, traits, &function, variables, [&] {
-    std::vector<int> sizes;
-    for (const VariableId variable : variables) sizes.push_back(data_->Find(variable)->size);
-    return internal::MakeRunTimeFunctors(rows, std::move(sizes));
+  return data_->KeepError<ResidualId>([&]() -> Result<ResidualId> {
+    const int rows = function != nullptr ? function->residual_size() : 0;
+    if (rows < 1 || variables.size() < 1) {
+      return InvalidInput(
+          "AddResidual: a residual needs a function, at least one row and at least one variable");
+    }
+    for (const VariableId variable : variables) {
+      if (!Has(variable)) return Unknown("AddResidual", variable);
+    }
+    PIAZZI_RETURN_IF_ERROR(data_->Restructure("AddResidual"));
+    const FunctorTraits traits = internal::RunTimeTraits(rows, static_cast<int>(variables.size()));
+    const int32_t pool = PoolFor(*data_, traits, &function, variables, [&] {
+      std::vector<int> sizes;
+      for (const VariableId variable : variables) sizes.push_back(data_->Find(variable)->size);
+      return internal::MakeRunTimeFunctors(rows, std::move(sizes));
+    });
+    return Append(*data_, pool, &function, nullptr, variables);
   });
-  return Append(*data_, pool, &function, nullptr, variables);
 }
 
 Status Problem::SetLoss(ResidualId residual, const Loss& loss) {
   ResidualSet* set = data_->Find(residual);
   if (set == nullptr) return Unknown("SetLoss", residual);
   PIAZZI_RETURN_IF_ERROR(CheckLoss(loss));
-  set->settings.losses.resize(set->count(), set->settings.loss);
-  set->settings.loss = {};
-  set->settings.losses[set->Position(residual.index)] = loss;
-  return {};
+  return Guard([&] {
+    set->settings.losses.resize(set->count(), set->settings.loss);
+    set->settings.loss = {};
+    set->settings.losses[set->Position(residual.index)] = loss;
+    return Status();
+  });
 }
 
 Status Problem::SetLoss(const Residuals& residuals, const Loss& loss) {
@@ -244,17 +283,21 @@ Status Problem::SetWeight(ResidualId residual, double weight) {
   if (!(weight >= 0 && std::isfinite(weight))) {
     return InvalidInput(absl::StrFormat("SetWeight: %g is negative or not finite", weight));
   }
-  double& stored = WeightOf(*set, residual.index);
-  stored = std::copysign(weight, stored);
-  return {};
+  return Guard([&] {
+    double& stored = WeightOf(*set, residual.index);
+    stored = std::copysign(weight, stored);
+    return Status();
+  });
 }
 
 Status Problem::SetEnabled(ResidualId residual, bool enabled) {
   ResidualSet* set = data_->Find(residual);
   if (set == nullptr) return Unknown("SetEnabled", residual);
-  double& stored = WeightOf(*set, residual.index);
-  stored = std::copysign(stored, enabled ? 1.0 : -1.0);
-  return {};
+  return Guard([&] {
+    double& stored = WeightOf(*set, residual.index);
+    stored = std::copysign(stored, enabled ? 1.0 : -1.0);
+    return Status();
+  });
 }
 
 Status Problem::SetSqrtInformation(ResidualId residual, Span<const double> matrix) {
@@ -267,10 +310,12 @@ Status Problem::SetSqrtInformation(ResidualId residual, Span<const double> matri
         "SetSqrtInformation: the matrix must be %d x %d finite numbers; it has %d entries", rows,
         rows, matrix.size()));
   }
-  std::vector<double>& matrices = set->settings.information;
-  AppendIdentities(matrices, rows, set->count());
-  std::copy(matrix.begin(), matrix.end(), &matrices[set->Position(residual.index) * rows * rows]);
-  return {};
+  return Guard([&] {
+    std::vector<double>& matrices = set->settings.information;
+    AppendIdentities(matrices, rows, set->count());
+    std::copy(matrix.begin(), matrix.end(), &matrices[set->Position(residual.index) * rows * rows]);
+    return Status();
+  });
 }
 
 Status Problem::SetData(ResidualId residual, Span<const double> data) {
@@ -295,13 +340,14 @@ Status Problem::Remove(ResidualId residual) {
     return InvalidInput(
         "Remove: the residuals of one AddResiduals call can only go together; use SetEnabled");
   }
+  PIAZZI_RETURN_IF_ERROR(data_->Restructure("Remove"));
   RemoveFromPool(*data_, residual.set, set->Position(residual.index));
   return {};
 }
 
 Status Problem::Remove(const Residuals& residuals) {
   if (data_->FindWhole(residuals.first) == nullptr) return Unknown("Remove", residuals.first);
-  data_->cache.reset();
+  PIAZZI_RETURN_IF_ERROR(data_->Restructure("Remove"));
   data_->residual_sets[residuals.first.set].reset();
   return {};
 }

@@ -1,5 +1,7 @@
 #include "piazzi/solver/solve.h"
 
+#include <absl/cleanup/cleanup.h>
+
 #include <algorithm>
 #include <memory>
 #include <tuple>
@@ -34,7 +36,8 @@ struct Prepared final : SolveCache {
   Program program;
   ProblemShape shape;
   SolvePlan plan;
-  int64_t host_limit = Backend::kUnlimited;
+  int64_t host_limit = Backend::kUnlimited;  // If the host is the device that solves.
+  int64_t host_bytes = 0;                    // That it holds between solves.
   std::optional<SparseModel> model;
 };
 
@@ -68,21 +71,6 @@ Status PlanSolve(const Options& options, Prepared& prepared) {
   return {};
 }
 
-// Applies the memory limit to the host for as long as it is the device that solves.
-class HostLimit {
- public:
-  HostLimit(Backend& host, int64_t bytes) : host_(host), before_(host.memory_limit()) {
-    if (bytes < before_ - host.used_bytes()) host.set_memory_limit(host.used_bytes() + bytes);
-  }
-  HostLimit(const HostLimit&) = delete;
-  HostLimit& operator=(const HostLimit&) = delete;
-  ~HostLimit() { host_.set_memory_limit(before_); }
-
- private:
-  Backend& host_;
-  int64_t before_;
-};
-
 // Clears a summary, but keeps its memory.
 void Reset(const Prepared& prepared, Summary& summary) {
   Summary fresh;
@@ -113,6 +101,9 @@ Status Run(ProblemData& data, const Options& options, Context& context, Summary&
   const Ranks ranks = RanksOf(data, context);
   const Traffic traffic_before = TrafficSoFar(ranks);
   const double started_before = context.start_up_seconds();
+  if (data.solving) return data.Restructure("Solve");
+  data.solving = true;
+  const absl::Cleanup done = [&data] { data.solving = false; };
   PIAZZI_RETURN_IF_ERROR(std::exchange(data.error, Status()));
   PIAZZI_RETURN_IF_ERROR(CheckOptions(options));
 
@@ -132,7 +123,14 @@ Status Run(ProblemData& data, const Options& options, Context& context, Summary&
 
   Backend& host = context.host();
   Backend& backend = prepared->plan.device == Device::kGpu ? context.gpu() : host;
-  const HostLimit limit(host, prepared->host_limit);
+  // What other problems keep on this context is neither limited nor reported here.
+  const int64_t others = host.used_bytes() - prepared->host_bytes;
+  const absl::Cleanup lift = [&host, before = host.memory_limit()] {
+    host.set_memory_limit(before);
+  };
+  if (prepared->host_limit < host.memory_limit() - others) {
+    host.set_memory_limit(others + prepared->host_limit);
+  }
   host.ResetPeak();
   backend.ResetPeak();
   if (!reuse) {
@@ -149,7 +147,8 @@ Status Run(ProblemData& data, const Options& options, Context& context, Summary&
   PIAZZI_RETURN_IF_ERROR(driver(model, clock));
   summary.plan = prepared->plan;  // It allocates, and nothing may fail once the values are written.
   model.Publish();
-  summary.peak_host_bytes = host.peak_bytes();
+  summary.peak_host_bytes = host.peak_bytes() - others;
+  prepared->host_bytes = host.used_bytes() - others;
   summary.peak_device_bytes = uses_gpu ? context.gpu().peak_bytes() : 0;
   SummarizeRanks(ranks, traffic_before, summary);
   if (!uses_gpu && !model.Adapted()) data.cache = std::move(prepared);

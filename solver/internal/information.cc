@@ -206,14 +206,9 @@ std::vector<ResidualList> SelectResiduals(const ProblemData& data,
   for (int32_t place = 0; place < static_cast<int32_t>(data.residual_sets.size()); ++place) {
     const ResidualSet* set = data.residual_sets[place].get();
     if (set == nullptr) continue;
+    CheckIndices(data, place, {0, set->count()});
     ResidualList list{place, {}};
     for (int32_t position = 0; position < set->count(); ++position) {
-      for (int slot = 0; slot < static_cast<int>(set->variable_sets.size()); ++slot) {
-        const int32_t index = set->Indices(slot)[position];
-        const int32_t limit = data.variable_sets[set->variable_sets[slot]]->handles.capacity();
-        if (index < 0 || index >= limit)
-          throw Failure(BadIndex(BatchOf(data, place), slot, position, limit));
-      }
       if (wanted(*set, position)) list.positions.push_back(position);
     }
     if (!list.positions.empty()) lists.push_back(std::move(list));
@@ -270,8 +265,8 @@ Information GatherInformation(Backend& host, const ProblemData& data,
   information.pattern = FindPattern(data, residuals, blocks);
   information.matrix.resize(information.pattern.value_count());
   information.gradient.resize(information.pattern.order());
-  ComputeWholeBatches(data, true);
   for (const ResidualList& list : residuals) {
+    ComputeWholeBatch(data, list.set, true);
     Accumulator(data, list, blocks).AddTo(information, host);
   }
   if (!AllFinite(information.matrix.data(), information.pattern.value_count())) {

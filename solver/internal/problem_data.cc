@@ -37,6 +37,7 @@ void HandleTable::MakeBulk(int32_t count) {
 
 int32_t HandleTable::Add() {
   if (unused_.empty()) {
+    if (unused_.capacity() <= serials_.size()) unused_.reserve(2 * serials_.size() + 1);
     serials_.push_back(NextSerial());
     return capacity() - 1;
   }
@@ -46,9 +47,18 @@ int32_t HandleTable::Add() {
   return index;
 }
 
-void HandleTable::Remove(int32_t index) {
+void HandleTable::Remove(int32_t index) noexcept {
   serials_[index] = 0;
   unused_.push_back(index);
+}
+
+Status ProblemData::Restructure(const char* call) {
+  if (solving) {
+    return InvalidInput(absl::StrFormat(
+        "%s: the problem is being solved; let the callback return kStop, and call it then", call));
+  }
+  cache.reset();
+  return {};
 }
 
 Status Unknown(const char* call, VariableId variable) {
@@ -73,6 +83,19 @@ ProgramBatch BatchOf(const ProblemData& data, int32_t set) {
     batch.slots.push_back({source.variable_sets[slot], source.Indices(slot), {}});
   }
   return batch;
+}
+
+void CheckIndices(const ProblemData& data, int32_t set, Range positions) {
+  const ResidualSet& residuals = *data.residual_sets[set];
+  for (int slot = 0; slot < static_cast<int>(residuals.variable_sets.size()); ++slot) {
+    const int32_t limit = data.variable_sets[residuals.variable_sets[slot]]->handles.capacity();
+    const int32_t* index = residuals.Indices(slot);
+    for (auto position = static_cast<int32_t>(positions.begin); position < positions.end;
+         ++position) {
+      if (index[position] >= 0 && index[position] < limit) continue;
+      throw Failure(BadIndex(BatchOf(data, set), slot, position, limit));
+    }
+  }
 }
 
 }  // namespace internal

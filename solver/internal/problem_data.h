@@ -10,6 +10,7 @@
 #include <vector>
 
 #include "piazzi/base/context.h"
+#include "piazzi/base/internal/guard.h"
 #include "piazzi/evaluation/internal/program.h"
 #include "piazzi/solver/handles.h"
 
@@ -20,8 +21,9 @@ class HandleTable {
  public:
   // `count` handles that live and die together.
   void MakeBulk(int32_t count);
+  // Changes nothing if it throws.
   int32_t Add();
-  void Remove(int32_t index);
+  void Remove(int32_t index) noexcept;
 
   bool bulk() const { return bulk_serial_ != 0; }
   int32_t capacity() const { return bulk() ? bulk_count_ : static_cast<int32_t>(serials_.size()); }
@@ -35,7 +37,7 @@ class HandleTable {
   uint64_t bulk_serial_ = 0;
   int32_t bulk_count_ = 0;
   std::vector<uint64_t> serials_;  // 0 where unused.
-  std::vector<int32_t> unused_;
+  std::vector<int32_t> unused_;    // With room for all, so that removing allocates nothing.
 };
 
 // The array of one AddVariables call, or a pool of single variables of one size and manifold.
@@ -106,6 +108,7 @@ struct ProblemData {
   VariableId local;  // The first variable of the set that SetLocal names.
 
   Status error;
+  bool solving = false;
   std::optional<Context> default_context;
   // Dropped by every change to the structure. It refers to the sets, so it is declared after them.
   std::unique_ptr<SolveCache> cache;
@@ -121,10 +124,16 @@ struct ProblemData {
     return default_context ? *default_context : default_context.emplace();
   }
 
-  // Keeps the error for TakeError(), and gives an invalid handle.
-  template <typename Handle>
-  Handle Refuse(std::string message) {
-    if (error.ok()) error = InvalidInput(std::move(message));
+  // Comes before each change to the structure. It is refused while a solve reads the arrays.
+  Status Restructure(const char* call);
+
+  // Gives the handle that `add` returns. If that fails, the handle is not ok() and the error is
+  // kept for TakeError().
+  template <typename Handle, typename Add>
+  Handle KeepError(const Add& add) {
+    Result<Handle> added = Guard([&]() -> Result<Handle> { return add(); });
+    if (added.ok()) return *added;
+    if (error.ok()) error = added.status();
     return {};
   }
 
@@ -156,8 +165,14 @@ struct ProblemData {
 Status Unknown(const char* call, VariableId variable);
 Status Unknown(const char* call, ResidualId residual);
 
-// Removes a residual from a pool, and the pool with its last residual.
+// Adds a batch whose functor, variable sets, indices and data are in place.
+Result<Residuals> InsertBatch(ProblemData& data, std::unique_ptr<ResidualSet> set, int64_t count);
+
+// Removes a residual from a pool, and the pool with its last residual. It allocates nothing.
 void RemoveFromPool(ProblemData& data, int32_t set, int32_t position);
+
+// Throws a Failure that names the first of these residuals with an index outside its array.
+void CheckIndices(const ProblemData& data, int32_t set, Range positions);
 
 // The batch of a set, with its slots' groups being the problem's variable sets.
 ProgramBatch BatchOf(const ProblemData& data, int32_t set);

@@ -22,25 +22,20 @@ Result<Residuals> AddWholeBatch(ProblemData& data, std::unique_ptr<WholeBatch> b
     set->variable_sets.push_back(variables.first.set);
     set->borrowed_indices.push_back(indices.data());
   }
-  data.cache.reset();
   set->functor = std::move(batch);
-  set->handles.MakeBulk(static_cast<int32_t>(count));
-  const uint64_t serial = set->handles.serial(0);
-  return Residuals{{{ProblemData::Insert(data.residual_sets, std::move(set)), 0, serial}}, count};
+  return InsertBatch(data, std::move(set), count);
 }
 
-void ComputeWholeBatches(const ProblemData& data, bool derivatives) {
-  std::vector<const WholeBatch*> batches;
-  for (const auto& set : data.residual_sets) {
-    const WholeBatch* batch = set != nullptr ? WholeBatch::Of(*set->functor) : nullptr;
-    if (batch == nullptr || set->count() == 0) continue;
-    batch->Forget();
-    for (int slot = 0; slot < batch->traits().slot_count; ++slot) {
-      batch->Load(slot, set->Indices(slot), data.variable_sets[set->variable_sets[slot]]->values);
-    }
-    batches.push_back(batch);
+void ComputeWholeBatch(const ProblemData& data, int32_t set, bool derivatives) {
+  const ResidualSet& residuals = *data.residual_sets[set];
+  const WholeBatch* batch = WholeBatch::Of(*residuals.functor);
+  if (batch == nullptr || residuals.count() == 0) return;
+  batch->Forget();
+  for (int slot = 0; slot < batch->traits().slot_count; ++slot) {
+    batch->Load(slot, residuals.Indices(slot),
+                data.variable_sets[residuals.variable_sets[slot]]->values);
   }
-  for (const WholeBatch* batch : batches) batch->Compute(derivatives);
+  batch->Compute(derivatives);
 }
 
 }  // namespace piazzi::internal

@@ -19,7 +19,7 @@ struct ArraySlot {
 Result<Residuals> AddWholeBatch(ProblemData& data, std::unique_ptr<WholeBatch> batch,
                                 const std::vector<ArraySlot>& slots);
 
-// Readies all such batches for evaluation at the caller's values, outside a solve.
-void ComputeWholeBatches(const ProblemData& data, bool derivatives);
+// Readies a set, if it is of this kind, for evaluation at the caller's values, outside a solve.
+void ComputeWholeBatch(const ProblemData& data, int32_t set, bool derivatives);
 
 }  // namespace piazzi::internal

@@ -337,6 +337,17 @@ TEST(ChangingProblemTest, SolvingAnUnchangedStructureAgainAllocatesNothing) {
   }
 }
 
+TEST(ChangingProblemTest, ThePeakLeavesOutWhatOtherProblemsKeepOnTheContext) {
+  Survey first(1), second(1);
+  Context context({/*threads=*/1});
+  Options options;
+  options.max_iterations = 1;
+  const int64_t alone = Solve(first.problem, options, context)->peak_host_bytes;
+  EXPECT_EQ(Solve(second.problem, options, context)->peak_host_bytes, alone);
+  const int64_t again = Solve(first.problem, options, context)->peak_host_bytes;
+  EXPECT_TRUE(again > alone / 2 && again <= alone) << again << " against " << alone;
+}
+
 TEST(ChangingProblemTest, SeparateProblemsSolveAtOnceOnSeparateThreads) {
   const auto work = [](uint32_t seed) {
     std::vector<double> costs;

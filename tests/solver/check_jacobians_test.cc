@@ -67,6 +67,31 @@ TEST(CheckJacobiansTest, BlamesAManifoldWhenTheResidualIsRight) {
   EXPECT_THAT(Check({}, MakeManifold(HalfStep{})).message(), HasSubstr("wrong PlusJacobian"));
 }
 
+TEST(CheckJacobiansTest, PassesOverAnUndefinedResidualOnlyWhileItIsOff) {
+  double a[] = {1}, b[] = {1, 2, 3};
+  Problem problem;
+  const ResidualId undefined =
+      problem.AddResidual(Slipping{1, NAN}, problem.AddVariable<1>(a), problem.AddVariable<3>(b));
+  EXPECT_THAT(CheckJacobians(problem).message(), HasSubstr("row 0 is not finite"));
+  ASSERT_TRUE(problem.SetEnabled(undefined, false).ok());
+  EXPECT_EQ(CheckJacobians(problem).message(), "");
+}
+
+struct ImaginaryPart {
+  static constexpr int kResiduals = 3;
+  template <typename T>
+  void operator()(const T* quaternion, T* residual) const {
+    SO3<T>::Load(quaternion).imaginary.Store(residual);
+  }
+};
+
+TEST(CheckJacobiansTest, AcceptsAQuaternionOfAFewDigits) {
+  double quaternion[] = {0.707, 0, 0, 0.707};
+  Problem problem;
+  problem.AddResidual(ImaginaryPart{}, problem.AddVariable(quaternion, SO3Manifold{}));
+  EXPECT_EQ(CheckJacobians(problem).message(), "");
+}
+
 TEST(CheckJacobiansTest, RefusesAnUnknownResidual) {
   EXPECT_EQ(CheckJacobians(Problem(), ResidualId{}).code(), StatusCode::kInvalidInput);
 }
