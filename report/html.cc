@@ -2,6 +2,7 @@
 #include <absl/strings/escaping.h>
 #include <absl/strings/str_cat.h>
 #include <absl/strings/str_format.h>
+#include <absl/strings/str_replace.h>
 
 #include <algorithm>
 
@@ -17,36 +18,10 @@ using absl::StrAppendFormat;
 using absl::StrCat;
 using absl::StrFormat;
 
-// The length of the well-formed UTF-8 sequence that starts `text`, or 0.
-size_t SequenceLength(std::string_view text) {
-  const auto byte = [&](size_t k) { return k < text.size() ? static_cast<uint8_t>(text[k]) : 0; };
-  const int lead = byte(0);
-  if (lead < 0x80) return 1;
-  const size_t length = lead < 0xC2 || lead > 0xF4 ? 0 : lead < 0xE0 ? 2 : lead < 0xF0 ? 3 : 4;
-  int low = lead == 0xE0 ? 0xA0 : lead == 0xF0 ? 0x90 : 0x80;
-  int high = lead == 0xED ? 0x9F : lead == 0xF4 ? 0x8F : 0xBF;
-  for (size_t k = 1; k < length; ++k, low = 0x80, high = 0xBF) {
-    if (byte(k) < low || byte(k) > high) return 0;
-  }
-  return length;
-}
-
-// File names need be neither printable nor UTF-8.
-std::string Text(std::string_view text) {
-  std::string result;
-  while (!text.empty()) {
-    const size_t length = SequenceLength(text);
-    const auto first = static_cast<uint8_t>(text[0]);
-    if (length == 0 || first < ' ') {
-      StrAppendFormat(&result, "\\x%02x", first);
-    } else if (std::string_view("<>&\"'").find(text[0]) != std::string_view::npos) {
-      StrAppendFormat(&result, "&#%d;", first);
-    } else {
-      result += text.substr(0, length);
-    }
-    text.remove_prefix(std::max<size_t>(length, 1));
-  }
-  return result;
+// A browser shows bytes that are not UTF-8 as U+FFFD, and never lets them swallow what follows.
+std::string Text(const std::string& text) {
+  return absl::StrReplaceAll(
+      text, {{"&", "&amp;"}, {"<", "&lt;"}, {">", "&gt;"}, {"\"", "&quot;"}, {"'", "&#39;"}});
 }
 
 template <typename T>

@@ -89,7 +89,8 @@ struct Page {
   std::vector<Stack> stacks;
 };
 
-// One self-contained document, in UTF-8. Whatever bytes the page's strings hold, they stay text.
+// One self-contained document, which says that it is UTF-8. Whatever bytes the page's strings hold,
+// they stay text.
 std::string ToHtml(const Page& page, const Summary& summary);
 
 }  // namespace piazzi::report

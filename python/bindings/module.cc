@@ -70,7 +70,8 @@ void AddFigure(Page& page, bool after, nb::handle points, nb::handle steps) {
 nb::object Render(Page& page, nb::handle title, nb::handle subtitle, nb::dict summary) {
   page.title = ToBytes(title);
   page.subtitle = ToBytes(subtitle);
-  return ToText(ToHtml(page, ToSummary(summary)));
+  const std::string html = ToHtml(page, ToSummary(summary));
+  return nb::bytes(html.data(), html.size()).attr("decode")("utf-8", "replace");
 }
 
 }  // namespace

@@ -181,7 +181,7 @@ def test_names_stay_text(show):
     command("solve", folder, "--report", "model.html")
     for source in "model.html", piazzi.adjust_colmap(folder):
         page = show(source)
-        assert page.inner_text("h1") == page.title() == MARKUP + "\\x0acaf\\xe9 \N{EURO SIGN}"
+        assert page.inner_text("h1") == page.title() == MARKUP + " caf\ufffd \N{EURO SIGN}"
         assert all(row[0].endswith(name) for row in rows(page, "worst"))
         assert (page.locator("img").count(), page.locator("script").count()) == (0, 1)
         assert page.evaluate(INK, ".scene")[1]["count"] > 500
