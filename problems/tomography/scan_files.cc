@@ -1,16 +1,14 @@
 #include "piazzi/problems/tomography/scan_files.h"
 
 #include <absl/strings/str_format.h>
-#include <absl/strings/str_join.h>
-#include <absl/strings/str_replace.h>
 
 #include <algorithm>
 #include <filesystem>
+#include <set>
 
 #include "piazzi/base/internal/backend.h"
 #include "piazzi/base/internal/collectives.h"
 #include "piazzi/base/internal/guard.h"
-#include "piazzi/base/internal/text.h"
 #include "piazzi/problems/tomography/internal/centre.h"
 #include "piazzi/problems/tomography/internal/corrections.h"
 #include "piazzi/problems/tomography/internal/points.h"
@@ -50,6 +48,36 @@ void CheckViews(ScanSource& source) {
     source.warnings.push_back(absl::StrFormat(
         "the angles span only %.3g degrees; are they in radians?", (*most - *least) / kDegree));
   }
+}
+
+// Slips that would give a wrong volume, and no error.
+void WarnOfOrbit(ScanSource& source) {
+  const Orbit& orbit = source.orbit;
+  if (orbit.source_to_detector < orbit.source_to_axis) {
+    source.warnings.push_back(absl::StrFormat(
+        "source_to_detector, %g, is less than source_to_axis, %g; both count from the source",
+        orbit.source_to_detector, orbit.source_to_axis));
+  }
+  if (const double column = orbit.centre_column.value_or(0);
+      column < -1 || column > orbit.columns) {
+    source.warnings.push_back(absl::StrFormat(
+        "the axis is at column %g, which is outside the detector's %d", column, orbit.columns));
+  }
+}
+
+std::vector<std::string> FilesOf(const ScanSource& source) {
+  std::set<std::string> files;
+  for (const std::string& name : source.names) {
+    if (std::error_code ignored; std::filesystem::is_regular_file(name, ignored))
+      files.insert(name);
+  }
+  const auto add = [&](const internal::Exposures& some) {
+    if (some.frames != nullptr) files.insert(some.frames->files.begin(), some.frames->files.end());
+  };
+  for (const auto* some : {&source.views, &source.darks, &source.weights, &source.bad_pixels})
+    add(*some);
+  for (const internal::Exposures& flats : source.flats) add(flats);
+  return {files.begin(), files.end()};
 }
 
 int Fitting(double extent, double voxel) {
@@ -153,6 +181,7 @@ Scan Read(const std::string& path, const ReadScanOptions& options, Context& cont
   orbit.rows = source.rows();
   if (options.centre_column) orbit.centre_column = options.centre_column;
   source.centre_known = (source.centre_known && !options.find_centre) || options.centre_column;
+  WarnOfOrbit(source);
   if (options.bin > orbit.columns) {
     FailInFile(path, absl::StrFormat("its %d columns do not fill a bin of %d", orbit.columns,
                                      options.bin));
@@ -165,8 +194,8 @@ Scan Read(const std::string& path, const ReadScanOptions& options, Context& cont
     return whole;
   };
 
-  Scan scan{geometry(),      {},          {}, source.centre_known, source.has_pixel_size,
-            source.warnings, source.files};
+  Scan scan{geometry(),     {}, {}, source.centre_known, source.has_pixel_size, source.warnings,
+            FilesOf(source)};
   LoadProjections(ranks, source, binning, options.progress, threads, scan);
   const std::optional<int> ring_width =
       options.ring_width ? options.ring_width : source.corrections.ring_width;
@@ -196,57 +225,6 @@ Scan Read(const std::string& path, const ReadScanOptions& options, Context& cont
   return scan;
 }
 
-std::string TomlString(const std::filesystem::path& path) {
-  return "\"" + absl::StrReplaceAll(path.filename().string(), {{"\"", "\\\""}, {"\n", "\\n"}}) +
-         "\"";
-}
-
-std::string Describe(const Scan& scan, const std::string& stem) {
-  const auto list = [](const auto& values) {
-    return "[" +
-           absl::StrJoin(values, ", ",
-                         [](std::string* text, double value) {
-                           absl::StrAppendFormat(text, "%.15g", value);
-                         }) +
-           "]";
-  };
-  constexpr const char* kBeams[] = {"parallel", "fan", "cone"};
-  const Grid& grid = scan.geometry.grid;
-  std::string text = absl::StrFormat(
-      "format_version = 1\nprojections = %s\nvalues = \"line_integrals\"\nbeam = \"%s\"\nvectors = "
-      "%s\n"
-      "grid_size = %s\nvoxel_size = %s\ngrid_centre = %s\n",
-      TomlString(stem + "_projections.npy"), kBeams[static_cast<int>(scan.geometry.beam)],
-      TomlString(stem + "_views.txt"), list(grid.size), list(grid.voxel), list(grid.centre));
-  if (!scan.weights.empty()) text += "weights = " + TomlString(stem + "_weights.npy") + "\n";
-  if (!scan.centre_known) text += "centre_column = \"auto\"\n";
-  if (!scan.in_millimetres) text += "length_unit = \"pixel\"\n";
-  return text;
-}
-
-void Write(const Scan& scan, const std::string& path) {
-  const Geometry& geometry = scan.geometry;
-  const std::string stem = std::filesystem::path(path).replace_extension();
-  internal::OutputFile description(path), views(stem + "_views.txt");
-  description.Write(Describe(scan, stem));
-  std::string text = "# Source, detector centre, column step and row step: x, y and z of each.\n";
-  for (const View& view : geometry.views) {
-    for (const Point& point : {view.source, view.centre, view.column_step, view.row_step}) {
-      for (const double value : point) internal::AppendNumber(text, value);
-    }
-    text.back() = '\n';
-  }
-  views.Write(text);
-  Image image;
-  image.shape = {static_cast<int64_t>(geometry.views.size()), geometry.rows, geometry.columns};
-  image.values = scan.projections;
-  internal::ThrowIfError(WriteImage(image, stem + "_projections.npy"));
-  image.values = scan.weights;
-  if (!scan.weights.empty()) internal::ThrowIfError(WriteImage(image, stem + "_weights.npy"));
-  views.Commit();
-  description.Commit();
-}
-
 }  // namespace
 
 Result<Scan> ReadScan(const std::string& path, const ReadScanOptions& options, Context context) {
@@ -267,7 +245,7 @@ Status WriteScan(const Scan& scan, const std::string& path) {
   if (internal::ExtensionOf(path) != ".toml")
     return InvalidInput(path + ": the name of a scan's description must end in .toml");
   return internal::Guard([&] {
-    Write(scan, path);
+    internal::WriteDescription(scan, path);
     return Status();
   });
 }

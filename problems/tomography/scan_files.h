@@ -1,4 +1,4 @@
-// From a scanner's files to line integrals. docs/tomography.md lists the formats and their keys.
+// From a scanner's files to line integrals. docs/scan_files.md lists the formats and their keys.
 #pragma once
 
 #include <array>

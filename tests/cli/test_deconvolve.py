@@ -173,6 +173,36 @@ def test_one_pixel_row_or_column(shape, method):
     assert np.array_equal(deconvolve("a.png", "--sigma", 2, *method), image)
 
 
+@pytest.mark.parametrize("channels", [3, 4])
+def test_an_array_with_its_colours_last_is_a_colour_image(channels):
+    image = (255 * blocks(24, 32, channels)).astype(np.uint8)
+    save("a.png", image)
+    np.save("a.npy", image)
+    piazzi("deconvolve", "a.npy", "--sigma", 1, "--output", "out.npy")
+    assert np.array_equal(np.load("out.npy"), deconvolve("a.png", "--sigma", 1))
+
+
+@pytest.mark.parametrize("byteorder", "<>")
+def test_imagej_stack_without_pages_keeps_its_images_and_spacing(byteorder):
+    stack = (1000 * blocks(24, 32, 5)).astype(np.uint16).transpose(2, 0, 1)
+    tifffile.imwrite("paged.tif", stack)
+    expected = deconvolve("paged.tif", "--sigma", 1)
+    fields = {"axes": "ZYX", "unit": "um", "spacing": 0.3}
+    options = {"imagej": True, "truncate": True, "resolution": (10, 5), "metadata": fields}
+    tifffile.imwrite("a.tif", stack, byteorder=byteorder, **options)
+    assert np.array_equal(deconvolve("a.tif", "--sigma", 1), expected)
+    with tifffile.TiffFile("out.tif") as tiff:
+        assert tiff.imagej_metadata["unit"] == "mm"
+        assert tiff.imagej_metadata["spacing"] == pytest.approx(3e-4)
+        assert tiff.pages[0].resolution == pytest.approx((1e4, 5e3))
+
+    Path("cut.tif").write_bytes(Path("a.tif").read_bytes()[:-1000])
+    refused = piazzi("deconvolve", "cut.tif", "--sigma", 1, "-o", "out.tif", status=2)
+    assert "cut short" in refused.stderr
+    tifffile.imwrite("one.tif", stack[0], description="ImageJ=1.54\nimages=5\n", metadata=None)
+    assert deconvolve("one.tif", "--sigma", 1).shape == (24, 32)
+
+
 @pytest.mark.parametrize(
     ("arguments", "cause"),
     [
@@ -186,7 +216,7 @@ def test_one_pixel_row_or_column(shape, method):
         ("a.png --psf zero.npy", "sums to zero"),
         ("a.png --psf large.npy", "(9 x 3) exceeds the image (8 x 8)"),
         ("a.png --psf stack.npy", "not a stack"),
-        ("a.png --psf out.png", "this is the point-spread function"),
+        ("a.png --psf out.png", "would replace the point-spread function"),
         ("a.png --psf missing.png", "missing.png"),
         ("a.png --sigma 1 --damping 1", "--damping is for --method richardson_lucy"),
         ("float.tif --sigma 1", "PNG holds no floats"),

@@ -110,6 +110,16 @@ def test_missing_frames_and_angles_give_both_counts() -> None:
     assert "12 x 47" in refusal("views")
 
 
+def test_fields_in_the_folder_of_the_views_are_warned_of() -> None:
+    def warnings(scan: str) -> str:
+        return " ".join(reconstruct(scan, "--method", "fbp")[1]["warnings"])
+
+    write_tiffs(PARALLEL.counts(40000))
+    write_tiffs(PARALLEL.counts(100)[:2], "views/Dark_{}.tif")
+    assert "2 of the 62 files, such as views/Dark_0.tif, are named like" in warnings("views")
+    assert "named like" not in warnings("views/p*.tif")
+
+
 def write_nikon(scanner: Scanner) -> str:
     """The public header, with the sizes of a small scan."""
     changes: dict[str, object] = {

@@ -2,6 +2,7 @@
 
 import re
 import subprocess
+from pathlib import Path
 
 import h5py
 import numpy as np
@@ -41,6 +42,35 @@ def test_a_given_volume_is_projected() -> None:
     head = data_path("tomography/head.mha")
     truth = generate("--volume", head, "--scale", 2e-5)
     assert error(fbp("head.toml"), truth) < 0.15
+
+
+@pytest.mark.parametrize("name", ["truth.tif", "truth.h5", "truth.nrrd"])
+def test_a_given_volume_keeps_its_voxel_size(name: str) -> None:
+    piazzi("generate", "scan", "--size", 8, "--output", "first.toml", "--truth", name)
+    if name.endswith(".nrrd"):
+        Path(name).write_bytes(Path(name).read_bytes().replace(b'"mm"', b'"cm"'))
+    generate("--volume", name)
+    geometry = reconstruct("head.toml", "--method", "fbp")[1]["geometry"]
+    assert geometry["voxel_size"] == pytest.approx([250 if name.endswith(".nrrd") else 25] * 3)
+
+
+def test_a_description_may_have_any_name() -> None:
+    name = "caf\xe9 \"a\" 'b'\r.toml"
+    piazzi("generate", "scan", "--size", 8, "--output", name)
+    assert fbp(name).shape == (8, 8, 8)
+
+
+def test_slips_are_warned_of() -> None:
+    def warnings(*flags: object, **keys: object) -> str:
+        scan = describe(projections="views.npy", angles="{range = 180}", pixel_size=1, **keys)
+        return " ".join(reconstruct(scan, "--method", "fbp", *flags)[1]["warnings"])
+
+    np.save("views.npy", Scanner().line_integrals())
+    assert warnings("--filter", "hann") == ""
+    assert "--subsets is for --method sart|mlem|sart_tv" in warnings("--subsets", 3)
+    assert "outside the detector's 48" in warnings("--centre", 235)
+    assert "from the source" in warnings(beam="fan", source_to_axis=400, source_to_detector=150)
+    assert "dark fields have no effect" in warnings(darks="views.npy", values="line_integrals")
 
 
 def test_hidden_misalignment_is_reported() -> None:

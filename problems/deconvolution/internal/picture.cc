@@ -21,6 +21,13 @@ void ForEachSample(const Image& image, const Visit& visit) {
 
 }  // namespace
 
+Image ReadPicture(const std::string& path) {
+  Image image = *ReadImage(path);
+  const int64_t last = image.shape.back();
+  if (image.shape.size() > 2 && (last == 3 || last == 4)) image.channels = static_cast<int>(last);
+  return image;
+}
+
 imaging::ImageSize PlaneSize(const Image& image) {
   const size_t rank = image.shape.size() - (image.channels > 1 ? 1 : 0);
   const int64_t width = image.shape[rank - 1], height = rank > 1 ? image.shape[rank - 2] : 1;
@@ -43,7 +50,7 @@ void SetColourPlanes(const std::vector<float>& planes, Image& image) {
 }
 
 void ReadPointSpread(const std::string& path, imaging::PointSpread& spread) {
-  const Image image = *ReadImage(path);
+  const Image image = ReadPicture(path);
   const imaging::ImageSize size = PlaneSize(image);
   if (size.planes != Colours(image)) {
     throw Failure(InvalidInput(path + ": a point-spread function is one image, not a stack"));

@@ -9,6 +9,10 @@
 
 namespace piazzi::internal {
 
+// Array formats have no notion of colour, so a last axis of 3 or 4 values, after two others, is
+// taken for it, as NumPy's users mean it.
+Image ReadPicture(const std::string& path);
+
 // One plane for each colour of each page. Alpha has none. These throw Failure.
 imaging::ImageSize PlaneSize(const Image& image);
 std::vector<float> ColourPlanes(const Image& image);

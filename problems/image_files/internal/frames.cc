@@ -1,14 +1,17 @@
 #include "piazzi/problems/image_files/internal/frames.h"
 
 #include <absl/strings/ascii.h>
+#include <absl/strings/match.h>
 #include <absl/strings/numbers.h>
 #include <absl/strings/str_format.h>
 #include <absl/strings/str_join.h>
+#include <absl/strings/str_replace.h>
 #include <fnmatch.h>
 
 #include <algorithm>
 #include <cstring>
 #include <filesystem>
+#include <map>
 
 #include "piazzi/problems/image_files/internal/dicom.h"
 #include "piazzi/problems/image_files/internal/hdf5_file.h"
@@ -86,16 +89,17 @@ std::pair<std::string, int64_t> SplitNumber(const std::string& path) {
 
 class Sequence final : public Frames {
  public:
-  explicit Sequence(const std::vector<std::string>& files) {
+  explicit Sequence(const std::vector<std::string>& names) {
     int64_t total = 0;
-    for (const std::string& file : files) {
+    for (const std::string& file : names) {
       const Frames& part = *parts_.emplace_back(OpenFrames(file));
       const Frames& first = *parts_.front();
       if (part.rows() != first.rows() || part.columns() != first.columns() ||
           part.channels != first.channels) {
         FailInFile(file, absl::StrFormat("it has %d x %d pixels, but %s has %d x %d", part.rows(),
-                                         part.columns(), files[0], first.rows(), first.columns()));
+                                         part.columns(), names[0], first.rows(), first.columns()));
       }
+      files.insert(files.end(), part.files.begin(), part.files.end());
       starts_.push_back(total);
       total += part.count();
     }
@@ -142,6 +146,7 @@ void Frames::Describe(const std::string& path, std::vector<int64_t> sizes,
     FailInFile(path, "its shape, (" + absl::StrJoin(sizes, ", ") + "), is empty or too large");
   }
   shape = std::move(sizes);
+  files = {WithoutDataset(path)};
   if (encoding.kind == 'f') return;
   saturation = std::ldexp(1, 8 * encoding.bytes - (encoding.kind == 'i' ? 1 : 0)) - 1;
   if (encoding.kind == 'u' && encoding.bytes <= 2) {
@@ -209,6 +214,18 @@ void CheckNoneIsMissing(const std::vector<std::string>& files) {
 
 std::unique_ptr<Frames> OpenSequence(const std::vector<std::string>& files) {
   return std::make_unique<Sequence>(files);
+}
+
+double Millimetres(const std::string& unit) {
+  // ImageJ writes the micro sign as an escape.
+  static const std::map<std::string, double> kUnits = {
+      {"m", 1e3},        {"meter", 1e3},    {"cm", 10},         {"mm", 1},
+      {"millimeter", 1}, {"um", 1e-3},      {"micron", 1e-3},   {"micrometer", 1e-3},
+      {"\u00b5m", 1e-3}, {"\u03bcm", 1e-3}, {"\\u00b5m", 1e-3}, {"nm", 1e-6}};
+  std::string name = absl::StrReplaceAll(absl::AsciiStrToLower(unit), {{"metre", "meter"}});
+  if (absl::EndsWith(name, "s")) name.pop_back();
+  const auto found = kUnits.find(name);
+  return found == kUnits.end() ? 0 : found->second;
 }
 
 std::string ExtensionOf(const std::string& path) {

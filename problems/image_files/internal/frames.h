@@ -42,6 +42,7 @@ class Frames {
   double saturation = HUGE_VAL;  // The largest value that the file can hold.
   std::optional<Placement> placement;
   bool zero_is_white = false;
+  std::vector<std::string> files;  // That hold the samples, or lead to them.
 
  protected:
   // Refuses shapes that are empty or absurd, and samples that Encoding cannot decode.
@@ -59,6 +60,9 @@ void SortByNumber(std::vector<std::string>& files);
 void CheckNoneIsMissing(const std::vector<std::string>& files);
 std::unique_ptr<Frames> OpenSequence(const std::vector<std::string>& files);
 
+// How many there are in a unit of length, such as "microns"; 0 if it is unknown.
+double Millimetres(const std::string& unit);
+
 // In lower case, with its dot.
 std::string ExtensionOf(const std::string& path);
 
@@ -66,6 +70,9 @@ std::string ExtensionOf(const std::string& path);
 
 // The formats.
 
+// Plain samples, from `offset` bytes into the file.
+std::unique_ptr<Frames> OpenRaw(const std::string& path, uint64_t offset,
+                                std::vector<int64_t> shape, const Encoding& encoding);
 std::unique_ptr<Frames> OpenNpy(const std::string& path);
 std::unique_ptr<Frames> OpenNrrd(const std::string& path);
 std::unique_ptr<Frames> OpenMetaImage(const std::string& path);

@@ -4,6 +4,8 @@
 #include <hdf5.h>
 
 #include <algorithm>
+#include <climits>
+#include <filesystem>
 #include <mutex>
 
 namespace piazzi::internal {
@@ -61,6 +63,21 @@ Handle OpenAttribute(hid_t file, const std::string& object, const std::string& n
   return Own(H5Aopen_by_name(file, object.c_str(), name.c_str(), H5P_DEFAULT, H5P_DEFAULT));
 }
 
+// The file that a link has led to and, for a virtual dataset, those that it draws on.
+std::vector<std::string> FilesOf(hid_t dataset) {
+  char name[PATH_MAX] = {};
+  H5Fget_name(dataset, name, sizeof(name));
+  std::vector<std::string> files = {name};
+  const Handle properties = Own(H5Dget_create_plist(dataset));
+  size_t sources = 0;
+  H5Pget_virtual_count(*properties, &sources);
+  for (size_t k = 0; k < sources; ++k) {
+    H5Pget_virtual_filename(*properties, k, name, sizeof(name) - 1);
+    files.push_back(std::filesystem::path(files[0]).parent_path() / name);
+  }
+  return files;
+}
+
 class DatasetFrames final : public Frames {
  public:
   // With `by_rows` a stack is stored [row][frame][column].
@@ -77,6 +94,8 @@ class DatasetFrames final : public Frames {
     by_rows_ = by_rows && sizes.size() == 3;
     if (by_rows_) std::swap(sizes[0], sizes[1]);
     Describe(path_ + ":" + name_, {sizes.begin(), sizes.end()}, encoding);
+    files = FilesOf(*dataset_);
+    files.push_back(path_);
   }
 
   void Read(int64_t frame, float* target) const override {

@@ -113,12 +113,12 @@ Encoding EncodingNamed(Text name, bool big_endian) {
   int bytes = has("int") ? 4 : 0;
   if (has("char") || has("int8")) bytes = 1;
   if (has("short") || has("int16")) bytes = 2;
-  if (has("long") || has("int64")) bytes = 8;
+  if (has("long") || has("int64")) bytes = name == "met_long" || name == "met_ulong" ? 4 : 8;
   return {has("u") ? 'u' : 'i', bytes, swapped};
 }
 
-void Assign(const std::vector<double>& numbers, std::array<double, 3>& point) {
-  std::copy_n(numbers.begin(), std::min(numbers.size(), point.size()), point.begin());
+void Assign(const std::vector<double>& numbers, std::array<double, 3>& point, double unit = 1) {
+  for (size_t k = 0; k < std::min(numbers.size(), point.size()); ++k) point[k] = unit * numbers[k];
 }
 
 void WriteSamples(const Image& image, Samples samples, OutputFile& file) {
@@ -130,6 +130,14 @@ void WriteSamples(const Image& image, Samples samples, OutputFile& file) {
 }
 
 }  // namespace
+
+std::unique_ptr<Frames> OpenRaw(const std::string& path, uint64_t offset,
+                                std::vector<int64_t> shape, const Encoding& encoding) {
+  auto frames = std::make_unique<MappedFrames>(path);
+  frames->rest = absl::ClippedSubstr(frames->rest, offset);
+  frames->SetSamples(std::move(shape), encoding);
+  return frames;
+}
 
 std::unique_ptr<Frames> OpenNpy(const std::string& path) {
   auto frames = std::make_unique<MappedFrames>(path);
@@ -178,7 +186,9 @@ std::unique_ptr<Frames> OpenNrrd(const std::string& path) {
   auto frames = std::make_unique<MappedFrames>(path);
   if (!absl::StartsWith(frames->rest, "NRRD")) FailInFile(path, "this is not an NRRD file");
   auto fields = frames->TakeFields(':', "");
-  if (fields["encoding"] != "raw" || fields.count("data file") != 0) {
+  const auto skips = [&](const char* key) { return !fields[key].empty() && fields[key] != "0"; };
+  if (fields["encoding"] != "raw" || fields.count("data file") != 0 || skips("byte skip") ||
+      skips("line skip")) {
     FailInFile(path, "only NRRD files with raw samples after their header can be read");
   }
   const std::vector<int64_t> sizes = SizesIn(fields["sizes"]);
@@ -191,9 +201,12 @@ std::unique_ptr<Frames> OpenNrrd(const std::string& path) {
   }
   if (spacing.empty()) return frames;
   Placement& placement = frames->placement.emplace();
-  Assign(spacing, placement.spacing);
-  Assign(NumbersIn(fields["space origin"]), placement.origin);
-  placement.in_millimetres = !absl::StrContains(fields["space units"], "pixel");
+  const std::string units = fields["space units"] + fields["units"];
+  const std::pair<std::string, Text> first = absl::StrSplit(units, '"', absl::SkipEmpty());
+  const double unit = Millimetres(first.first) > 0 ? Millimetres(first.first) : 1;
+  Assign(spacing, placement.spacing, unit);
+  Assign(NumbersIn(fields["space origin"]), placement.origin, unit);
+  placement.in_millimetres = first.first != "pixel";
   return frames;
 }
 

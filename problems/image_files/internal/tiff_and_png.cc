@@ -1,10 +1,15 @@
+#include <absl/strings/match.h>
+#include <absl/strings/numbers.h>
 #include <absl/strings/str_format.h>
+#include <absl/strings/str_split.h>
 #include <png.h>
 #include <tiffio.h>
 
 #include <algorithm>
 #include <cstdio>
 #include <cstring>
+#include <filesystem>
+#include <map>
 
 #include "piazzi/problems/image_files/internal/frames.h"
 
@@ -64,11 +69,45 @@ class TiffFile {
   std::unique_ptr<TIFF, void (*)(TIFF*)> tiff_{nullptr, TIFFClose};
 };
 
+// What ImageJ and its kin put in the first page's description, as lines of "key=value".
+class ImageJFields {
+ public:
+  explicit ImageJFields(const TiffFile& file) {
+    const absl::string_view text = file.Field<const char*>(TIFFTAG_IMAGEDESCRIPTION, "");
+    if (!absl::StartsWith(text, "ImageJ=")) return;
+    for (const absl::string_view line : absl::StrSplit(text, '\n')) {
+      fields_.insert(std::pair<std::string, std::string>(absl::StrSplit(line, '=')));
+    }
+    const double unit = fields_["unit"] == "pixel" ? 1 : Millimetres(fields_["unit"]);
+    const std::array spacing = {unit / file.Field<float>(TIFFTAG_XRESOLUTION, 1),
+                                unit / file.Field<float>(TIFFTAG_YRESOLUTION, 1),
+                                unit * std::abs(Number("spacing", 1))};
+    if (std::isnormal(spacing[0] * spacing[1] * spacing[2])) {
+      placement = {spacing, {}, fields_["unit"] != "pixel"};
+    }
+    images = static_cast<int64_t>(std::clamp(Number("images", 1), 1.0, 1e18));
+  }
+
+  std::optional<Placement> placement;
+  int64_t images = 1;
+
+ private:
+  double Number(const char* key, double otherwise) {
+    double number = 0;
+    return absl::SimpleAtod(fields_[key], &number) && std::isfinite(number) ? number : otherwise;
+  }
+
+  std::map<std::string, std::string> fields_;
+};
+
 class TiffFrames final : public Frames {
  public:
   explicit TiffFrames(std::string path) : path_(std::move(path)) {
     const TiffFile file(path_, "r");
     const Layout first = LayoutOf(file);
+    const ImageJFields imagej(file);
+    const bool plain = file.Field<uint16_t>(TIFFTAG_COMPRESSION) == COMPRESSION_NONE;
+    const uint64_t first_sample = TIFFGetStrileOffset(file.get(), 0);
     do {
       if (!offsets_.empty() &&
           (file.Field<uint32_t>(TIFFTAG_SUBFILETYPE) & FILETYPE_REDUCEDIMAGE) != 0) {
@@ -90,11 +129,24 @@ class TiffFrames final : public Frames {
                  bits % 8 == 0 ? static_cast<int>(bits / 8) : 0};
     channels = static_cast<int>(samples);
     zero_is_white = colours == PHOTOMETRIC_MINISWHITE;
-    Describe(path_, {static_cast<int64_t>(offsets_.size()), height, width}, encoding_);
-    if (offsets_.size() == 1) shape.erase(shape.begin());
+    placement = imagej.placement;
+    auto pages = static_cast<int64_t>(offsets_.size());
+    // ImageJ gives a stack of over 4 GiB one page, whose samples go on through all the images. A
+    // page that another program has cut out of a stack also has the count, but not the samples.
+    const uint64_t page_bytes = uint64_t{height} * width * samples * encoding_.bytes;
+    if (std::error_code ignored;
+        plain && pages == 1 && imagej.images > 1 &&
+        std::filesystem::file_size(path_, ignored) >= first_sample + 2 * page_bytes) {
+      pages = imagej.images;
+      run_ = OpenRaw(path_, first_sample, {pages, height, int64_t{width} * samples},
+                     {encoding_.kind, encoding_.bytes, TIFFIsByteSwapped(file.get()) != 0});
+    }
+    Describe(path_, {pages, height, width}, encoding_);
+    if (pages == 1) shape.erase(shape.begin());
   }
 
   void Read(int64_t frame, float* target) const override {
+    if (run_ != nullptr) return run_->Read(frame, target);
     const TiffFile file(path_, "r");
     TIFF* tiff = file.get();
     file.Check(frame == 0 || TIFFSetSubDirectory(tiff, offsets_[frame]) != 0);
@@ -140,6 +192,7 @@ class TiffFrames final : public Frames {
   std::string path_;
   std::vector<uint64_t> offsets_;  // Of the pages.
   Encoding encoding_;
+  std::unique_ptr<Frames> run_;  // Of images that have no pages.
 };
 
 // In the way that ImageJ and its kin read.

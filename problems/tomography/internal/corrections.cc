@@ -141,6 +141,8 @@ class Corrector {
         FailInFile(source.path,
                    "flat fields and Paganin's filter need intensities, not line integrals");
       }
+      if (source.darks.count() > 0)
+        warnings.emplace_back("dark fields have no effect on line integrals");
       return;
     }
     for (const Exposures& flats : source.flats) AddFlat(Mean(flats, pixels_));

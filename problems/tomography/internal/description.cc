@@ -8,7 +8,9 @@
 #include <algorithm>
 #include <filesystem>
 #include <set>
+#include <sstream>
 
+#include "piazzi/base/internal/guard.h"
 #include "piazzi/base/internal/text.h"
 #include "piazzi/problems/image_files/internal/hdf5_file.h"
 #include "piazzi/problems/tomography/internal/points.h"
@@ -19,6 +21,7 @@ namespace {
 
 using tomography::Beam;
 
+constexpr const char* kBeams[] = {"parallel", "fan", "cone"};
 constexpr std::string_view kOrbitKeys[] = {
     "angles", "angle_unit", "pixel_size", "source_to_axis", "source_to_detector", "centre_row",
     "tilt",   "slant",      "yaw",        "rise_per_turn"};
@@ -272,6 +275,26 @@ void TakeCorrections(Keys& keys, ScanSource& source) {
   }
 }
 
+// `stem` starts the names of the arrays.
+std::string Describe(const tomography::Scan& scan, const std::string& stem) {
+  const auto list = [](const auto& values) { return toml::array{values[0], values[1], values[2]}; };
+  const tomography::Grid& grid = scan.geometry.grid;
+  toml::table table{{"format_version", 1},
+                    {"projections", stem + "_projections.npy"},
+                    {"values", "line_integrals"},
+                    {"beam", kBeams[static_cast<int>(scan.geometry.beam)]},
+                    {"vectors", stem + "_views.txt"},
+                    {"grid_size", list(grid.size)},
+                    {"voxel_size", list(grid.voxel)},
+                    {"grid_centre", list(grid.centre)}};
+  if (!scan.weights.empty()) table.insert("weights", stem + "_weights.npy");
+  if (!scan.centre_known) table.insert("centre_column", "auto");
+  if (!scan.in_millimetres) table.insert("length_unit", "pixel");
+  std::ostringstream text;
+  text << toml::toml_formatter(table, toml::format_flags::allow_unicode_strings) << '\n';
+  return text.str();
+}
+
 }  // namespace
 
 ScanSource OpenDescription(const std::string& path) {
@@ -286,7 +309,7 @@ ScanSource OpenDescription(const std::string& path) {
   ScanSource source = OpenScanFile(*projections);
   source.path = path;
   TakeImages(keys, source);
-  if (const auto beam = keys.Choice("beam", {"parallel", "fan", "cone"}))
+  if (const auto beam = keys.Choice("beam", {std::begin(kBeams), std::end(kBeams)}))
     source.orbit.beam = static_cast<Beam>(*beam);
   Override(keys.Counts<3>("grid_size"), source.grid_size);
   Override(keys.Positive<3>("voxel_size"), source.voxel_size);
@@ -302,15 +325,37 @@ ScanSource OpenDescription(const std::string& path) {
   if (keys.Choice("length_unit", {"mm", "pixel"}) == 1) source.has_pixel_size = false;
   TakeCorrections(keys, source);
   keys.RefuseOthers();
-  source.files.push_back(path);
-  for (const std::string& named : keys.named_paths()) {
-    for (const std::string& file : ListFiles(named)) source.files.push_back(WithoutDataset(file));
-  }
+  source.names.push_back(path);
+  for (const std::string& named : keys.named_paths()) source.names.push_back(WithoutDataset(named));
   if (!source.geometry && source.orbit.angles.empty()) {
     FailInFile(
         path, "it must give the angles, as in: angles = \"angles.txt\", or angles = {range = 180}");
   }
   return source;
+}
+
+void WriteDescription(const tomography::Scan& scan, const std::string& path) {
+  const tomography::Geometry& geometry = scan.geometry;
+  const std::string stem = std::filesystem::path(path).replace_extension();
+  OutputFile description(path), views(stem + "_views.txt");
+  description.Write(Describe(scan, std::filesystem::path(stem).filename()));
+  std::string text = "# Source, detector centre, column step and row step: x, y and z of each.\n";
+  for (const tomography::View& view : geometry.views) {
+    for (const tomography::Point& point :
+         {view.source, view.centre, view.column_step, view.row_step}) {
+      for (const double value : point) AppendNumber(text, value);
+    }
+    text.back() = '\n';
+  }
+  views.Write(text);
+  Image image;
+  image.shape = {static_cast<int64_t>(geometry.views.size()), geometry.rows, geometry.columns};
+  image.values = scan.projections;
+  ThrowIfError(WriteImage(image, stem + "_projections.npy"));
+  image.values = scan.weights;
+  if (!scan.weights.empty()) ThrowIfError(WriteImage(image, stem + "_weights.npy"));
+  views.Commit();
+  description.Commit();
 }
 
 }  // namespace piazzi::internal

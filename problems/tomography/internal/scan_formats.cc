@@ -31,6 +31,7 @@ class RowFrames final : public Frames {
     channels = image.channels;
     type = image.type;
     saturation = image.saturation;
+    files = image.files;
   }
 
   void Read(int64_t frame, float* target) const override {
@@ -44,28 +45,6 @@ class RowFrames final : public Frames {
 Exposures AsSinogramIfFlat(std::unique_ptr<Frames> frames) {
   if (frames->shape.size() > 2) return Exposures(std::move(frames));
   return Exposures(std::make_shared<RowFrames>(*frames));
-}
-
-// Millimetres in a unit of length, or 0.
-double Millimetres(const std::string& unit) {
-  static const std::map<std::string, double> kUnits = {{"m", 1e3},
-                                                       {"meter", 1e3},
-                                                       {"metre", 1e3},
-                                                       {"cm", 10},
-                                                       {"mm", 1},
-                                                       {"um", 1e-3},
-                                                       {"micron", 1e-3},
-                                                       {"micrometer", 1e-3},
-                                                       {"micrometre", 1e-3},
-                                                       {"\u00b5m", 1e-3},
-                                                       {"\u03bcm", 1e-3},
-                                                       {"nm", 1e-6},
-                                                       {"millimeter", 1},
-                                                       {"millimetre", 1}};
-  std::string name = absl::AsciiStrToLower(unit);
-  if (absl::EndsWith(name, "s")) name.pop_back();
-  const auto found = kUnits.find(name);
-  return found == kUnits.end() ? 0 : found->second;
 }
 
 std::string UnitOf(const Hdf5File& file, const std::string& dataset) {
@@ -322,6 +301,23 @@ void ReadDicom(const std::vector<std::string>& named, ScanSource& source) {
   source.orbit.source_to_axis = first.source_to_patient.value_or(0);
 }
 
+// Beamlines often keep flat and dark fields in the folder of the views.
+void WarnOfFieldsAmongViews(const std::vector<std::string>& files, ScanSource& source) {
+  std::vector<std::string> fields;
+  for (const std::string& file : files) {
+    const std::string name = absl::AsciiStrToLower(fs::path(file).filename().string());
+    if (absl::StrContains(name, "flat") || absl::StrContains(name, "dark") ||
+        absl::StrContains(name, "white")) {
+      fields.push_back(file);
+    }
+  }
+  if (fields.empty() || fields.size() == files.size()) return;
+  source.warnings.push_back(absl::StrFormat(
+      "%d of the %d files, such as %s, are named like flat or dark fields, but are taken as views; "
+      "a description tells them apart, by its projections, flats and darks",
+      fields.size(), files.size(), fields[0]));
+}
+
 }  // namespace
 
 Exposures::Exposures(std::shared_ptr<const Frames> all)
@@ -332,7 +328,7 @@ Exposures::Exposures(std::shared_ptr<const Frames> all)
 ScanSource OpenScanFile(const std::string& path) {
   ScanSource source;
   source.path = path;
-  const std::vector<std::string>& files = source.files = ListFiles(path);
+  const std::vector<std::string> files = ListFiles(path);
   if (ExtensionOf(path) == ".xtekct") {
     ReadNikon(path, source);
   } else if (IsDicom(files[0])) {
@@ -351,7 +347,8 @@ ScanSource OpenScanFile(const std::string& path) {
                            ":/entry/data");
     }
   }
-  for (std::string& file : source.files) file = WithoutDataset(file);
+  source.names = {WithoutDataset(path)};
+  WarnOfFieldsAmongViews(files, source);
   if (source.views.frames->channels != 1)
     FailInFile(path, "projections must be grey, not in colour");
   return source;

@@ -8,7 +8,7 @@
 #include <vector>
 
 #include "piazzi/problems/image_files/internal/frames.h"
-#include "piazzi/problems/tomography/geometry.h"
+#include "piazzi/problems/tomography/reconstruct.h"
 
 namespace piazzi::internal {
 
@@ -49,7 +49,8 @@ struct ScanSource {
   std::optional<std::array<int, 3>> grid_size;
   std::optional<tomography::Point> voxel_size, grid_centre;
 
-  std::vector<std::string> warnings, files;
+  std::vector<std::string> warnings;
+  std::vector<std::string> names;  // Of the files, folders and patterns that were given.
 
   int columns() const { return transposed ? views.frames->rows() : views.frames->columns(); }
   int rows() const { return transposed ? views.frames->columns() : views.frames->rows(); }
@@ -58,6 +59,8 @@ struct ScanSource {
 // Any kind of scan but a description. A single image is a sinogram, [view][column].
 ScanSource OpenScanFile(const std::string& path);
 ScanSource OpenDescription(const std::string& path);
+// Writes the description, and its arrays beside it.
+void WriteDescription(const tomography::Scan& scan, const std::string& path);
 // Frames that go with the views: flat fields, weights and the like.
 Exposures OpenBeside(const ScanSource& source, const std::string& path);
 
