@@ -11,7 +11,11 @@ namespace {
 class BalKind final : public InputKind {
  public:
   std::string name() const override { return "BAL file"; }
-  bool Accepts(const std::string&) const override { return true; }
+
+  // Whatever might start with a number. Its reader says what else is wrong.
+  bool Accepts(const std::string& path) const override {
+    return FirstWord(path).find_first_not_of("+-0123456789") != 0;
+  }
 
   void Solve(Job& job) override {
     const Settings& settings = job.settings();

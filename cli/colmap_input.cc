@@ -13,8 +13,6 @@
 namespace piazzi::cli {
 namespace {
 
-constexpr double kPositive = std::numeric_limits<double>::min();
-
 // A switch that turns these options off.
 Flag FixFlag(std::string name, std::vector<bool*> refine, std::string help) {
   return {std::move(name), "", std::move(help), [refine = std::move(refine)](const std::string&) {
@@ -62,6 +60,10 @@ class ColmapKind final : public InputKind {
   void Solve(Job& job) override {
     const Settings& settings = job.settings();
     colmap_.loss = settings.loss;
+    job.outputs().Spare("the position priors", priors_);
+    if (priors_.empty() && sigma_ != kUsualSigma) {
+      job.Warn("--prior-sigma has no effect without --position-priors");
+    }
     if (!priors_.empty()) colmap_.priors = *ReadPositionPriors(priors_, sigma_);
     ColmapModel model = *ReadColmap(settings.input);
     const SceneStatistics before = *Inspect(model, job.context());
@@ -94,9 +96,11 @@ class ColmapKind final : public InputKind {
   }
 
  private:
+  static constexpr double kUsualSigma = 1;
+
   ColmapOptions colmap_;
   std::string priors_;
-  double sigma_ = 1;
+  double sigma_ = kUsualSigma;
   std::optional<ColmapFormat> format_;
 };
 

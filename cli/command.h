@@ -34,6 +34,9 @@ struct Command {
 // work failed, and 2 for bad input or usage.
 int RunCommandLine(const Command& program, int argc, const char* const* argv);
 
+// As the least value of a number, it asks for one above 0.
+inline constexpr double kPositive = std::numeric_limits<double>::min();
+
 Flag Required(Flag flag);
 Flag SwitchFlag(std::string name, bool& value, std::string help);
 Flag TextFlag(std::string name, std::string value_name, std::string& value, std::string help);
@@ -55,5 +58,17 @@ Flag EnumFlag(std::string name, std::vector<std::string> names, Enum& value, std
   const auto set = [&value](int position) { value = static_cast<Enum>(position); };
   return ChoiceFlag(std::move(name), std::move(names), set, std::move(help));
 }
+
+// Flags that apply only in some cases, such as to one method.
+class Conditions {
+ public:
+  // `purpose` completes "--flag is for". This object must outlive the flag.
+  Flag Add(Flag flag, const std::string& purpose, const std::function<bool()>& holds);
+  // That sentence, for each flag that was given and does not apply.
+  std::vector<std::string> Unmet() const;
+
+ private:
+  std::vector<std::pair<std::string, std::function<bool()>>> given_;
+};
 
 }  // namespace piazzi::cli

@@ -65,7 +65,7 @@ Flag NumberFlag(std::string name, std::string value_name, double& value, std::st
           [&value, least, most](const std::string& text) {
             if (absl::SimpleAtod(text, &value) && value >= least && value <= most) return Status();
             std::string kind = "a finite number";
-            if (least == std::numeric_limits<double>::min()) {
+            if (least == kPositive) {
               kind += " above 0";
             } else if (least > std::numeric_limits<double>::lowest()) {
               absl::StrAppend(&kind, " from ", least);
@@ -112,6 +112,23 @@ Flag ChoiceFlag(std::string name, std::vector<std::string> names, std::function<
             set(static_cast<int>(found - names.begin()));
             return Status();
           }};
+}
+
+Flag Conditions::Add(Flag flag, const std::string& purpose, const std::function<bool()>& holds) {
+  flag.set = [this, holds, sentence = absl::StrCat(flag.name, " is for ", purpose),
+              set = flag.set](const std::string& text) {
+    given_.emplace_back(sentence, holds);
+    return set(text);
+  };
+  return flag;
+}
+
+std::vector<std::string> Conditions::Unmet() const {
+  std::vector<std::string> sentences;
+  for (const auto& [sentence, holds] : given_) {
+    if (!holds()) sentences.push_back(sentence);
+  }
+  return sentences;
 }
 
 }  // namespace piazzi::cli

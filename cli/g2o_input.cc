@@ -4,12 +4,11 @@
 #include <absl/strings/str_join.h>
 
 #include <algorithm>
-#include <filesystem>
 
 #include "cli/input_kind.h"
+#include "piazzi/base/internal/file.h"
 #include "piazzi/base/internal/guard.h"
 #include "piazzi/base/internal/ranks.h"
-#include "piazzi/base/internal/text.h"
 #include "piazzi/problems/pose_graph/g2o.h"
 #include "piazzi/problems/pose_graph/solve.h"
 #include "report/graph.h"
@@ -62,15 +61,11 @@ class G2o final : public InputKind {
  public:
   std::string name() const override { return "g2o file"; }
 
-  // By its name, or else by its first word. A pipe can be read only once.
+  // By its name, or else by its first word.
   bool Accepts(const std::string& path) const override {
     const std::string plain(internal::WithoutCompressionSuffix(path));
     if (absl::EndsWithIgnoreCase(plain, ".g2o")) return true;
-    std::error_code error;
-    if (!std::filesystem::is_regular_file(path, error)) return false;
-    internal::TextScanner text(path);
-    if (!text.NextLine()) return false;
-    const std::string_view tag = text.Word("a tag");
+    const std::string tag = FirstWord(path);
     return tag.rfind("VERTEX", 0) == 0 || tag.rfind("EDGE", 0) == 0 || tag == "FIX";
   }
 
@@ -99,6 +94,9 @@ class G2o final : public InputKind {
     PoseGraph graph = *ReadG2o(settings.input);
     job.Begin(Count(graph));
     WarnOfMissingVertices(graph, job);
+    if (!options_.reject_outliers && options_.inlier_probability != kDefaultInlierProbability) {
+      job.Warn("--inlier-probability has no effect without --reject-outliers");
+    }
     if (job.page()) report::AddGraphBefore(graph, *job.page());
 
     PoseGraphOptions options = options_;

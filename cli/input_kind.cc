@@ -1,5 +1,11 @@
 #include "cli/input_kind.h"
 
+#include <absl/strings/str_cat.h>
+
+#include <filesystem>
+
+#include "piazzi/base/internal/text.h"
+
 namespace piazzi::cli {
 
 InputKinds MakeInputKinds() {
@@ -15,7 +21,16 @@ InputKind& KindOf(const std::string& path, const InputKinds& kinds) {
   for (const auto& kind : kinds) {
     if (kind->Accepts(path)) return *kind;
   }
-  throw Failure(InvalidInput(path + ": this is no kind of input that piazzi knows"));
+  throw Failure(InvalidInput(
+      absl::StrCat(path, ": this is no BAL or g2o file, since it starts with ",
+                   internal::Quoted(FirstWord(path)),
+                   "; scans are for `piazzi reconstruct`, and images for `piazzi deconvolve`")));
+}
+
+std::string FirstWord(const std::string& path) {
+  if (std::error_code ignored; !std::filesystem::is_regular_file(path, ignored)) return "";
+  internal::TextScanner text(path);
+  return text.NextLine() ? std::string(text.Word("a word")) : "";
 }
 
 }  // namespace piazzi::cli

@@ -33,6 +33,9 @@ InputKinds MakeInputKinds();
 // The first that accepts the path.
 InputKind& KindOf(const std::string& path, const InputKinds& kinds);
 
+// The first word of a text file, or "" if it has none. A pipe can be read only once, and gives "".
+std::string FirstWord(const std::string& path);
+
 std::unique_ptr<InputKind> BalInput();
 std::unique_ptr<InputKind> ColmapInput();
 std::unique_ptr<InputKind> G2oInput();

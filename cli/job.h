@@ -1,11 +1,10 @@
 #pragma once
 
-#include <cstdint>
 #include <optional>
 #include <string>
-#include <utility>
-#include <vector>
 
+#include "cli/console.h"
+#include "cli/outputs.h"
 #include "cli/report.h"
 #include "cli/settings.h"
 #include "piazzi/base/internal/stopwatch.h"
@@ -30,6 +29,8 @@ class Job {
 
   const Settings& settings() const { return settings_; }
   Context& context() { return context_; }
+  // The output may replace the input, but for the files that a command spares.
+  Outputs& outputs() { return outputs_; }
   Report& report() { return report_; }
   // Where to draw the problem: null unless the report is HTML and this process has all of the
   // problem. The notes and the warnings get there by themselves.
@@ -48,20 +49,17 @@ class Job {
   void Finish(const Summary& summary);
 
  private:
-  void PrintSummary(const Summary& summary) const;
   void WriteReport(const Summary& summary);
   void WritePage(const Summary& summary);
 
   Settings settings_;
   Context context_;
+  Outputs outputs_;
   Report report_;
   std::optional<report::Page> page_;
-  std::vector<std::pair<std::string, std::string>> notes_;
+  Notes notes_;
   internal::Stopwatch clock_;
   double read_seconds_ = 0;
 };
-
-// "1.5 GiB".
-std::string FormatBytes(int64_t bytes);
 
 }  // namespace piazzi::cli

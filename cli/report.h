@@ -7,6 +7,8 @@
 #include <variant>
 #include <vector>
 
+#include "piazzi/solver/summary.h"
+
 namespace piazzi::cli {
 
 // A JSON document, built from JSON pointers: Set("/plan/device", "cpu"). A last part of "-"
@@ -25,6 +27,8 @@ class Report {
   }
   // Starts an array, so that it is there even if it stays empty.
   void SetArray(std::string pointer) { fields_.emplace_back(std::move(pointer), EmptyArray{}); }
+  // The fields that every command has.
+  void SetSummary(const Summary& summary);
 
   // Numbers that are not finite become null.
   std::string ToJson() const;

@@ -3,8 +3,6 @@
 namespace piazzi::cli {
 namespace {
 
-constexpr double kPositive = std::numeric_limits<double>::min();
-
 // For the enumerations that the library names.
 template <typename Enum>
 Flag NamedFlag(std::string name, Enum last, Enum& value, std::string help) {

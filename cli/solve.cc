@@ -10,20 +10,19 @@ namespace {
 struct SolveRequest {
   Settings settings;
   InputKinds kinds = MakeInputKinds();
-  // The flags that were given and that belong to one kind of input.
-  std::vector<std::pair<std::string, const InputKind*>> special_flags;
+  InputKind* kind = nullptr;  // The input's.
+  Conditions conditions;
 
   Status Run() {
-    InputKind& kind = KindOf(settings.input, kinds);
-    for (const auto& [flag, owner] : special_flags) {
-      if (owner == &kind) continue;
-      return InvalidInput(absl::StrCat(flag, " is for a ", owner->name(), ", but ", settings.input,
-                                       " is read as a ", kind.name()));
+    kind = &KindOf(settings.input, kinds);
+    if (const std::vector<std::string> unmet = conditions.Unmet(); !unmet.empty()) {
+      return InvalidInput(
+          absl::StrCat(unmet[0], ", but ", settings.input, " is read as a ", kind->name()));
     }
     if (settings.options.initial_radius == 0)
-      settings.options.initial_radius = kind.InitialRadius();
+      settings.options.initial_radius = kind->InitialRadius();
     Job job(settings);
-    kind.Solve(job);
+    kind->Solve(job);
     return {};
   }
 };
@@ -44,12 +43,9 @@ Command SolveCommand() {
   for (const auto& kind : request->kinds) {
     for (Flag& flag : kind->Flags()) {
       flag.group = "For a " + kind->name();
-      flag.set = [request, name = flag.name, owner = kind.get(),
-                  set = flag.set](const std::string& text) {
-        request->special_flags.emplace_back(name, owner);
-        return set(text);
-      };
-      flags.push_back(flag);
+      flags.push_back(request->conditions.Add(
+          flag, "a " + kind->name(),
+          [&chosen = request->kind, &kind] { return chosen == kind.get(); }));
     }
   }
   const auto run = [request] {

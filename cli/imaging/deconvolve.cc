@@ -4,12 +4,12 @@
 #include <absl/strings/str_cat.h>
 #include <absl/strings/str_format.h>
 
-#include <filesystem>
 #include <memory>
 
 #include "cli/commands.h"
 #include "cli/job.h"
 #include "piazzi/problems/deconvolution/internal/picture.h"
+#include "piazzi/problems/image_files/internal/hdf5_file.h"
 #include "report/imaging/pictures.h"
 
 namespace piazzi::cli {
@@ -17,7 +17,6 @@ namespace {
 
 using imaging::Method;
 
-constexpr double kPositive = std::numeric_limits<double>::min();
 constexpr const char* kMethods[] = {"least_squares", "richardson_lucy"};
 constexpr const char* kChannels[] = {"grey", "grey and alpha", "RGB", "RGBA"};
 constexpr const char* kDepths[] = {"8-bit", "16-bit", "float"};
@@ -61,20 +60,28 @@ class DeconvolveRequest {
     if ((estimate_ || spread_.sigma > 0) == !psf_.empty()) {
       return InvalidInput("give the blur by one of --sigma S, --sigma auto and --psf FILE");
     }
-    for (const auto& [flag, method] : flags_of_one_method_) {
-      if (method == options_.method) continue;
-      return InvalidInput(absl::StrCat(flag, " is for --method ", Name(method)));
-    }
-    for (const std::string& output : {settings_.output, settings_.report}) {
-      if (std::error_code ignored; std::filesystem::equivalent(psf_, output, ignored)) {
-        return InvalidInput(output + ": this is the point-spread function; choose another name");
-      }
+    if (const std::vector<std::string> unmet = conditions_.Unmet(); !unmet.empty()) {
+      return InvalidInput(unmet[0]);
     }
     return CheckImagePath(settings_.output);
   }
 
+  // The result may replace a file that holds the image and nothing else.
+  void SpareInputs(const Outputs& outputs) const {
+    const auto spare = [&](const char* role, const std::string& name) {
+      const std::unique_ptr<internal::Frames> frames = internal::OpenFrames(name);
+      for (const std::string& file : frames->files) outputs.Spare(role, file);
+    };
+    if (!psf_.empty()) spare("the point-spread function", psf_);
+    const std::string& input = settings_.input;
+    if (internal::IsHdf5Name(input) || internal::ListFiles(input)[0] != input) {
+      spare("a source of the image", input);
+    }
+  }
+
   Image Read(Job& job) {
-    Image image = *ReadImage(settings_.input);
+    SpareInputs(job.outputs());
+    Image image = internal::ReadPicture(settings_.input);
     if (!psf_.empty()) internal::ReadPointSpread(psf_, spread_);
     const imaging::ImageSize size = internal::PlaneSize(image);
     const int pages = size.planes / (image.channels > 2 ? 3 : 1);
@@ -117,11 +124,8 @@ class DeconvolveRequest {
 
   Flag OnlyFor(Method method, Flag flag) {
     flag.group = method == Method::kLeastSquares ? "Least squares" : "Richardson-Lucy";
-    flag.set = [this, method, name = flag.name, set = flag.set](const std::string& text) {
-      flags_of_one_method_.emplace_back(name, method);
-      return set(text);
-    };
-    return flag;
+    return conditions_.Add(flag, absl::StrCat("--method ", Name(method)),
+                           [this, method] { return options_.method == method; });
   }
 
   Settings settings_;
@@ -129,7 +133,7 @@ class DeconvolveRequest {
   imaging::DeconvolveOptions options_;
   std::string psf_;
   bool estimate_ = false, no_preconditioner_ = false;
-  std::vector<std::pair<std::string, Method>> flags_of_one_method_;
+  Conditions conditions_;
 };
 
 std::vector<Flag> DeconvolveRequest::Flags() {

@@ -2,9 +2,10 @@
 #include <absl/strings/numbers.h>
 #include <absl/strings/str_cat.h>
 #include <absl/strings/str_format.h>
+#include <absl/strings/str_join.h>
 #include <absl/strings/str_split.h>
-#include <unistd.h>
 
+#include <algorithm>
 #include <filesystem>
 #include <memory>
 
@@ -24,30 +25,7 @@ namespace {
 using tomography::Geometry;
 using tomography::Method;
 
-constexpr double kPositive = std::numeric_limits<double>::min();
 constexpr const char* kBeams[] = {"parallel", "fan", "cone"};
-
-// It redraws itself on a terminal. In a log it takes a line for each tenth of the way.
-class ProgressBar {
- public:
-  void Show(int done, int total, const std::string& text) {
-    constexpr int kWidth = 30, kLines = 10;
-    total = std::max(total, 1);
-    if (!terminal_ && done * kLines / total == std::exchange(tenth_, done * kLines / total)) return;
-    const int filled = done * kWidth / total;
-    absl::PrintF("[%s%s] %d/%d  %s%s", std::string(filled, '#'), std::string(kWidth - filled, ' '),
-                 done, total, text, terminal_ ? "\033[K\r" : "\n");
-    std::fflush(stdout);
-  }
-  void Clear() const {
-    if (terminal_) absl::PrintF("\033[K");
-  }
-  bool terminal() const { return terminal_; }
-
- private:
-  bool terminal_ = isatty(STDOUT_FILENO) != 0;
-  int tenth_ = -1;
-};
 
 Status SetRegion(const std::string& text, tomography::ReadScanOptions& reading) {
   const std::vector<std::string> axes = absl::StrSplit(text, ',');
@@ -102,20 +80,24 @@ class ReconstructRequest {
     if (preview_ != "none") PIAZZI_RETURN_IF_ERROR(CheckImagePath(preview_));
 
     Job job(settings_);
+    if (!picture_only && preview_ != "none") job.outputs().Add("the preview", preview_);
     const tomography::Scan scan = Read(job);
-    PIAZZI_RETURN_IF_ERROR(SpareInputs(scan));
+    for (const std::string& file : scan.files) job.outputs().Spare("part of the scan", file);
+    for (const std::string& sentence : conditions_.Unmet()) {
+      job.Warn(absl::StrCat(sentence, ", and has no effect on ", Name(options_.method)));
+    }
+
     tomography::Reconstruction result = Solve(job, scan);
+    const Image volume = internal::VolumeImage(scan, std::move(result.volume));
+    if (!picture_only) PIAZZI_RETURN_IF_ERROR(WriteImage(volume, settings_.output, job.context()));
     const internal::Ranks ranks(job.context());
-    const Image picture = CentralSlices(scan.geometry.grid, result.volume, ranks);
+    const Image picture = CentralSlices(scan.geometry.grid, volume.values, ranks);
+    if (preview_ != "none" && ranks.first()) PIAZZI_RETURN_IF_ERROR(WriteImage(picture, preview_));
+    // After the writing, since this projects the volume once more, and may fail.
     if (job.page()) {
-      AddReconstruction(result.geometry, scan.projections, scan.weights, result.volume,
+      AddReconstruction(result.geometry, scan.projections, scan.weights, volume.values,
                         result.summary.plan.device, job.context(), *job.page());
     }
-    if (!picture_only) {
-      PIAZZI_RETURN_IF_ERROR(WriteImage(internal::VolumeImage(scan, std::move(result.volume)),
-                                        settings_.output, job.context()));
-    }
-    if (preview_ != "none" && ranks.first()) PIAZZI_RETURN_IF_ERROR(WriteImage(picture, preview_));
     Describe(job, scan, result.geometry);
     job.Finish(result.summary);
     return {};
@@ -136,17 +118,6 @@ class ReconstructRequest {
                               kBeams[static_cast<int>(geometry.beam)]));
     for (const std::string& warning : std::exchange(scan.warnings, {})) job.Warn(warning);
     return scan;
-  }
-
-  Status SpareInputs(const tomography::Scan& scan) const {
-    for (const std::string& output : {settings_.output, preview_, settings_.report}) {
-      for (const std::string& input : scan.files) {
-        if (std::error_code ignored; std::filesystem::equivalent(input, output, ignored)) {
-          return InvalidInput(output + ": this file is part of the scan; choose another name");
-        }
-      }
-    }
-    return {};
   }
 
   tomography::Reconstruction Solve(Job& job, const tomography::Scan& scan) {
@@ -212,6 +183,14 @@ class ReconstructRequest {
     }
   }
 
+  Flag OnlyFor(const std::vector<Method>& methods, Flag flag) {
+    flag.group = "Methods";
+    const auto name = [](std::string* text, Method method) { *text += Name(method); };
+    return conditions_.Add(flag, "--method " + absl::StrJoin(methods, "|", name), [this, methods] {
+      return std::find(methods.begin(), methods.end(), options_.method) != methods.end();
+    });
+  }
+
   Settings settings_;
   tomography::ReadScanOptions reading_;
   tomography::ReconstructOptions options_;
@@ -219,6 +198,7 @@ class ReconstructRequest {
   double centre_ = NAN, voxel_size_ = 0;
   int slice_ = -1, ring_width_ = -1;
   bool allow_negative_ = false, no_padding_ = false;
+  Conditions conditions_;
   ProgressBar bar_;
 };
 
@@ -251,8 +231,6 @@ std::vector<Flag> ReconstructRequest::Flags() {
                         "The volume: .npy, .tif, .h5 or .nrrd")),
       TextFlag("--preview", "FILE.png|none", preview_, "The central slices [beside the output]"),
       ChoiceFlag("--method", methods, set_method, "By default the first"),
-      NumberFlag("--regularization", "X", options_.regularization,
-                 "Its strength, relative to the measured noise"),
       {"--centre,--center", "COLUMN|auto", "Where the axis meets the detector, from 0", set_centre},
       {"--calibrate", "LIST", "Refine with the volume: all, or some of centre,tilt,shifts",
        [this](const std::string& text) { return SetCalibration(text, options_.calibration); }},
@@ -265,22 +243,37 @@ std::vector<Flag> ReconstructRequest::Flags() {
       IntegerFlag("--ring-width", ring_width_, "The widest ring to remove [5, if there are any]")};
   settings_.options.max_iterations = -1;  // Each method has its own.
   for (const Flag& flag : JobFlags(settings_)) flags.push_back(flag);
-  for (Flag flag :
-       {EnumFlag("--penalty", {"tv", "tikhonov"}, options_.penalty, "Of least squares"),
-        LossFlag(settings_.loss),
-        NumberFlag("--function-tolerance", "X", options_.function_tolerance,
-                   "Stop when a step changes the cost by less than this share"),
-        SwitchFlag("--allow-negative", allow_negative_, "Drop the bound at 0"),
-        NumberFlag("--upper-bound", "X", options_.upper_bound, "On the voxels' values"),
-        NumberFlag("--support-radius", "X", options_.support_radius,
-                   "The object lies within this of the axis", kPositive),
-        SwitchFlag("--no-padding", no_padding_, "Take the object to lie within the grid"),
-        IntegerFlag("--subsets", options_.subsets, "Of SART [one for each view] and MLEM [1]", 1),
-        NumberFlag("--relaxation", "X", options_.relaxation, "Of SART and SIRT", kPositive, 2),
-        EnumFlag("--filter", {"ramp", "shepp_logan", "hann"}, options_.filter, "Of FBP")}) {
-    flag.group = "Methods";
-    flags.push_back(flag);
-  }
+  const std::vector<Method> least_squares = {Method::kLeastSquares};
+  const std::vector<Method> bounded = {Method::kLeastSquares, Method::kSirt, Method::kSart,
+                                       Method::kMlem, Method::kSartTv};
+  std::vector<Method> iterative = bounded;
+  iterative.push_back(Method::kCgls);
+  flags.insert(
+      flags.end(),
+      {OnlyFor({Method::kLeastSquares, Method::kSartTv},
+               NumberFlag("--regularization", "X", options_.regularization,
+                          "Its strength, relative to the measured noise")),
+       OnlyFor(least_squares,
+               EnumFlag("--penalty", {"tv", "tikhonov"}, options_.penalty, "Of least squares")),
+       OnlyFor(least_squares, LossFlag(settings_.loss)),
+       OnlyFor(least_squares,
+               NumberFlag("--function-tolerance", "X", options_.function_tolerance,
+                          "Stop when a step changes the cost by less than this share")),
+       OnlyFor(bounded, SwitchFlag("--allow-negative", allow_negative_, "Drop the bound at 0")),
+       OnlyFor(bounded,
+               NumberFlag("--upper-bound", "X", options_.upper_bound, "On the voxels' values")),
+       OnlyFor(bounded, NumberFlag("--support-radius", "X", options_.support_radius,
+                                   "The object lies within this of the axis", kPositive)),
+       OnlyFor(iterative,
+               SwitchFlag("--no-padding", no_padding_, "Take the object to lie within the grid")),
+       OnlyFor({Method::kSart, Method::kMlem, Method::kSartTv},
+               IntegerFlag("--subsets", options_.subsets,
+                           "Of SART [one for each view] and MLEM [1]", 1)),
+       OnlyFor(
+           {Method::kSirt, Method::kSart, Method::kSartTv},
+           NumberFlag("--relaxation", "X", options_.relaxation, "Of SART and SIRT", kPositive, 2)),
+       OnlyFor({Method::kFbp},
+               EnumFlag("--filter", {"ramp", "shepp_logan", "hann"}, options_.filter, "Of FBP"))});
   for (const Flag& flag : LongRunFlags(settings_)) flags.push_back(flag);
   return flags;
 }

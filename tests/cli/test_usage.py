@@ -29,6 +29,18 @@ def test_bad_flag_is_named(flag: str, value: str, cause: str) -> None:
     assert f"{flag}: expected {cause}" in piazzi("solve", "x", flag, value, status=2).stderr
 
 
+@pytest.mark.parametrize("command", ["solve", "info"])
+def test_input_for_another_command_is_named_so(command: str) -> None:
+    Path("scan.h5").write_bytes(b"\x89HDF\r\n\x1a\n")
+    assert "scans are for `piazzi reconstruct`" in piazzi(command, "scan.h5", status=2).stderr
+
+
+def test_a_flag_without_its_companion_is_warned_of() -> None:
+    Path("graph.g2o").write_text("EDGE_SE2 0 1 1 0 0 1 0 0 1 0 1\n")
+    result = piazzi("solve", "graph.g2o", "--inlier-probability", 0.9)
+    assert "no effect without --reject-outliers" in result.stderr
+
+
 def test_generate_repeats_and_compresses() -> None:
     for name in ["a.txt", "b.txt.gz"]:
         piazzi("generate", "street", "--cameras", 60, "--points", 300, "--output", name)
