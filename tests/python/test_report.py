@@ -48,9 +48,7 @@ def show(browser):
         if isinstance(source, piazzi.Result):
             source.save_report("report.html")
         path = Path(source if isinstance(source, str) else "report.html")
-        assert (
-            "nan," not in path.read_text(encoding="utf-8").split("<style>")[1].split("<script>")[0]
-        )
+        assert b"nan," not in path.read_bytes().split(b"<style>")[1].split(b"<script>")[0]
         page.goto(path.resolve().as_uri())
         return page
 
