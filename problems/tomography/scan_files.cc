@@ -32,8 +32,13 @@ void CheckViews(ScanSource& source) {
   }
   const size_t given = source.geometry ? source.geometry->views.size() : angles.size();
   if (static_cast<int64_t>(given) != views) {
-    FailInFile(source.path, absl::StrFormat("there are %d views, but %d %s", views, given,
-                                            source.geometry ? "in the geometry" : "angles"));
+    const bool sinograms = static_cast<int64_t>(given) == source.views.frames->rows();
+    FailInFile(
+        source.path,
+        absl::StrFormat(
+            "there are %d views, but %d %s%s", views, given,
+            source.geometry ? "in the geometry" : "angles",
+            sinograms ? "; if the images are sinograms, reorder them as [view][row][column]" : ""));
   }
   if (source.geometry) {
     if (source.geometry->columns == source.columns() && source.geometry->rows == source.rows())

@@ -110,6 +110,12 @@ def test_missing_frames_and_angles_give_both_counts() -> None:
     assert "12 x 47" in refusal("views")
 
 
+def test_a_stack_of_sinograms_is_named_so() -> None:
+    np.save("views.npy", PARALLEL.line_integrals().transpose(1, 0, 2))
+    message = refusal(describe(projections="views.npy", angles=list(PARALLEL.degrees)))
+    assert "12 views, but 60 angles; if the images are sinograms" in message
+
+
 def test_fields_in_the_folder_of_the_views_are_warned_of() -> None:
     def warnings(scan: str) -> str:
         return " ".join(reconstruct(scan, "--method", "fbp")[1]["warnings"])

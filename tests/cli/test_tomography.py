@@ -71,6 +71,10 @@ def test_slips_are_warned_of() -> None:
     assert "outside the detector's 48" in warnings("--centre", 235)
     assert "from the source" in warnings(beam="fan", source_to_axis=400, source_to_detector=150)
     assert "dark fields have no effect" in warnings(darks="views.npy", values="line_integrals")
+    np.save("views.npy", -Scanner().line_integrals())
+    assert "line integrals are negative" in warnings()
+    np.save("views.npy", Scanner().counts(40000))
+    assert "brighter than the open beam" in warnings(white_level=4000)
 
 
 def test_hidden_misalignment_is_reported() -> None:

@@ -273,6 +273,17 @@ bool LooksLikeIntensities(const Ranks& ranks, const tomography::Scan& scan) {
   return sides > 1.05 * std::abs(middle);
 }
 
+// By nine tenths of the middle column's magnitude, which noise about 0 does not reach.
+bool LooksNegative(const Ranks& ranks, const tomography::Scan& scan) {
+  const size_t columns = scan.geometry.columns;
+  double below = 0, above = 0;
+  for (size_t i = columns / 2; i < scan.projections.size(); i += columns) {
+    (scan.projections[i] < 0 ? below : above) += std::abs(scan.projections[i]);
+  }
+  below = ranks.Sum(below);
+  return below > 9 * ranks.Sum(above);
+}
+
 }  // namespace
 
 void LoadProjections(const Ranks& ranks, const ScanSource& source, const Binning& binning,
@@ -327,6 +338,12 @@ void LoadProjections(const Ranks& ranks, const ScanSource& source, const Binning
     scan.warnings.emplace_back(
         "the values are taken as line integrals, but are largest at the sides; "
         "if need be, say values = \"intensities\" in a description");
+  }
+  if (LooksNegative(ranks, scan)) {
+    scan.warnings.emplace_back(
+        corrector.intensities()
+            ? "the views are brighter than the open beam; check the flat fields or the white level"
+            : "the line integrals are negative; they should be -log(intensity / open beam)");
   }
 }
 
