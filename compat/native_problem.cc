@@ -69,6 +69,7 @@ void NativeProblem::AddVariables() {
   for (Array& array : arrays_) {
     array.variables = problem_.AddVariables(array.values, array.size,
                                             array.curved ? array.manifolds[0] : nullptr);
+    piazzi::internal::ThrowIfError(problem_.TakeError());
     if (array.constant) piazzi::internal::ThrowIfError(problem_.SetConstant(array.variables));
     if (array.manifolds.size() < 2) continue;
     piazzi::internal::VariableSet& set = *problem_.data().FindWhole(array.variables.first);
@@ -195,9 +196,9 @@ void NativeProblem::AddResiduals() {
       set->variable_sets.push_back(arrays_[array].variables.first.set);
       set->borrowed_indices.push_back(indices_[batch.first_indices++].data());
     }
-    set->handles.MakeBulk(static_cast<int32_t>(batch.costs.functions.size()));
+    const auto count = static_cast<int64_t>(batch.costs.functions.size());
     set->functor = MakeFunctor(std::move(batch.costs));
-    problem_.data().residual_sets.push_back(std::move(set));
+    piazzi::internal::ThrowIfError(InsertBatch(problem_.data(), std::move(set), count).status());
   }
 }
 
