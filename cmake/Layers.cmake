@@ -93,7 +93,16 @@ endfunction()
 function(piazzi_add_core_library)
   piazzi_add_library(piazzi)
   add_library(Piazzi::piazzi ALIAS piazzi)
-  if(PIAZZI_HAS_CUDA AND NOT BUILD_SHARED_LIBS)
+  if(BUILD_SHARED_LIBS)
+    # For a short start: libarchive is loaded on first use, and calls within the library are not
+    # looked up by name, unless tests under ThreadSanitizer are to replace its thread pool.
+    set_source_files_properties(base/internal/file.cc PROPERTIES
+                                COMPILE_DEFINITIONS PIAZZI_LOADS_LIBARCHIVE)
+    target_link_options(piazzi PRIVATE LINKER:--as-needed)
+    if(NOT CMAKE_CXX_FLAGS MATCHES "sanitize=thread")
+      target_link_options(piazzi PRIVATE LINKER:-Bsymbolic-functions)
+    endif()
+  elseif(PIAZZI_HAS_CUDA)
     # The program itself opens the CUDA module, which lies beside the archive.
     target_link_options(piazzi INTERFACE LINKER:-rpath,$<TARGET_FILE_DIR:piazzi>)
   endif()
