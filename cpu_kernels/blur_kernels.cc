@@ -5,6 +5,7 @@
 
 #include "piazzi/cpu_kernels/host_kernels.h"
 #include "piazzi/cpu_kernels/line_bundles.h"
+#include "piazzi/cpu_kernels/packed.h"
 
 namespace piazzi::internal {
 namespace {
@@ -15,7 +16,8 @@ constexpr int kFloatLanes = Strip<float>::kLength;
 // The direct blur works on tiles whose rows stay in the second-level cache, a band of rows at a
 // time.
 constexpr int kTileWidth = 1024, kTileHeight = 96, kTallestBand = 32;
-constexpr int kRun = 8;  // The vectors that are summed together.
+constexpr int kRun = 8;        // The vectors that are summed together.
+constexpr int kStretch = 256;  // The pixels of a row that are summed between prefetches.
 
 // Finishes `count` pixels of the plane, from pixel `first` on.
 void FinishRun(const BlurFinish& finish, int64_t first, int count, const float* blurred) {
@@ -35,41 +37,85 @@ void FinishRun(const BlurFinish& finish, int64_t first, int count, const float* 
   });
 }
 
-// totals[k] += the sum over t < kTaps of weights[t step] times vector k + t of the input. The
-// weights stay in registers, so that one load serves several multiply-adds.
-template <int kTaps>
-PIAZZI_INLINE void AddTaps(const float* weights, int step, const float* input,
-                           Vector (&totals)[kRun]) {
-  // Unless the address is hidden, GCC keeps vectors for the next call, and spills the totals.
-  asm("" : "+r"(input));
+// Vectors that follow each other in a source, and their weighted sums, which are `pitch` apart.
+struct Run {
+  const float* centres;
+  float* sums;
+  int count, pitch;  // The count is a multiple of kRun.
+};
+
+// Adds to each sum kPairs pairs of taps: `distance` floats before and after its centre, and then
+// kStep further out each time. The two taps of a pair are added first, which halves the
+// multiply-adds. Where the step is a whole vector, each tap but the newest is already in a
+// register. The first call for a run starts from the centres, times `centre_weight`.
+template <int kPairs, int kStep, bool kFirst = false>
+void AddPairs(const Run& run, int distance, const float* weights, int weight_step,
+              float centre_weight = 0) {
+  constexpr bool kSlides = kStep == kFloatLanes;
+  const float *centre = run.centres, *left = centre - distance, *right = centre + distance;
+  float* sum = run.sums;
+  const int64_t pitch = run.pitch;
+  Vector weight[kPairs], before[kPairs], after[kPairs];
   PIAZZI_UNROLL
-  for (int m = 0; m < kRun + kTaps - 1; ++m) {
-    const Vector value = Strip<float>::Load(input + m * kFloatLanes);
+  for (int t = 0; t < kPairs; ++t) {
+    weight[t] = Vector{} + weights[t * weight_step];
+    before[t] = Strip<float>::Load(left - t * kStep);
+    after[t] = Strip<float>::Load(right + t * kStep);
+  }
+  for (int k = 0; k < run.count; k += kRun) {
     PIAZZI_UNROLL
-    for (int t = 0; t < kTaps; ++t) {
-      if (m >= t && m - t < kRun) totals[m - t] += weights[t * step] * value;
+    for (int i = 0; i < kRun; ++i, sum += pitch) {
+      const int at = (k + i) * kFloatLanes;
+      Vector total =
+          kFirst ? centre_weight * Strip<float>::Load(centre + at) : Strip<float>::Load(sum);
+      PIAZZI_UNROLL
+      for (int t = 0; t < kPairs; ++t) {
+        if (!kSlides || t == 0) before[t] = Strip<float>::Load(left + at - t * kStep);
+        if (!kSlides || t == kPairs - 1) after[t] = Strip<float>::Load(right + at + t * kStep);
+        total += weight[t] * (before[t] + after[t]);
+      }
+      Strip<float>::Store(total, kFloatLanes, sum);
+      PIAZZI_UNROLL
+      for (int t = 1; t < kPairs; ++t) {
+        before[kPairs - t] = before[kPairs - t - 1];
+        after[t - 1] = after[t];
+      }
     }
   }
 }
 
-// Blurs along an array in which neighbours are kSpacing floats apart: 1, or a whole vector. It
-// writes kRun vectors, `pitch` apart.
+// Blurs along an array in which neighbours are kSpacing floats apart: 1, or a whole vector.
 template <int kSpacing>
-void SumRun(const GaussianTaps& taps, const float* input, float* sums, int pitch) {
-  constexpr int kPhases = kFloatLanes / kSpacing, kTogether = 4;
-  const float* weights = taps.weights + GaussianTaps::kMargin;
-  Vector totals[kRun] = {};
-  for (int phase = 0; phase < kPhases; ++phase) {
-    int t = phase;
-    for (; t + (kTogether - 1) * kPhases <= 2 * taps.radius; t += kTogether * kPhases) {
-      AddTaps<kTogether>(weights + t, kPhases, input + t * kSpacing, totals);
-    }
-    for (; t <= 2 * taps.radius; t += kPhases) {
-      AddTaps<1>(weights + t, kPhases, input + t * kSpacing, totals);
-    }
+void SumRun(const GaussianTaps& taps, const Run& run) {
+  constexpr int kPhases = kFloatLanes / kSpacing, kPairs = 4;
+  const float* weights = taps.weights + GaussianTaps::kMargin + taps.radius;
+  for (int k = 0; taps.radius == 0 && k < run.count; ++k) {
+    std::copy_n(run.centres + k * kFloatLanes, kFloatLanes, run.sums + k * run.pitch);
   }
-  PIAZZI_UNROLL
-  for (int k = 0; k < kRun; ++k) Strip<float>::Store(totals[k], kFloatLanes, sums + k * pitch);
+  int done = 0;
+  // Taps that are whole vectors apart go together, for each of the phases in turn.
+  const auto add_rounds = [&](auto rounds) {
+    for (int d = done + 1; d <= done + kPhases; ++d) {
+      if (d == 1) {
+        AddPairs<rounds, kFloatLanes, true>(run, kSpacing, weights + 1, kPhases, weights[0]);
+      } else {
+        AddPairs<rounds, kFloatLanes>(run, d * kSpacing, weights + d, kPhases);
+      }
+    }
+    done += rounds * kPhases;
+  };
+  while (taps.radius - done >= kPairs * kPhases) add_rounds(Fixed<kPairs>());
+  if constexpr (kPhases > 1) {
+    if (taps.radius - done >= 3 * kPhases) add_rounds(Fixed<3>());
+    if (taps.radius - done >= 2 * kPhases) add_rounds(Fixed<2>());
+  }
+  if (done == 0 && taps.radius > 0) {
+    AddPairs<kPairs, kSpacing, true>(run, kSpacing, weights + 1, 1, weights[0]);
+    done = kPairs;
+  }
+  for (; done < taps.radius; done += kPairs) {
+    AddPairs<kPairs, kSpacing>(run, (done + 1) * kSpacing, weights + done + 1, 1);
+  }
 }
 
 // Blurs a tile: each band first down its columns, then along its rows.
@@ -132,11 +178,9 @@ class DirectTile {
         for (int v = 0; v < kVectors; ++v)
           columns[v][j] = Strip<float>::Load(source + v * kFloatLanes);
       }
-      for (int row = 0; row < rows; row += kRun) {
-        for (int v = 0; v < kVectors; ++v) {
-          SumRun<kFloatLanes>(taps_, reinterpret_cast<const float*>(columns[v] + row),
-                              &At(row, x + v * kFloatLanes), kPitch);
-        }
+      for (int v = 0; v < kVectors; ++v) {
+        SumRun<kFloatLanes>(taps_, {reinterpret_cast<const float*>(columns[v] + taps_.radius),
+                                    &At(0, x + v * kFloatLanes), rows, kPitch});
       }
     }
   }
@@ -161,14 +205,16 @@ class DirectTile {
     for (int x = left_ - taps_.radius; x < first_; ++x) extend(x);
     for (int x = end_; x < right_ + taps_.radius; ++x) extend(x);
     float* sums = scratch_ + kTallestBand * kPitch;
-    for (int x = left_; x < right_; x += kRun * kFloatLanes) {
-      for (int at = x; at < std::min(x + kRun * kFloatLanes, right_); at += kLine) {
+    for (int x = left_; x < right_; x += kStretch) {
+      const int end = std::min(x + kStretch, right_);
+      for (int at = x; at < end; at += kLine) {
         const int64_t pixel = int64_t{y} * width + at;
         __builtin_prefetch(pass_.finish.target + pixel, 1);
         if (pass_.finish.kind == BlurFinish::kRatio) __builtin_prefetch(pass_.finish.other + pixel);
         __builtin_prefetch(Row(coming) + at, 0, 2);
       }
-      SumRun<1>(taps_, &At(row, x - taps_.radius), sums + x - left_, kFloatLanes);
+      const auto vectors = static_cast<int>(RoundUp(DivideUp(end - x, kFloatLanes), kRun));
+      SumRun<1>(taps_, {&At(row, x), sums + x - left_, vectors, kFloatLanes});
     }
     if (pass_.extension.transposed && left_ == 0) {
       sums[0] += taps_.Spill(width, [&](int i) { return At(row, i); });
