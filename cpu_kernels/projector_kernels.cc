@@ -234,12 +234,10 @@ class SliceProjector {
           }
         }
       });
-      const int64_t groups = DivideUp(pass_.columns, kFloats);
-      threads_.ForRanges(batch_.count * groups, 8, [&](Range range) {
-        for (int64_t index = range.begin; index < range.end; ++index) {
-          ProjectColumns(index / groups, static_cast<int>(index % groups * kFloats), image,
-                         projections + slice);
-        }
+      const int64_t stretches = DivideUp(pass_.columns, kStretch);
+      threads_.For(batch_.count * stretches, [&](int64_t index, int) {
+        ProjectColumns(index / stretches, static_cast<int>(index % stretches * kStretch), image,
+                       projections + slice);
       });
     }
   }
@@ -273,6 +271,8 @@ class SliceProjector {
   }
 
  private:
+  static constexpr int kStretch = 128;  // The columns of a task.
+
   // The staging area holds four lines for each view, with an entry for each column edge.
   enum Line { kStart, kSlope, kWeight, kValue };
   float* Table(int64_t view, Line line) const {
@@ -303,66 +303,100 @@ class SliceProjector {
     return EdgeLine(view, column + 1).At(j) - EdgeLine(view, column).At(j);
   }
 
-  void ProjectColumns(int64_t view, int column, PaddedLines& image, float* projections) const {
+  // The slabs that a vector of columns hits, and the taps that it needs there.
+  struct Reach {
+    int first, end, taps;
+  };
+  Reach ReachOf(int64_t view, int column) const {
     const int end_column = std::min(column + kFloats, pass_.columns);
     int first = pass_.first_slab, end = pass_.end_slab;
     ClipSlabs(EdgeLine(view, end_column), pass_.first_cell, 1, first, end);
     ClipSlabs(EdgeLine(view, column), pass_.end_cell, -1, first, end);
     // Widths are monotonic in the column and in the slab.
-    const int taps = TapsFor(
-        std::max({Width(view, column, first), Width(view, column, end - 1),
-                  Width(view, end_column - 1, first), Width(view, end_column - 1, end - 1)}));
-    const float *starts = Table(view, kStart) + column, *slopes = Table(view, kSlope) + column;
-    const Floats left_start = LoadFloats(starts), right_start = LoadFloats(starts + 1);
-    const Floats left_slope = LoadFloats(slopes), right_slope = LoadFloats(slopes + 1);
-    const auto origin = static_cast<float>(pass_.first_cell);
-    Floats sum = {};
-    WithTaps(taps, [&](auto tag) {
-      Floats slab = Broadcast(static_cast<float>(first));
-      for (int j = first; j < end; ++j, slab += 1) {
-        const Floats left = MultiplyAddLanes(slab, left_slope, left_start) - origin;
-        const Floats right = MultiplyAddLanes(slab, right_slope, right_start) - origin;
-        const Runs<tag()> runs(left, taps, cells_);
-        sum += Integrate(runs, image[j - pass_.first_slab], left, right) / (right - left);
+    return {first, end,
+            TapsFor(std::max({Width(view, column, first), Width(view, column, end - 1),
+                              Width(view, end_column - 1, first),
+                              Width(view, end_column - 1, end - 1)}))};
+  }
+
+  // A stretch of columns goes through a band of slabs together, and so reads whole cache lines.
+  void ProjectColumns(int64_t view, int column, PaddedLines& image, float* projections) const {
+    constexpr int kBand = 16;
+    const int count = std::min(kStretch, pass_.columns - column);
+    Reach reaches[kStretch / kFloats];
+    float sums[kStretch] = {};
+    for (int n = 0; n < count; n += kFloats) reaches[n / kFloats] = ReachOf(view, column + n);
+    for (int band = pass_.first_slab; band < pass_.end_slab; band += kBand) {
+      for (int n = 0; n < count; n += kFloats) {
+        const auto [first, end, taps] = reaches[n / kFloats];
+        const Reach part{std::max(first, band), std::min(end, band + kBand), taps};
+        if (part.first < part.end) AddSlabs(view, column + n, part, image, sums + n);
       }
-    });
-    for (int n = column; n < end_column; ++n) {
-      Write(pass_.accumulate, sum[n - column] * Table(view, kWeight)[n],
+    }
+    for (int n = column; n < column + count; ++n) {
+      Write(pass_.accumulate, sums[n - column] * Table(view, kWeight)[n],
             projections[batch_.views[view].PixelOffset(pass_, n)]);
     }
+  }
+
+  PIAZZI_INLINE void AddSlabs(int64_t view, int column, const Reach& reach, PaddedLines& image,
+                              float* sums) const {
+    const float *starts = Table(view, kStart) + column, *slopes = Table(view, kSlope) + column;
+    const auto origin = static_cast<float>(pass_.first_cell);
+    const auto edge = [=](int slab, int side) {
+      return MultiplyAddLanes(Broadcast(static_cast<float>(slab)), LoadFloats(slopes + side),
+                              LoadFloats(starts + side)) -
+             origin;
+    };
+    Floats sum = LoadFloats(sums);
+    ForEachRuns(
+        reach.first, reach.end, 1, reach.taps, cells_, [=](int j) { return edge(j, 0); },
+        [&](int j, const auto& runs) {
+          const Floats left = edge(j, 0), right = edge(j, 1);
+          sum += Integrate(runs, image[j - pass_.first_slab], left, right) * (1 / (right - left));
+        });
+    StoreFloats(sum, sums);
   }
 
   void BackProjectSlab(int v, int slab, float* edges, float* densities, float* sums) const {
     const SlabView& view = batch_.views[v];
     const auto j = static_cast<float>(slab);
     const int columns = pass_.columns, origin = pass_.first_cell;
+    const int first = FloorWithin(EdgeLine(v, 0).At(j), origin, pass_.end_cell);
+    const int end = FloorWithin(EdgeLine(v, columns).At(j) + 1, origin, pass_.end_cell);
+    if (first >= end) return;
+    const int taps = TapsFor(1 / std::min(Width(v, 0, slab), Width(v, columns - 1, slab)));
+
     const float *starts = Table(v, kStart), *slopes = Table(v, kSlope), *values = Table(v, kValue);
     const bool squares_width = pass_.squares_width();
     const auto edge_from = [=](int n) {
       return MultiplyAddLanes(Broadcast(j), LoadFloats(slopes + n), LoadFloats(starts + n));
     };
-    for (int n = 0; n <= columns; n += kFloats) {
+    const auto column_at = [&](int cell, int margin) {
+      return FloorWithin(view.ColumnAt(static_cast<float>(cell), j) + static_cast<float>(margin), 0,
+                         columns);
+    };
+    const int last_column = column_at(end, taps + 1);
+    for (int n = column_at(first, -1) / kFloats * kFloats; n <= last_column; n += kFloats) {
       const Floats left = edge_from(n), width = edge_from(n + 1) - left;
       StoreFloats(left, edges + n);
       StoreFloats(LoadFloats(values + n) / (squares_width ? width * width : width), densities + n);
     }
     StoreFloats(Floats{}, densities + columns);  // Columns past the last have no width.
 
-    const int first = FloorWithin(edges[0], origin, pass_.end_cell);
-    const int end = FloorWithin(edges[columns] + 1, origin, pass_.end_cell);
-    const int taps = TapsFor(1 / std::min(Width(v, 0, slab), Width(v, columns - 1, slab)));
     const float over[] = {view.numerator[0], view.numerator[1] * j + view.numerator[2]};
     const float under[] = {view.denominator[0], view.denominator[1] * j + view.denominator[2]};
     const Floats last = Broadcast(static_cast<float>(pass_.end_cell));
-    WithTaps(taps, [=](auto tag) {
-      Floats cell = CountFrom(first);
-      for (int i = first; i < end; i += kFloats, cell += kFloats) {
-        const Floats x = Least(cell, last);  // Beyond the volume the map may have a pole.
-        const Runs<tag()> runs((over[0] * x + over[1]) / (under[0] * x + under[1]), taps, columns);
-        const auto edge = [&](int tap) { return runs.Read(edges, tap); };
-        AddFloats(Collect(runs, densities, cell, edge), sums + (i - origin));
-      }
-    });
+    ForEachRuns(
+        first, end, kFloats, taps, columns,
+        [=](int i) {
+          const Floats x = Least(CountFrom(i), last);  // Beyond the volume the map may have a pole.
+          return (over[0] * x + over[1]) / (under[0] * x + under[1]);
+        },
+        [=](int i, const auto& runs) {
+          const auto edge = [&](int tap) { return runs.Read(edges, tap); };
+          AddFloats(Collect(runs, densities, CountFrom(i), edge), sums + (i - origin));
+        });
   }
 
   ThreadPool& threads_;

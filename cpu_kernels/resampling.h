@@ -2,6 +2,7 @@
 // read neighbouring cells, so a load and a permutation stand in for a gather.
 #pragma once
 
+#include <algorithm>
 #include <cstdint>
 #include <cstring>
 #include <type_traits>
@@ -99,6 +100,7 @@ PIAZZI_INLINE Floats SaturateLanes(Floats x) { return Least(Most(x, Floats{}), B
 template <int kTaps>
 class Runs {
  public:
+  Runs() = default;
   PIAZZI_INLINE Runs(Floats start, int taps, int size)
       : taps_(taps),
         first_(Floor(Least(Most(start, Broadcast(static_cast<float>(-taps))),
@@ -137,6 +139,24 @@ PIAZZI_INLINE void WithTaps(int taps, const Body& body) {
   } else {
     body(std::integral_constant<int, 0>());
   }
+}
+
+// Calls use(i, runs) for i = first, first + step, ... below `end`, with the runs that begin at
+// start(i). The runs of a block are all found before any is used: the chain from a start to a sum
+// is so long that a processor would otherwise have only two or three of them under way.
+template <typename Start, typename Use>
+PIAZZI_INLINE void ForEachRuns(int first, int end, int step, int taps, int size, const Start& start,
+                               const Use& use) {
+  constexpr int kBlock = 16;
+  WithTaps(
+      taps, [&](auto tag) __attribute__((always_inline)) {
+        Runs<tag()> runs[kBlock];
+        for (int block = first; block < end; block += kBlock * step) {
+          const int last = std::min(block + kBlock * step, end);
+          for (int i = block, k = 0; i < last; i += step, ++k) runs[k] = {start(i), taps, size};
+          for (int i = block, k = 0; i < last; i += step, ++k) use(i, runs[k]);
+        }
+      });
 }
 
 // The integral of the unit cells over [low, high]. `runs` start at `low`.
