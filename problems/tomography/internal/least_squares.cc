@@ -88,6 +88,7 @@ class ReconstructionModel final : public Model {
         imaging_.ForEachStencil(shape_, PenaltyStep{penalty_, x_.data(), diffusivity_.data()});
     if (!std::isfinite(cost)) return NumericalFailure("the cost of the volume is not finite");
     PullBack(x_.data(), gradient_.data());
+    gradient_moved_ = false;
 
     diagonal_.CopyFrom(data_diagonal_.data());
     imaging_.ForEachStencil(shape_,
@@ -104,60 +105,38 @@ class ReconstructionModel final : public Model {
     return Linearization{cost, vectors_.MaxAbs(unknowns_, step_.data())};
   }
 
-  // The result is the step's negative, which spares an array for the right side.
+  // Makes the candidate too. On a short arc CG goes far along directions that the rays barely see,
+  // and the voxels that the bounds then hold back spoil the fit. So, as in More and Toraldo (1991),
+  // CG goes on from the projected point, where a few steps mend that.
   DampedSolve Solve(double damping, FunctionRef<bool()> stop) override {
-    WithBounds([&](const Bounds& bounds, int64_t first, int64_t count) {
-      imaging_.ForEachElement(
-          count, FreeInverseStep{bounds, static_cast<float>(1 + damping), x_.data() + first,
-                                 gradient_.data() + first, diagonal_.data() + first,
-                                 inverse_.data() + first});
-    });
-    const auto product = [&](const float* x, float* y, const CgState* on_device) {
-      CgState state;
-      workspace_.home().Download(&state, on_device, sizeof(state));
-      if (state.stop != CgStop::kRunning) return;
-      PushForward(x);
-      imaging_.ForEachElement(pixels_, MultiplyStep{curvature_.data(), rays_.data()});
-      PullBack(x, y);
-      imaging_.ForEachElement(unknowns_,
-                              AddProductStep{static_cast<float>(damping), diagonal_.data(), x, y});
-    };
-    if (cosines_) cosines_->Balance(DataShare(), damping);
-    const auto precondition = [&](const float* x, float* y, const CgState*) {
-      if (cosines_) return cosines_->Apply(unknowns_, inverse_.data(), x, candidate_.data(), y);
-      imaging_.ForEachElement(unknowns_, ProductStep{inverse_.data(), x, y});
-    };
-    // Full arcs stop after a few steps. Short ones need long runs, which restarts would undo.
-    const CgRule rule{60, 0.1, 0};
-    const CgState state =
-        solver_.Solve(product, precondition, rule, gradient_.data(), step_.data(), stop);
-    return {state.iterations > 0, state.iterations};
+    constexpr int kMostRounds = 4;
+    if (gradient_moved_) ThrowIfError(Linearize().status());
+    trial_ = {};
+    int iterations = 0;
+    for (int round = 1;; ++round) {
+      const Array<float>& from = round == 1 ? x_ : candidate_;
+      const int steps = SolveOnFreeVariables(from, damping, stop);
+      iterations += steps;
+      const double unbounded_decrease =
+          trial_.predicted_decrease + vectors_.Dot(unknowns_, gradient_.data(), step_.data()) / 2;
+      trial_.predicted_decrease += StepWithinBounds(from);
+      trial_.clipped = trial_.predicted_decrease < 0.5 * unbounded_decrease;
+      if (!trial_.clipped || steps == 0 || round == kMostRounds) break;
+      MultiplyByModel(step_.data(), inverse_.data());
+      vectors_.Combine(unknowns_, 1, inverse_.data(), 1, gradient_.data());
+      gradient_moved_ = true;
+    }
+    return {iterations > 0, iterations};
   }
 
-  Trial Try(const StepMix& mix) override {
-    WithBounds([&](const Bounds& bounds, int64_t first, int64_t count) {
-      imaging_.ForEachElement(
-          count, BoundedStep{bounds, static_cast<float>(-mix.newton), x_.data() + first,
-                             step_.data() + first, candidate_.data() + first});
-    });
-    Confine(candidate_);
-    Trial trial;
-    const double unbounded_decrease = vectors_.Dot(unknowns_, gradient_.data(), step_.data()) / 2;
-    step_.CopyFrom(candidate_.data());
-    vectors_.Combine(unknowns_, -1, x_.data(), 1, step_.data());
+  Trial Try(const StepMix& /*mix*/) override {
+    if (gradient_moved_) {  // Then the step and its projections are only those of the last round.
+      step_.CopyFrom(candidate_.data());
+      vectors_.Combine(unknowns_, -1, x_.data(), 1, step_.data());
+      PushForward(step_.data());
+    }
+    Trial trial = trial_;
     trial.step_norm = std::sqrt(vectors_.Dot(unknowns_, step_.data(), step_.data()));
-
-    PushForward(step_.data());
-    inverse_.Zero();
-    imaging_.ForEachStencil(
-        shape_, DiffusionStep{penalty_, diffusivity_.data(), step_.data(), inverse_.data()});
-    const double curvature =
-        imaging_.ForEachElement(pixels_, WeightedSquareStep{curvature_.data(), rays_.data()}) +
-        vectors_.Dot(voxels_, step_.data(), inverse_.data());
-    trial.predicted_decrease =
-        -vectors_.Dot(unknowns_, gradient_.data(), step_.data()) - curvature / 2;
-    trial.clipped = trial.predicted_decrease < 0.5 * unbounded_decrease;
-
     if (fit_.size() == 0) {
       vectors_.Combine(pixels_, 1, predicted_.data(), 1, rays_.data());
     } else if (!PredictWithMovedDetector()) {
@@ -239,6 +218,65 @@ class ReconstructionModel final : public Model {
     imaging_.ForEachStencil(shape_, DiffusionStep{penalty_, diffusivity_.data(), x, y});
   }
 
+  // y = the Gauss-Newton matrix times x.
+  void MultiplyByModel(const float* x, float* y) {
+    PushForward(x);
+    imaging_.ForEachElement(pixels_, MultiplyStep{curvature_.data(), rays_.data()});
+    PullBack(x, y);
+  }
+
+  // Leaves the negative of the step in step_, which spares an array for the right side. Returns the
+  // number of CG steps.
+  int SolveOnFreeVariables(const Array<float>& from, double damping, FunctionRef<bool()> stop) {
+    WithBounds([&](const Bounds& bounds, int64_t first, int64_t count) {
+      imaging_.ForEachElement(
+          count, FreeInverseStep{bounds, static_cast<float>(1 + damping), from.data() + first,
+                                 gradient_.data() + first, diagonal_.data() + first,
+                                 inverse_.data() + first});
+    });
+    const auto product = [&](const float* x, float* y, const CgState* on_device) {
+      CgState state;
+      workspace_.home().Download(&state, on_device, sizeof(state));
+      if (state.stop != CgStop::kRunning) return;
+      MultiplyByModel(x, y);
+      imaging_.ForEachElement(unknowns_,
+                              AddProductStep{static_cast<float>(damping), diagonal_.data(), x, y});
+    };
+    // The cosines take the candidate for scratch, and what a projection spoils is local anyway.
+    const bool by_cosines = cosines_ && &from != &candidate_;
+    if (by_cosines) cosines_->Balance(DataShare(), damping);
+    const auto precondition = [&](const float* x, float* y, const CgState*) {
+      if (by_cosines) return cosines_->Apply(unknowns_, inverse_.data(), x, candidate_.data(), y);
+      imaging_.ForEachElement(unknowns_, ProductStep{inverse_.data(), x, y});
+    };
+    // Full arcs stop after a few steps. Short ones need long runs, which restarts would undo.
+    const CgRule rule{60, 0.1, 0};
+    return solver_.Solve(product, precondition, rule, gradient_.data(), step_.data(), stop)
+        .iterations;
+  }
+
+  // Makes the candidate from CG's result. step_ becomes the step as taken, and rays_ its
+  // projections. Returns the decrease that the model predicts.
+  double StepWithinBounds(const Array<float>& from) {
+    WithBounds([&](const Bounds& bounds, int64_t first, int64_t count) {
+      imaging_.ForEachElement(count, BoundedStep{bounds, -1, from.data() + first,
+                                                 step_.data() + first, inverse_.data() + first});
+    });
+    Confine(inverse_);
+    step_.CopyFrom(inverse_.data());
+    vectors_.Combine(unknowns_, -1, from.data(), 1, step_.data());
+    candidate_.swap(inverse_);
+
+    PushForward(step_.data());
+    inverse_.Zero();
+    imaging_.ForEachStencil(
+        shape_, DiffusionStep{penalty_, diffusivity_.data(), step_.data(), inverse_.data()});
+    const double curvature =
+        imaging_.ForEachElement(pixels_, WeightedSquareStep{curvature_.data(), rays_.data()}) +
+        vectors_.Dot(voxels_, step_.data(), inverse_.data());
+    return -vectors_.Dot(unknowns_, gradient_.data(), step_.data()) - curvature / 2;
+  }
+
   // False if the step has moved the detector where the projector cannot follow.
   bool PredictWithMovedDetector() {
     moved_ = fit_.Moved(workspace_, geometry_, step_.data() + voxels_);
@@ -269,6 +307,8 @@ class ReconstructionModel final : public Model {
   Array<float> data_diagonal_;  // An estimate of that of A' W A.
   Array<float> measured_, weights_, curvature_, predicted_;
   Array<float> rays_;  // Scratch; after Try(), the candidate's projections.
+  Trial trial_;
+  bool gradient_moved_ = false;  // To the model's gradient at a projected point.
 };
 
 std::vector<float> Fit(const ReconstructionTask& task, const std::vector<float>& start) {

@@ -80,6 +80,25 @@ TEST_P(ReconstructTest, LeastSquaresBeatsTheOthersOnFewNoisyViews) {
 }
 
 // The gradient of the Tikhonov cost is A'(Ax - b) + s L x, with L the Laplacian, for some s > 0.
+// Air that reads a little above 0 leaves many voxels just clear of their bound.
+TEST_P(ReconstructTest, BoundsSpoilNoStepOnAShortArc) {
+  Scan scan = HeadScan(MakeOrbit(Beam::kFan, 128, 1, 40, 50));
+  for (float& value : scan.projections) value += 0.02F;
+  for (const Penalty penalty : {Penalty::kTotalVariation, Penalty::kTikhonov}) {
+    ReconstructOptions options;
+    options.penalty = penalty;
+    options.regularization = 0.1;
+    const Reconstruction result = Run(scan, options);
+    EXPECT_EQ(result.summary.termination, Termination::kConverged);
+    EXPECT_GE(*std::min_element(result.volume.begin(), result.volume.end()), 0);
+    for (const Iteration& iteration : result.summary.iterations) {
+      EXPECT_TRUE(iteration.accepted) << iteration.index;
+      // Both penalties lie below their model.
+      EXPECT_TRUE(iteration.index == 0 || iteration.gain > 0.99) << iteration.gain;
+    }
+  }
+}
+
 TEST_P(ReconstructTest, TikhonovSolutionIsStationary) {
   constexpr int kSide = 32;
   const Scan scan = HeadScan(MakeOrbit(Beam::kFan, kSide, 1, 21));
