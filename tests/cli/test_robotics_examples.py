@@ -52,3 +52,10 @@ def test_the_tutorial_quotes_code_that_is_compiled() -> None:
     assert blocks
     for block in blocks:
         assert words(block) in sources, block
+
+
+def test_a_program_that_only_solves_does_not_load_libarchive() -> None:
+    command = ["env", "LD_DEBUG=libs", str(PROGRAM.with_name("example_curve_fitting"))]
+    loaded = subprocess.run(command, capture_output=True, text=True, check=True).stderr
+    assert "libpiazzi.so" in loaded
+    assert "libarchive" not in loaded
