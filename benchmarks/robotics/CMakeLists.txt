@@ -1,3 +1,7 @@
+add_executable(benchmark_planner planner.cc tasks.cc)
+target_include_directories(benchmark_planner PRIVATE ${PROJECT_SOURCE_DIR})
+target_link_libraries(benchmark_planner PRIVATE piazzi piazzi_private)
+
 find_package(Ceres QUIET)
 if(Ceres_FOUND)
   add_library(piazzi_ceres_graph STATIC ceres_graph.cc)

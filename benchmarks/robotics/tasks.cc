@@ -3,6 +3,7 @@
 #include <map>
 #include <random>
 
+#include "piazzi/base/internal/guard.h"
 #include "piazzi/base/internal/text.h"
 
 namespace piazzi::benchmarks {
@@ -70,6 +71,20 @@ PoseFit MakePoseFit(int points) {
     Append(truth * (depth(random) * ray), fit.sightings);
   }
   return fit;
+}
+
+void AddToProblem(StereoWindow& window, Problem& problem) {
+  const auto poses = problem.AddVariables(window.poses, SE3Manifold{});
+  const auto points = problem.AddVariables<3>(window.points);
+  problem.AddResiduals(window.rig, window.pixels, poses.At(window.pose_index),
+                       points.At(window.point_index));
+  internal::ThrowIfError(problem.SetConstant(poses[0]));
+}
+
+void AddToProblem(const PoseFit& fit, std::vector<double>& pose, const std::vector<int32_t>& zeros,
+                  Problem& problem) {
+  problem.AddResiduals(KnownPoint<PinholeReprojection>{{fit.camera}}, fit.sightings,
+                       problem.AddVariables(pose, SE3Manifold{}).At(zeros));
 }
 
 }  // namespace piazzi::benchmarks

@@ -8,6 +8,7 @@
 
 #include "piazzi/problems/pose_graph/pose_graph.h"
 #include "piazzi/problems/pose_graph/residuals.h"
+#include "piazzi/solver/problem.h"
 
 namespace piazzi::benchmarks {
 
@@ -20,14 +21,20 @@ struct StereoWindow {
 
 // The first keyframes of the KITTI sample in `folder`, with every point that they see.
 StereoWindow ReadStereoWindow(const std::string& folder, int keyframes);
+void AddToProblem(StereoWindow& window, Problem& problem);
 
 struct PoseFit {
   PinholeCamera camera;
   std::vector<double> pose, sightings;  // Each sighting is (u, v, x, y, z).
+
+  size_t count() const { return sightings.size() / 5; }
 };
 
 // With half a pixel of noise, and a start that is off by 20 cm and 3 degrees.
 PoseFit MakePoseFit(int points);
+// The problem borrows the pose, and a zero for each sighting.
+void AddToProblem(const PoseFit& fit, std::vector<double>& pose, const std::vector<int32_t>& zeros,
+                  Problem& problem);
 
 struct Outcome {
   double seconds = 0;

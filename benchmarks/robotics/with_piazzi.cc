@@ -1,6 +1,5 @@
 // Piazzi runs with its default options.
 #include "benchmarks/robotics/tasks.h"
-#include "piazzi/base/internal/guard.h"
 #include "piazzi/base/internal/stopwatch.h"
 #include "piazzi/problems/pose_graph/solve.h"
 
@@ -42,24 +41,18 @@ Contenders WithPiazzi(const StereoWindow& window) {
              StereoWindow copy = window;
              const internal::Stopwatch clock;
              Problem problem;
-             const auto poses = problem.AddVariables(copy.poses, SE3Manifold{});
-             const auto points = problem.AddVariables<3>(copy.points);
-             problem.AddResiduals(copy.rig, copy.pixels, poses.At(copy.pose_index),
-                                  points.At(copy.point_index));
-             internal::ThrowIfError(problem.SetConstant(poses[0]));
+             AddToProblem(copy, problem);
              return Run(problem, max_iterations, clock);
            }}};
 }
 
 Contenders WithPiazzi(const PoseFit& fit) {
   return {{"defaults", [&fit](int max_iterations) {
-             using Sighting = KnownPoint<PinholeReprojection>;
              std::vector<double> pose = fit.pose;
              const internal::Stopwatch clock;
-             const std::vector<int32_t> zeros(fit.sightings.size() / Sighting::kData);
+             const std::vector<int32_t> zeros(fit.count());
              Problem problem;
-             problem.AddResiduals(Sighting{{fit.camera}}, fit.sightings,
-                                  problem.AddVariables(pose, SE3Manifold{}).At(zeros));
+             AddToProblem(fit, pose, zeros, problem);
              return Run(problem, max_iterations, clock);
            }}};
 }
