@@ -24,6 +24,9 @@ class G2oReader {
     while (text_.NextLine()) {
       ReadRecord(text_.Word("the tag"));
       text_.EndLine();
+      if (std::max(graph_.vertices.size(), graph_.edges.size()) > size_t{INT32_MAX}) {
+        text_.Fail("a graph has at most 2147483647 vertices, and as many edges");
+      }
     }
     ApplyFixes();
     if (graph_.vertices.empty()) {

@@ -244,6 +244,30 @@ def test_bad_input_names_its_cause_and_leaves_the_output(arguments, cause):
     assert Path("out.png").read_bytes() == whole
 
 
+@pytest.mark.parametrize("kind", ["png", "plain", "deflated", "tiled"])
+def test_a_header_that_claims_more_than_its_file_holds_is_refused(kind):
+    name, side = "a.png" if kind == "png" else "a.tif", 1 << 19
+    blank = np.zeros((2048, 2048), np.uint8)  # Nothing packs better, and it must still be read.
+    if kind == "png":
+        save(name, blank)
+    else:
+        compression, tile = None if kind == "plain" else "zlib", (16, 16) * (kind == "tiled")
+        tifffile.imwrite(name, blank, compression=compression, tile=tile or None, metadata=None)
+    assert not deconvolve(name, "--sigma", 1, *LUCY, "--max-iterations", 1).any()
+    if kind == "png":
+        chunks = list(png.Reader(bytes=Path(name).read_bytes()).chunks())
+        chunks[0] = (b"IHDR", 2 * side.to_bytes(4, "big") + chunks[0][1][8:])
+        with Path(name).open("wb") as file:
+            png.write_chunks(file, chunks)
+    else:
+        with tifffile.TiffFile(name, mode="r+") as file:
+            tags = ["TileWidth", "TileLength"] if kind == "tiled" else ["ImageWidth"]
+            for tag in tags:
+                file.pages[0].tags[tag].overwrite(side if kind == "tiled" else side << 8, dtype=4)
+    error = piazzi("deconvolve", name, "--sigma", 1, "-o", "b.tif", status=2).stderr
+    assert "that its header claims" in error
+
+
 def test_tune_needs_a_gpu(monkeypatch):
     monkeypatch.setenv("CUDA_VISIBLE_DEVICES", "")
     monkeypatch.setenv("PIAZZI_CACHE", "cache")

@@ -30,6 +30,19 @@ struct Pages {
   int64_t row_samples, count;
 };
 
+// Deflate packs at most 1,032 bytes into one, and LZW under three times as many.
+constexpr double kMostPacking = 4096;
+
+// A damaged header must not make the reader fill memory that the file could never account for.
+void CheckRoomFor(const std::string& path, double bytes, double most_packing) {
+  std::error_code unknown;
+  const uintmax_t size = std::filesystem::file_size(path, unknown);
+  if (unknown || bytes <= most_packing * static_cast<double>(size)) return;
+  FailInFile(path, absl::StrFormat("the file is cut short or damaged: its %d bytes cannot hold the "
+                                   "%.0f that its header claims",
+                                   size, bytes));
+}
+
 class TiffFile {
  public:
   TiffFile(std::string path, const char* mode) : path_(std::move(path)) {
@@ -106,7 +119,9 @@ class TiffFrames final : public Frames {
     const TiffFile file(path_, "r");
     const Layout first = LayoutOf(file);
     const ImageJFields imagej(file);
-    const bool plain = file.Field<uint16_t>(TIFFTAG_COMPRESSION) == COMPRESSION_NONE;
+    const auto compression = file.Field<uint16_t>(TIFFTAG_COMPRESSION);
+    const bool plain = compression == COMPRESSION_NONE;
+    const uint64_t tile_bytes = TIFFIsTiled(file.get()) != 0 ? TIFFTileSize64(file.get()) : 0;
     const uint64_t first_sample = TIFFGetStrileOffset(file.get(), 0);
     do {
       if (!offsets_.empty() &&
@@ -142,6 +157,8 @@ class TiffFrames final : public Frames {
                      {encoding_.kind, encoding_.bytes, TIFFIsByteSwapped(file.get()) != 0});
     }
     Describe(path_, {pages, height, width}, encoding_);
+    CheckRoomFor(path_, static_cast<double>(std::max(pages * page_bytes, tile_bytes)),
+                 MostPacking(compression));
     if (pages == 1) shape.erase(shape.begin());
   }
 
@@ -179,6 +196,20 @@ class TiffFrames final : public Frames {
   }
 
  private:
+  static double MostPacking(uint16_t compression) {
+    switch (compression) {
+      case COMPRESSION_NONE:
+        return 1;
+      case COMPRESSION_ADOBE_DEFLATE:
+      case COMPRESSION_DEFLATE:
+      case COMPRESSION_LZW:
+      case COMPRESSION_PACKBITS:
+        return kMostPacking;
+      default:
+        return HUGE_VAL;
+    }
+  }
+
   using Layout = std::array<uint32_t, 6>;
   static Layout LayoutOf(const TiffFile& file) {
     return {file.Field<uint32_t>(TIFFTAG_IMAGELENGTH),
@@ -232,6 +263,7 @@ class PngReader {
 
   void ReadHeader() {
     png_read_info(png_, info_);
+    CheckRoomFor(path_, static_cast<double>(rows() * png_get_rowbytes(png_, info_)), kMostPacking);
     png_set_expand(png_);
     png_set_interlace_handling(png_);
     png_read_update_info(png_, info_);
