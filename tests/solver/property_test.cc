@@ -21,8 +21,8 @@ constexpr LinearSolver kSolvers[] = {LinearSolver::kAuto,           LinearSolver
                                      LinearSolver::kSparseSchur,    LinearSolver::kDenseCholesky,
                                      LinearSolver::kSparseCholesky, LinearSolver::kDenseQr};
 
-// With CG run to the end.
-std::vector<Options> EveryPlan(Device device, Kind kind) {
+// With CG run to the end. The orderings take turns.
+std::vector<Options> EveryPlan(Device device, Kind kind, size_t turn = 0) {
   std::vector<Options> plans;
   for (const Evaluation evaluate : {Evaluation::kHost, Evaluation::kDevice}) {
     const bool compiled = kind != Kind::kRunTime;
@@ -37,6 +37,7 @@ std::vector<Options> EveryPlan(Device device, Kind kind) {
         options.linear_solver = solver;
         options.precision = precision;
         options.linear_tolerance = 1e-16;
+        options.ordering = plans.size() % 2 == turn % 2 ? Ordering::kAmd : Ordering::kMetis;
       }
     }
   }
@@ -63,6 +64,15 @@ double StepTolerance(const Options& options) {
   return options.precision == Precision::kDouble ? 1e-7 : 1e-3;
 }
 
+// A quiet fall-back to another plan would leave this one untested.
+void ExpectRanAsAsked(const Options& options, const Plan& plan) {
+  EXPECT_EQ(plan.evaluate, options.evaluate) << plan.reason;
+  if (options.linear_solver == LinearSolver::kAuto) return;
+  EXPECT_EQ(plan.device, options.device) << plan.reason;
+  EXPECT_EQ(plan.linear_solver, options.linear_solver) << plan.reason;
+  EXPECT_EQ(plan.precision, options.precision) << plan.reason;
+}
+
 // prepare(problem) returns a check, which is called with each plan, always from the same start.
 template <typename Prepare>
 void ForEachProblemAndPlan(Device device, const Prepare& prepare) {
@@ -73,7 +83,7 @@ void ForEachProblemAndPlan(Device device, const Prepare& prepare) {
       RandomProblem random(seed, kind);
       const std::vector<double> start = random.values();
       const auto check = prepare(random);
-      for (const Options& options : EveryPlan(device, kind)) {
+      for (const Options& options : EveryPlan(device, kind, seed)) {
         SCOPED_TRACE(Describe(seed, kind, options));
         std::copy(start.begin(), start.end(), random.values().begin());
         check(options);
@@ -93,6 +103,7 @@ TEST_P(PropertyTest, TheFirstStepIsTheDenseOne) {
       const Result<Summary> summary =
           Solve(random.problem(), OneStep(options), testing::SharedContext());
       ASSERT_OK(summary);
+      ExpectRanAsAsked(options, summary->plan);
       EXPECT_NEAR(summary->initial_cost, cost, 1e-12 * cost);
       EXPECT_LT(Distance(random.values(), expected) / length, StepTolerance(options));
     };

@@ -4,6 +4,7 @@
 #include <sys/mman.h>
 
 #include <algorithm>
+#include <cstdlib>
 #include <functional>
 #include <map>
 #include <string>
@@ -316,6 +317,32 @@ TEST(Projector, ReachesTheLastOfEightBillionVoxels) {
       .Forward(views, {0, kSide}, volume, projections.data(), false);
   munmap(memory, bytes);
   EXPECT_THAT(projections, ::testing::Each(::testing::FloatNear(7, 0.01F)));
+}
+
+TEST(Projector, GpuReachesTheLastOfEightBillionVoxelsBothWays) {
+  PIAZZI_SKIP_WITHOUT_GPU();
+  if (std::getenv("PIAZZI_HUGE_TESTS") == nullptr) {
+    GTEST_SKIP() << "it takes 35 GB of the GPU's memory; set PIAZZI_HUGE_TESTS=1";
+  }
+  constexpr int kSide = 2049;
+  Geometry geometry = *MakeGeometry(MakeOrbit(Beam::kParallel, 1, 1, 2, 180));
+  geometry.grid = {{kSide, kSide, kSide}, {1, 1, 1}, {-1024, -1024, -1024}};
+  Context context;
+  ASSERT_TRUE(context.OpenGpu().ok());
+  internal::Backend& gpu = context.gpu();
+  internal::Array<float> volume(gpu, geometry.grid.count()), projections(gpu, 2);
+  float* last = volume.data() + volume.size() - 1;
+  float value = 7;
+  volume.Zero();
+  gpu.Upload(last, &value, sizeof(value));
+  const std::vector<int> views = {0, 1};
+  internal::Projector projector(gpu, geometry, 0);
+  projector.Forward(views, {0, kSide}, volume.data(), projections.data(), false);
+  EXPECT_THAT(projections.ToVector(), ::testing::Each(::testing::FloatNear(7, 0.01F)));
+  projector.Back(views, {0, kSide}, internal::BackWeights::kTranspose, projections.data(),
+                 volume.data(), false);
+  gpu.Download(&value, last, sizeof(value));
+  EXPECT_NEAR(value, 14, 0.04);
 }
 
 TEST(Projector, ExplainsWhatItCannotProject) {
