@@ -18,14 +18,22 @@ inline namespace PIAZZI_ISA {
 inline constexpr int kTileColumns = 6;
 inline constexpr int kTileStrips = kLanes == 8 ? 4 : 2;
 
+// The lanes in excess may be another thread's. They reach no result, and masks would slow the inner
+// loop, so only ThreadSanitizer is spared them: it then checks every lane that counts.
+#ifdef PIAZZI_THREAD_SANITIZER
+inline constexpr bool kReadsExactly = true;
+#else
+inline constexpr bool kReadsExactly = false;
+#endif
+
 template <typename T>
 struct Strip {
   static constexpr int kLength = kLanes * sizeof(double) / sizeof(T);
   using Vector [[gnu::vector_size(8 * kLanes)]] = T;
 
-  static PIAZZI_INLINE Vector Load(const T* source) {
-    Vector vector;
-    std::memcpy(&vector, source, sizeof(vector));
+  static PIAZZI_INLINE Vector Load(const T* source, int length = kLength) {
+    Vector vector = {};
+    std::memcpy(&vector, source, (kReadsExactly ? length : kLength) * sizeof(T));
     return vector;
   }
 
@@ -85,7 +93,7 @@ struct Tile {
     for (int c = 0; c < kColumns; ++c) {
       PIAZZI_UNROLL
       for (int s = 0; s < kStrips; ++s)
-        values[c][s] = Strip<T>::Load(columns[c] + strips[s].target);
+        values[c][s] = Strip<T>::Load(columns[c] + strips[s].target, strips[s].length);
     }
   }
 
@@ -97,7 +105,8 @@ struct Tile {
     for (int k = 0; k < product.depth; ++k, a += product.a_stride, b += along) {
       Vector left[kStrips];
       PIAZZI_UNROLL
-      for (int s = 0; s < kStrips; ++s) left[s] = Strip<T>::Load(a + strips[s].source);
+      for (int s = 0; s < kStrips; ++s)
+        left[s] = Strip<T>::Load(a + strips[s].source, strips[s].length);
       PIAZZI_UNROLL
       for (int c = 0; c < kColumns; ++c) {
         PIAZZI_UNROLL

@@ -7,9 +7,12 @@ target_include_directories(piazzi_test_support PUBLIC ${PROJECT_SOURCE_DIR})
 target_link_libraries(piazzi_test_support PUBLIC piazzi piazzi_private GTest::gmock GTest::gtest_main)
 # Tests are mostly macros, on which optimisation spends minutes for nothing.
 target_compile_options(piazzi_test_support PUBLIC $<$<COMPILE_LANGUAGE:CXX>:-O1>)
-if(CMAKE_CXX_FLAGS MATCHES "sanitize=thread")
-  target_sources(piazzi_test_support INTERFACE sanitizers/plain_thread_pool.cc)
+if(PIAZZI_SANITIZED_ISA)
+  include(sanitizers/Sanitize.cmake)
 endif()
+
+# What ctest runs.
+add_custom_target(test_programs)
 
 # piazzi_add_tests(FOLDER [TARGET...]) makes one program, test_NAME, of the files in FOLDER, and links
 # it with the targets. Its .cu files opt residuals in.
@@ -22,6 +25,7 @@ function(piazzi_add_tests folder)
   get_filename_component(name ${folder} NAME)
   add_executable(test_${name} ${sources})
   target_link_libraries(test_${name} PRIVATE piazzi_test_support ${ARGN})
+  add_dependencies(test_programs test_${name})
   piazzi_add_residuals(test_${name} ${residuals})
   gtest_discover_tests(test_${name} DISCOVERY_MODE PRE_TEST NO_PRETTY_VALUES
                        WORKING_DIRECTORY ${PROJECT_SOURCE_DIR})
@@ -43,6 +47,7 @@ endif()
 if(PIAZZI_HAS_CUDA)
   add_library(small_shared_memory MODULE sanitizers/small_shared_memory.cc)
   target_link_libraries(small_shared_memory PRIVATE CUDA::cudart ${CMAKE_DL_LIBS})
+  add_dependencies(test_programs small_shared_memory piazzi_cuda)
   foreach(name evaluation solver bundle_adjustment tomography deconvolution)
     if(TARGET test_${name})
       add_test(NAME SmallSharedMemory.${name} COMMAND test_${name} --gtest_filter=*/Gpu

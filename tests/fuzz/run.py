@@ -60,6 +60,7 @@ def run_slice(target: Target) -> None:
             "timeout": 100,
             "dict": words,
             "artifact_prefix": f"{target.corpus}-",
+            "print_funcs": 0,
             "print_final_stats": 1,
         }
         with Path(f"{target.corpus}.log").open("w+", errors="replace") as log:

@@ -7,6 +7,7 @@ else()
 endif()
 add_executable(test_mpi ${sources})
 target_link_libraries(test_mpi PRIVATE piazzi_test_support piazzi_mpi ${imaging})
+add_dependencies(test_programs test_mpi)
 
 # For Open MPI: on this machine alone, through shared memory, whatever its processors and its user.
 set(environment OMPI_MCA_pml=ob1 OMPI_MCA_btl=self,vader OMPI_MCA_oob_tcp_if_include=lo
