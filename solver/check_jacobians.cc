@@ -170,7 +170,7 @@ class Checker {
       return rows;
     };
     const size_t data_size = batch_.functor->traits().data_size;
-    const Numbers data = spread(batch_.data + position_ * data_size, data_size);
+    const Numbers data = spread(batch_.data.OnHost() + position_ * data_size, data_size);
     const Numbers variables = spread(values.data(), values.size());
     const std::vector<int32_t> positions(kChunk, position_);
     const absl::FixedArray<bool> wanted(slots_.size(), true);

@@ -106,6 +106,9 @@ Status Run(ProblemData& data, const Options& options, Context& context, Summary&
   const absl::Cleanup done = [&data] { data.solving = false; };
   PIAZZI_RETURN_IF_ERROR(std::exchange(data.error, Status()));
   PIAZZI_RETURN_IF_ERROR(CheckOptions(options));
+  if (data.gpu != nullptr && (ranks.distributed() || !options.checkpoint.path.empty())) {
+    return Unavailable("ranks and checkpoints need the problem's arrays in host memory");
+  }
 
   // It is the problem's again only after a solve that leaves it fit for the next.
   std::unique_ptr<Prepared> prepared(static_cast<Prepared*>(data.cache.release()));
@@ -151,7 +154,7 @@ Status Run(ProblemData& data, const Options& options, Context& context, Summary&
   prepared->host_bytes = host.used_bytes() - others;
   summary.peak_device_bytes = uses_gpu ? context.gpu().peak_bytes() : 0;
   SummarizeRanks(ranks, traffic_before, summary);
-  if (!uses_gpu && !model.Adapted()) data.cache = std::move(prepared);
+  if (!uses_gpu && data.gpu == nullptr && !model.Adapted()) data.cache = std::move(prepared);
   prepared = nullptr;
   summary.total_seconds = clock.seconds();
   return {};

@@ -6,8 +6,8 @@ namespace piazzi::internal {
 
 BatchInput InputOf(const ProgramBatch& batch, Span<const SlotInput> slots) {
   const FunctorTraits& traits = batch.functor->traits();
-  return {batch.functor, traits.rows, traits.data_size, traits.has_loss,
-          slots,         nullptr,     batch.data,       batch.settings->view()};
+  return {batch.functor, traits.rows, traits.data_size,     traits.has_loss,
+          slots,         nullptr,     batch.data.address(), batch.settings->view()};
 }
 
 BatchEvaluator::BatchEvaluator(Backend& host, Backend& side, const Program& program,
@@ -28,6 +28,7 @@ BatchEvaluator::BatchEvaluator(Backend& host, Backend& side, const Program& prog
                               Constants(place)});
     }
     member.input = InputOf(batch, member.slots);
+    if (!side.is_gpu()) member.input.data = batch.data.OnHost();
     member.input.order = ordered[index].order.data();
   }
 }
@@ -53,7 +54,7 @@ void BatchEvaluator::Bind(const State& x, bool derivatives) {
   for (const Member& member : members_) {
     const WholeBatch* whole = WholeBatch::Of(*member.batch->functor);
     for (int slot = 0; whole != nullptr && slot < whole->traits().slot_count; ++slot) {
-      whole->Load(slot, member.batch->slots[slot].index, member.slots[slot].values);
+      whole->Load(slot, member.batch->slots[slot].index.OnHost(), member.slots[slot].values);
     }
   }
   for (const Member& member : members_) {

@@ -21,7 +21,7 @@ enum class TrackQuantity {
   kGuessSums,  // The same for the Guess functors, over the batches that have one.
 };
 
-// A batch's functor, data and settings, as they are on the host.
+// A batch's functor, data and settings, where the caller keeps them.
 BatchInput InputOf(const ProgramBatch& batch, Span<const SlotInput> slots);
 
 // Evaluates some batches of a program, on one side. Sums are added, and are on that side.

@@ -18,7 +18,11 @@ DeviceEvaluator::DeviceEvaluator(Backend& host, GpuBackend& gpu, const Program& 
     launchers_.push_back(FindGpuResidual(gpu, *member.batch->functor));
     BatchInput& input = member.input;
     const int64_t count = member.batch->count;
-    Mirror(input.data, count * input.data_size);
+    if (member.batch->data.home() == nullptr) {
+      Mirror(input.data, count * input.data_size);
+    } else {
+      input.data = member.batch->data.OnGpu(gpu, aligned_data_.emplace_back());
+    }
     Mirror(input.settings.losses, count);
     Mirror(input.settings.weights, count);
     Mirror(input.settings.information, count * input.rows * input.rows);

@@ -38,6 +38,7 @@ class DeviceEvaluator final : public BatchEvaluator {
   GpuBackend& gpu_;
   std::vector<ResidualLauncher> launchers_;  // For each member.
   std::vector<Copy> copies_;
+  std::vector<Array<double>> aligned_data_;  // Of measurements that lie askew on the GPU.
   std::vector<SlotOutput> outputs_;
   std::vector<ColumnIndex> column_indices_;
   Array<double> table_;

@@ -41,9 +41,9 @@ OrderedBatch OrderBatch(Backend& backend, const Program& program, const ProgramB
   OrderedBatch ordered;
   ordered.index.reserve(batch.slots.size());
   for (const ProgramSlot& slot : batch.slots) {
-    const Span<const int32_t> index(slot.index, batch.count);
-    ordered.index.push_back(backend.is_gpu() ? ordered.storage.emplace_back(backend, index).data()
-                                             : slot.index);
+    ordered.index.push_back(backend.is_gpu()
+                                ? slot.index.OnGpu(backend, ordered.storage.emplace_back())
+                                : slot.index.OnHost());
   }
   bool sorted = true;
   for (int slot = 0; slot < static_cast<int>(batch.slots.size()); ++slot) {

@@ -9,6 +9,7 @@
 #include "piazzi/base/internal/ranks.h"
 #include "piazzi/base/status.h"
 #include "piazzi/evaluation/internal/batch_functor.h"
+#include "piazzi/evaluation/internal/caller_array.h"
 #include "piazzi/evaluation/manifold.h"
 #include "piazzi/math/internal/residual_settings.h"
 
@@ -35,6 +36,7 @@ struct VariableGroup {
   // The caller's memory: one array, or else a pointer for each variable.
   double* values = nullptr;
   std::vector<double*> pointers;
+  Backend* home = nullptr;  // The GPU on which the one array lies; null for host memory.
   // Empty, or one for all, or one for each.
   std::vector<const Manifold*> manifolds;
   std::vector<uint8_t> constant;     // Empty if none is.
@@ -66,7 +68,7 @@ struct VariableGroup {
 
 struct ProgramSlot {
   int group = 0;
-  const int32_t* index = nullptr;  // May point into `storage`. Not yet checked against the group.
+  CallerArray<int32_t> index;  // May point into `storage`. Not yet checked against the group.
   std::vector<int32_t> storage;
 };
 
@@ -74,7 +76,7 @@ struct ProgramBatch {
   const BatchFunctor* functor = nullptr;
   int32_t count = 0;
   std::vector<ProgramSlot> slots;
-  const double* data = nullptr;
+  CallerArray<double> data;
   const ResidualSettings* settings = nullptr;
   int track_slot = -1;  // The slot that reads the track group, if any.
 

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "piazzi/base/internal/copy_between.h"
 #include "piazzi/cpu_kernels/vector_loops.h"
 
 namespace piazzi::internal {
@@ -58,7 +59,9 @@ void VariableSpace::Read(State& state) const {
   for (const VariableGroup& group : program_.groups) {
     double* target = state.Write() + group.first_value;
     const int64_t bytes = group.value_count() * int64_t{sizeof(double)};
-    if (backend_.is_gpu()) {
+    if (group.home != nullptr) {
+      CopyBetween(*group.home, group.values, backend_, target, group.value_count());
+    } else if (backend_.is_gpu()) {
       Array<double> gathered(host_, group.pointers.empty() ? 0 : group.value_count());
       GatherValues(group, gathered.data());
       static_cast<GpuBackend&>(backend_).Transfer(
@@ -74,12 +77,18 @@ void VariableSpace::Read(State& state) const {
 // Whatever can fail happens before the first value is written.
 void VariableSpace::Write(const State& state) const {
   const auto whole = [](const VariableGroup& group) {
-    return !group.free || (group.pointers.empty() && group.constant.empty());
+    return !group.free || group.home != nullptr ||
+           (group.pointers.empty() && group.constant.empty());
   };
   const bool direct = std::all_of(program_.groups.begin(), program_.groups.end(), whole);
   const double* values = direct ? state.data() : state.OnHost();
   for (const VariableGroup& group : program_.groups) {
     if (!group.free) continue;
+    if (group.home != nullptr) {  // Its constant variables are written too, as they were.
+      CopyBetween(backend_, state.data() + group.first_value, *group.home, group.values,
+                  group.value_count());
+      continue;
+    }
     const double* source = values + group.first_value;
     if (direct) {
       backend_.Download(group.values, source, group.value_count() * int64_t{sizeof(double)});

@@ -1,17 +1,18 @@
-#include <algorithm>
-
 #include "piazzi/base/internal/collectives.h"
+#include "piazzi/cpu_kernels/origin_kernels.h"
 #include "piazzi/problems/bundle_adjustment/bal_camera.h"
 #include "piazzi/problems/bundle_adjustment/bal_scene.h"
 #include "piazzi/problems/bundle_adjustment/internal/bal_view.h"
 #include "piazzi/problems/bundle_adjustment/internal/check_scene.h"
 #include "piazzi/problems/bundle_adjustment/internal/local_origin.h"
 #include "piazzi/problems/bundle_adjustment/internal/solve_since.h"
+#include "piazzi/solver/internal/problem_data.h"
 
 namespace piazzi {
 namespace {
 
 using internal::BalView;
+using internal::OriginKernels;
 using internal::Position;
 constexpr int kCameraSize = BalScene::kCameraSize;
 
@@ -26,53 +27,49 @@ Result<Problem> BuildProblem(const BalView& scene, Span<double> camera_values,
   PIAZZI_RETURN_IF_ERROR(problem.TakeError());
   PIAZZI_RETURN_IF_ERROR(problem.SetLoss(residuals, loss));
   PIAZZI_RETURN_IF_ERROR(problem.SetLocal(points));
+  if (scene.gpu == nullptr) return problem;
+  internal::ProblemData& data = problem.data();
+  data.gpu = scene.gpu;
+  data.FindWhole(cameras.first)->on_gpu = data.FindWhole(points.first)->on_gpu = true;
+  data.FindWhole(residuals.first)->data_on_gpu = true;
+  data.FindWhole(residuals.first)->indices_on_gpu = {true, true};
   return problem;
 }
 
-// Expresses a camera or a point about a new origin.
-template <int kSize>
-void MoveOrigin(const Position& origin, double* block) {
-  if constexpr (kSize == kCameraSize) {
-    double translation[3];
-    ToBalCameraFrame(block, origin.data(), translation);
-    std::copy_n(translation, 3, block + 3);
-  } else {
-    for (int axis = 0; axis < 3; ++axis) block[axis] -= origin[axis];
-  }
-}
-
-// A copy of cameras or points about a local origin.
-template <int kSize>
+// A copy of cameras or points about a local origin, on the side where they lie.
 class LocalBlocks {
  public:
-  LocalBlocks(Span<const double> world, const Position& origin)
-      : origin_(origin), world_(world.begin(), world.end()), start_(world_) {
-    for (size_t i = 0; i < start_.size(); i += kSize) MoveOrigin<kSize>(origin, &start_[i]);
-    values_ = start_;
+  LocalBlocks(internal::Backend& home, Span<const double> world, int size, const Position& origin)
+      : home_(home),
+        shift_{size, world.size() / size, {origin[0], origin[1], origin[2]}},
+        world_(home, world.size()),
+        start_(home, world.size()),
+        values_(home, world.size()) {
+    world_.CopyFrom(world.data());
+    home.kernels<OriginKernels>().ToLocal(shift_, world.data(), start_.data());
+    values_.CopyFrom(start_.data());
   }
 
   Span<double> values() { return values_; }
-  void Undo(Span<double> world) const { std::copy(world_.begin(), world_.end(), world.begin()); }
+  void Undo(Span<double> world) const { home_.Copy(world.data(), world_.data(), world_.bytes()); }
 
   // Blocks that have not moved keep their bits.
   void MoveBack(Span<double> world) const {
     Undo(world);
-    for (size_t i = 0; i < values_.size(); i += kSize) {
-      if (std::equal(&values_[i], &values_[i] + kSize, &start_[i])) continue;
-      std::copy_n(&values_[i], kSize, &world[i]);
-      MoveOrigin<kSize>({-origin_[0], -origin_[1], -origin_[2]}, &world[i]);
-    }
+    home_.kernels<OriginKernels>().ToWorld(shift_, start_.data(), values_.data(), world.data());
   }
 
  private:
-  Position origin_;
-  std::vector<double> world_, start_, values_;
+  internal::Backend& home_;
+  internal::OriginShift shift_;
+  internal::Array<double> world_, start_, values_;
 };
 
 Result<Summary> SolveAbout(const Position& origin, const BalView& scene, const Options& options,
                            Context& context, const Loss& loss, const internal::Stopwatch& clock) {
-  LocalBlocks<kCameraSize> cameras(scene.cameras, origin);
-  LocalBlocks<3> points(scene.points, origin);
+  internal::Backend& home = scene.gpu != nullptr ? *scene.gpu : context.host();
+  LocalBlocks cameras(home, scene.cameras, kCameraSize, origin),
+      points(home, scene.points, 3, origin);
   const auto move_back = [&] {
     cameras.MoveBack(scene.cameras);
     points.MoveBack(scene.points);
@@ -99,7 +96,9 @@ Result<Summary> SolveAbout(const Position& origin, const BalView& scene, const O
 Result<Summary> SolveView(const BalView& scene, const Options& options, Context& context,
                           const Loss& loss) {
   const internal::Stopwatch clock;
-  const auto origin = internal::FindLocalOrigin(internal::Ranks(context), scene.points);
+  const auto origin = scene.gpu != nullptr
+                          ? internal::FindLocalOrigin(*scene.gpu, scene.points)
+                          : internal::FindLocalOrigin(internal::Ranks(context), scene.points);
   if (origin) return SolveAbout(*origin, scene, options, context, loss, clock);
   Problem problem = *BuildProblem(scene, scene.cameras, scene.points, loss);
   return internal::SolveSince(clock, problem, options, context);

@@ -3,9 +3,11 @@
 #include <absl/strings/str_format.h>
 
 #include <algorithm>
+#include <cfloat>
 #include <cmath>
 
 #include "piazzi/base/internal/guard.h"
+#include "piazzi/problems/tomography/internal/borrowed_scan.h"
 #include "piazzi/problems/tomography/internal/frame.h"
 #include "piazzi/problems/tomography/internal/scan_operator.h"
 
@@ -14,6 +16,7 @@ namespace {
 
 using internal::Array;
 using internal::kFloatBytes;
+using internal::Stored;
 
 constexpr int kTvImages = 2 + internal::ImagingKernels::kDenoiseScratchImages;
 
@@ -72,6 +75,19 @@ Status Apply(bool transposed, const Geometry& geometry, Span<const float> input,
   });
 }
 
+Status CheckDenoising(const std::array<int, 3>& size, const Stored& volume, double weight,
+                      int iterations) {
+  if (*std::min_element(size.begin(), size.end()) < 1) return InvalidInput("the volume is empty");
+  PIAZZI_RETURN_IF_ERROR(CheckSize("volume", volume.size(), int64_t{size[0]} * size[1] * size[2]));
+  if (!(weight >= 0 && std::isfinite(weight)) || iterations < 0) {
+    return InvalidInput("the weight and the number of iterations must be finite and at least 0");
+  }
+  return internal::Guard([&] {
+    if (volume.FindBelow(-FLT_MAX) < 0) return Status();
+    return InvalidInput("the volume holds a value that is not finite");
+  });
+}
+
 // An iteration reaches one plane further, so slabs that overlap by as many planes as there are
 // iterations give what the whole volume would. Slabs that would be mostly overlap are not worth
 // their transfers, and the volume is then denoised where it lies.
@@ -113,14 +129,8 @@ Status BackProject(const Geometry& geometry, Span<const float> projections, Span
 Status DenoiseTv(const std::array<int, 3>& size, Span<float> volume, double weight, int iterations,
                  Device device, Context context) {
   const internal::Shape shape{{size[2], size[1], size[0]}};
-  if (*std::min_element(size.begin(), size.end()) < 1) return InvalidInput("the volume is empty");
-  PIAZZI_RETURN_IF_ERROR(CheckSize("volume", volume.size(), shape.count()));
-  if (!(weight >= 0 && std::isfinite(weight)) || iterations < 0) {
-    return InvalidInput("the weight and the number of iterations must be finite and at least 0");
-  }
-  if (!std::all_of(volume.begin(), volume.end(), [](float x) { return std::isfinite(x); })) {
-    return InvalidInput("the volume holds a value that is not finite");
-  }
+  PIAZZI_RETURN_IF_ERROR(
+      CheckDenoising(size, Stored::Borrow(context.host(), volume), weight, iterations));
   if (static_cast<float>(weight) == 0) return {};
   return internal::Guard([&] {
     constexpr double kUpdatesPerStep = 10;
@@ -133,3 +143,24 @@ Status DenoiseTv(const std::array<int, 3>& size, Span<float> volume, double weig
 }
 
 }  // namespace piazzi::tomography
+
+namespace piazzi::internal {
+
+Status DenoiseTvOnGpu(const std::array<int, 3>& size, const float* noisy, float* denoised,
+                      double weight, int iterations, Context& context) {
+  return Guard([&] {
+    Backend& gpu = context.gpu();
+    const Shape shape{{size[2], size[1], size[0]}};
+    const Stored volume = Stored::Borrow(gpu, {noisy, shape.count()});
+    PIAZZI_RETURN_IF_ERROR(tomography::CheckDenoising(size, volume, weight, iterations));
+    if (static_cast<float>(weight) == 0) {
+      volume.CopyTo(gpu, denoised);
+    } else {
+      gpu.kernels<ImagingKernels>().Denoise(shape, static_cast<float>(weight), iterations, noisy,
+                                            denoised);
+    }
+    return Status();
+  });
+}
+
+}  // namespace piazzi::internal

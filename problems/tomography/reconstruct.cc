@@ -3,10 +3,12 @@
 #include <absl/strings/str_format.h>
 
 #include <algorithm>
+#include <cfloat>
 #include <cmath>
 
 #include "piazzi/base/internal/collectives.h"
 #include "piazzi/base/internal/guard.h"
+#include "piazzi/problems/tomography/internal/borrowed_scan.h"
 #include "piazzi/problems/tomography/internal/centre.h"
 #include "piazzi/problems/tomography/internal/frame.h"
 #include "piazzi/problems/tomography/internal/method_run.h"
@@ -25,17 +27,19 @@ using internal::Calibrates;
 using internal::Permutation;
 using internal::Range;
 using internal::Ranks;
+using internal::Stored;
+using internal::StoredScan;
 
-Status CheckScan(const Scan& scan, const Ranks& ranks) {
+Status CheckScan(const StoredScan& scan, const Ranks& ranks) {
   PIAZZI_RETURN_IF_ERROR(Check(scan.geometry));
   const Geometry& geometry = scan.geometry;
   const Range own = OwnViews(ranks, scan);
   const bool weighted = ranks.Any(!scan.weights.empty());
-  for (const std::vector<float>* values : {&scan.projections, &scan.weights}) {
+  for (const Stored* values : {&scan.projections, &scan.weights}) {
     const bool weights = values == &scan.weights;
     if (weights && !weighted) continue;
     const char* name = weights ? "weights" : "projections";
-    const auto count = static_cast<int64_t>(values->size());
+    const int64_t count = values->size();
     if (const int64_t total = ranks.Sum(count); total != geometry.pixel_count()) {
       return InvalidInput(absl::StrFormat(
           "the %s have %d values, but %d views of %d x %d pixels make %d", name, total,
@@ -44,18 +48,16 @@ Status CheckScan(const Scan& scan, const Ranks& ranks) {
     if (count != own.size() * geometry.pixels_per_view()) {
       return InvalidInput(absl::StrFormat("this rank's %s are not those of whole views", name));
     }
-    const auto bad = std::find_if(values->begin(), values->end(), [&](float value) {
-      return !std::isfinite(value) || (weights && value < 0);
-    });
-    if (const int64_t i = bad - values->begin(); bad != values->end()) {
-      return InvalidInput(absl::StrFormat("the %s hold %g at view %d, row %d, column %d", name,
-                                          *bad, own.begin + i / geometry.pixels_per_view(),
+    if (const int64_t i = values->FindBelow(weights ? 0 : -FLT_MAX); i >= 0) {
+      float bad = 0;
+      values->home().Download(&bad, values->data() + i, sizeof(bad));
+      return InvalidInput(absl::StrFormat("the %s hold %g at view %d, row %d, column %d", name, bad,
+                                          own.begin + i / geometry.pixels_per_view(),
                                           i / geometry.columns % geometry.rows,
                                           i % geometry.columns));
     }
   }
-  const auto counts = [](float weight) { return weight > 0; };
-  if (weighted && !ranks.Any(std::any_of(scan.weights.begin(), scan.weights.end(), counts))) {
+  if (weighted && !ranks.Any(scan.weights.Sum() > 0)) {
     return InvalidInput("every pixel has weight 0");
   }
   return {};
@@ -92,31 +94,36 @@ Status CheckOptions(const ReconstructOptions& options) {
   return {};
 }
 
-std::vector<float> Permuted(Context& context, const Permutation& permutation,
-                            const std::vector<float>& source) {
-  if (source.empty()) return {};
-  std::vector<float> result =
-      internal::LargeVector(permutation.shape.count(), context.host().threads());
-  context.host().kernels<internal::ImagingKernels>().Permute(permutation, source.data(),
-                                                             result.data());
-  return result;
+// A scan on the GPU stays there, unless that would crowd out the method's own arrays.
+bool StaysOnGpu(const StoredScan& scan, Device device) {
+  constexpr int64_t kShare = 4;
+  const int64_t floats = scan.projections.size() + scan.weights.size() + scan.geometry.grid.count();
+  return scan.projections.on_gpu() && device == Device::kGpu &&
+         floats * internal::kFloatBytes <= scan.projections.home().available_bytes() / kShare;
 }
 
-Scan UprightRows(const Scan& scan, const internal::Frame& frame, Geometry upright, Range rows,
-                 Context& context) {
+StoredScan UprightRows(const StoredScan& scan, const internal::Frame& frame, Geometry upright,
+                       Range rows, Device device, Context& context) {
   const auto views = static_cast<int>(scan.projections.size() / upright.pixels_per_view());
-  Permutation permutation = frame.ProjectionsToUpright(scan.geometry, views);
-  permutation.offset += rows.begin * permutation.stride[2];
-  permutation.shape.size[2] = static_cast<int>(rows.size());
+  const Permutation permutation = OnlyRows(frame.ProjectionsToUpright(scan.geometry, views), rows);
+  const auto turn = [&](const Stored& values) {
+    if (StaysOnGpu(scan, device)) return values.Permuted(permutation);
+    return values.OnHost(context.host()).Permuted(permutation);
+  };
   internal::SelectRows(upright, rows);
-  Scan result;
-  result.geometry = std::move(upright);
-  result.projections = Permuted(context, permutation, scan.projections);
-  result.weights = Permuted(context, permutation, scan.weights);
-  return result;
+  return {std::move(upright), turn(scan.projections), turn(scan.weights)};
 }
 
-Reconstruction Run(const Scan& scan, ReconstructOptions options, Context& context) {
+void Deliver(const Stored& upright, const Permutation& permutation, internal::Backend& gpu,
+             float* target) {
+  if (!upright.on_gpu()) return upright.Permuted(permutation).CopyTo(gpu, target);
+  gpu.kernels<internal::ImagingKernels>().Permute(permutation, upright.data(), target);
+}
+
+Reconstruction Run(const StoredScan& scan, ReconstructOptions options, Context& context,
+                   float* gpu_volume) {
+  const bool on_gpu = scan.projections.on_gpu();
+  if (on_gpu && options.device == Device::kAuto) options.device = Device::kGpu;
   const Ranks ranks(context);
   const Traffic traffic_before = TrafficSoFar(ranks);
   const double passes =
@@ -129,14 +136,14 @@ Reconstruction Run(const Scan& scan, ReconstructOptions options, Context& contex
   const internal::SolveClock clock;
   Reconstruction result;
   Summary& summary = result.summary;
-  summary.warnings = scan.warnings;
 
   const internal::Frame frame(scan.geometry);
   Geometry upright = frame.ToUpright(scan.geometry);
   const Grid grid = upright.grid;
   const Range all_rows{0, upright.rows};
   if (!scan.centre_known || options.calibration.centre) {
-    const auto centre = FindCentre(ranks, scan.geometry, scan, context.host().threads());
+    const auto centre =
+        FindCentre(ranks, scan.geometry, scan.projections, context.host().threads());
     if (centre) {
       internal::SetCentreColumn(upright, centre->column);
     } else if (!options.calibration.centre) {
@@ -147,7 +154,7 @@ Reconstruction Run(const Scan& scan, ReconstructOptions options, Context& contex
   internal::ProjectorPlan{upright};  // Refuses a geometry before the steps below rely on it.
   const Range rows = Calibrates(options) ? all_rows : internal::RowsBehindGrid(upright);
   if (rows.size() <= 0) throw Failure(InvalidInput("no ray of the scan passes through the grid"));
-  Scan part = UprightRows(scan, frame, upright, rows, context);
+  StoredScan part = UprightRows(scan, frame, upright, rows, options.device, context);
   if (options.pad && options.method != Method::kFbp) {
     part.geometry.grid = GridAroundObject(part, ranks);
     internal::ThrowIfError(Check(part.geometry));
@@ -160,8 +167,13 @@ Reconstruction Run(const Scan& scan, ReconstructOptions options, Context& contex
   const Range slices = Range{0, own.grid.size[2]}.Part(ranks.rank(), ranks.size());
   SelectSlices(own.grid, slices);
   result.first_slice = static_cast<int>(slices.begin);
-  result.volume = RunMethod(part, frame.ToUpright(own).grid, options, context, clock, summary);
-  result.volume = Permuted(context, frame.VolumeFromUpright(own.grid), result.volume);
+  const Stored volume =
+      RunMethod(part, frame.ToUpright(own).grid, options, context, clock, summary);
+  if (on_gpu) {
+    Deliver(volume, frame.VolumeFromUpright(own.grid), context.gpu(), gpu_volume);
+  } else {
+    result.volume = volume.Permuted(frame.VolumeFromUpright(own.grid)).Release();
+  }
   SummarizeRanks(ranks, traffic_before, summary);
   internal::SelectRows(part.geometry, {-rows.begin, all_rows.end - rows.begin});
   part.geometry.grid = grid;
@@ -187,13 +199,34 @@ int IterationLimit(const ReconstructOptions& options) {
 
 Result<Reconstruction> Reconstruct(const Scan& scan, const ReconstructOptions& options,
                                    Context context) {
-  const Ranks ranks(context);
-  return Together(ranks, [&]() -> Result<Reconstruction> {
-    PIAZZI_RETURN_IF_ERROR(CheckScan(scan, ranks));
-    PIAZZI_RETURN_IF_ERROR(CheckOptions(options));
-    PIAZZI_RETURN_IF_ERROR(internal::CheckLongRun(context, scan, options));
-    return Run(scan, options, context);
+  Result<Reconstruction> result = internal::Guard([&] {
+    const auto borrow = [&](Span<const float> array) {
+      return Stored::Borrow(context.host(), array);
+    };
+    return internal::ReconstructBorrowed(
+        {scan.geometry, borrow(scan.projections), borrow(scan.weights), scan.centre_known}, options,
+        context);
   });
+  if (!result.ok()) return result;
+  std::vector<std::string>& warnings = result->summary.warnings;
+  warnings.insert(warnings.begin(), scan.warnings.begin(), scan.warnings.end());
+  return result;
 }
 
 }  // namespace piazzi::tomography
+
+namespace piazzi::internal {
+
+Result<tomography::Reconstruction> ReconstructBorrowed(
+    const StoredScan& scan, const tomography::ReconstructOptions& options, Context& context,
+    float* gpu_volume) {
+  const Ranks ranks(context);
+  return Together(ranks, [&]() -> Result<tomography::Reconstruction> {
+    PIAZZI_RETURN_IF_ERROR(tomography::CheckScan(scan, ranks));
+    PIAZZI_RETURN_IF_ERROR(tomography::CheckOptions(options));
+    PIAZZI_RETURN_IF_ERROR(CheckLongRun(context, scan, options));
+    return tomography::Run(scan, options, context, gpu_volume);
+  });
+}
+
+}  // namespace piazzi::internal

@@ -210,12 +210,13 @@ Scan Read(const std::string& path, const ReadScanOptions& options, Context& cont
   if (source.geometry || (source.centre_known && source.direction_known)) return scan;
 
   // Opposed rays of a diverging beam agree only if the angles have the right sign.
-  auto centre = FindCentre(ranks, scan.geometry, scan, threads);
+  const auto pixels = internal::Stored::Borrow(context.host(), scan.projections);
+  auto centre = FindCentre(ranks, scan.geometry, pixels, threads);
   if (!source.direction_known && orbit.beam != Beam::kParallel) {
     constexpr double kClearlyBetter = 0.9;
     const std::vector<double> given = orbit.angles;
     for (double& angle : orbit.angles) angle = -angle;
-    const auto reversed = FindCentre(ranks, geometry(), scan, threads);
+    const auto reversed = FindCentre(ranks, geometry(), pixels, threads);
     if (reversed && (!centre || reversed->mismatch < kClearlyBetter * centre->mismatch)) {
       centre = reversed;
     } else {

@@ -1,3 +1,4 @@
+#include "piazzi/base/internal/backend.h"
 #include "piazzi/problems/bundle_adjustment/generate.h"
 #include "python/bindings/module.h"
 #include "python/bindings/running.h"
@@ -6,7 +7,7 @@
 namespace piazzi::python {
 namespace {
 
-// The five arrays of a BalScene, of which a solve writes the first two.
+// The five arrays of a BalScene, of which a solve writes the first two. All are on one side.
 class SceneArrays {
  public:
   explicit SceneArrays(nb::handle scene)
@@ -19,6 +20,7 @@ class SceneArrays {
   internal::BalView view() const {
     return {cameras_, points_, camera_indices_, point_indices_, pixels_};
   }
+  bool on_gpu() const { return points_.on_gpu(); }
   BalScene Copy() const {
     return {cameras_.ToVector(), points_.ToVector(), camera_indices_.ToVector(),
             point_indices_.ToVector(), pixels_.ToVector()};
@@ -76,7 +78,11 @@ nb::dict SolveScene(nb::handle arrays, nb::dict given, nb::handle watcher) {
   Monitor monitor(watcher);
   monitor.Attach(options);
   Summary summary;
-  monitor.Run([&] { summary = *SolveBal(scene.view(), options, lease.context(), loss); });
+  monitor.Run([&] {
+    internal::BalView view = scene.view();
+    if (scene.on_gpu()) view.gpu = &lease.context().gpu();
+    summary = *SolveBal(view, options, lease.context(), loss);
+  });
   return ToPython(summary);
 }
 

@@ -36,7 +36,9 @@ class Borrowed {
   operator Span<T>() const { return span(); }
   std::vector<std::remove_const_t<T>> ToVector() const { return {span().begin(), span().end()}; }
   int64_t shape(size_t axis) const { return array_.shape(axis); }
-  bool on_gpu() const { return array_.device_type() != nb::device::cpu::value; }
+  bool on_gpu() const {
+    return array_.is_valid() && array_.device_type() != nb::device::cpu::value;
+  }
 
  private:
   nb::ndarray<T, nb::c_contig> array_;

@@ -90,6 +90,7 @@ NB_MODULE(_core, module) {
   nb::set_leak_warnings(false);
 
   module.def("gpu_name", python::GpuName);
+  module.def("release_resources", python::ReleaseIdleContexts);
   module.def("write_file", python::WriteFile);
   nb::class_<python::Page>(module, "Page")
       .def(nb::init<>())

@@ -5,6 +5,7 @@
 #include "piazzi/evaluation/internal/array_residuals.h"
 #include "piazzi/evaluation/manifolds.h"
 #include "piazzi/solver/covariance.h"
+#include "piazzi/solver/internal/host_view.h"
 #include "piazzi/solver/solve.h"
 #include "python/bindings/module.h"
 #include "python/bindings/ready_residuals.h"
@@ -93,7 +94,8 @@ struct BoundCovariance {
   VariableArrays arrays;
 };
 
-// The Python object keeps the arrays alive, and lets one call in at a time.
+// The Python object keeps the arrays alive, and lets one call in at a time. If any of them is on a
+// GPU, the calls that read them get the `queue` of that GPU's current stream.
 class BoundProblem {
  public:
   int32_t AddVariables(nb::handle array, nb::handle manifold, nb::handle fixed) {
@@ -104,6 +106,7 @@ class BoundProblem {
         values, size,
         held.span().empty() ? ManifoldNamed(ToBytes(manifold)) : *MakeSubsetManifold(size, held));
     ThrowIfError(problem_.TakeError());
+    problem_.data().FindWhole(added.first)->on_gpu = values.on_gpu();
     variables_[added.first.set] = added;
     return added.first.set;
   }
@@ -134,12 +137,19 @@ class BoundProblem {
     keywords.Read("cy", parameters.cy);
     keywords.Read("baseline", parameters.baseline);
     keywords.Read("sigma", parameters.sigma);
-    return Keep(AddReadyResiduals(problem_, ToBytes(name), parameters, Borrowed<const double>(data),
-                                  Slots(selections)));
+    const Borrowed<const double> measurements(data);
+    std::vector<bool> indices_on_gpu;
+    const Residuals added = AddReadyResiduals(problem_, ToBytes(name), parameters, measurements,
+                                              Slots(selections, indices_on_gpu));
+    internal::ResidualSet& set = *problem_.data().FindWhole(added.first);
+    set.data_on_gpu = measurements.on_gpu();
+    set.indices_on_gpu = std::move(indices_on_gpu);
+    return Keep(added);
   }
 
   int32_t AddFunction(int rows, nb::tuple functions, nb::handle selections) {
-    const std::vector<internal::ArraySlot> slots = Slots(selections);
+    std::vector<bool> none_on_gpu;
+    const std::vector<internal::ArraySlot> slots = Slots(selections, none_on_gpu);
     std::vector<int> sizes;
     for (const internal::ArraySlot& slot : slots) {
       sizes.push_back(problem_.data().FindWhole(slot.variables.first)->size);
@@ -176,9 +186,23 @@ class BoundProblem {
     residuals_.erase(batch);
   }
 
-  double Cost() const { return *problem_.Cost(); }
-  nb::object SquaredNorms(int32_t batch) const {
-    return ToNumpy(*problem_.SquaredNorms(residuals_.at(batch)));
+  double Cost(nb::dict queue) const {
+    double cost = 0;
+    ReadOnHost(queue, [&] { cost = *problem_.Cost(); });
+    return cost;
+  }
+
+  nb::list SquaredNorms(nb::list batches, nb::dict queue) const {
+    std::vector<Residuals> chosen;
+    for (const nb::handle batch : batches)
+      chosen.push_back(residuals_.at(nb::cast<int32_t>(batch)));
+    std::vector<std::vector<double>> norms;
+    ReadOnHost(queue, [&] {
+      for (const Residuals& batch : chosen) norms.push_back(*problem_.SquaredNorms(batch));
+    });
+    nb::list arrays;
+    for (std::vector<double>& each : norms) arrays.append(ToNumpy(std::move(each)));
+    return arrays;
   }
 
   nb::dict Solve(nb::dict given, nb::handle watcher) {
@@ -191,12 +215,16 @@ class BoundProblem {
     Monitor monitor(watcher);
     monitor.Attach(options);
     options.update_values_for_callback = nb::cast<bool>(watcher.attr("has_callback"));
-    monitor.Run(
-        [&] { ThrowIfError(piazzi::Solve(problem_, options, lease_->context(), summary_)); });
+    const bool on_gpu = given.contains("_stream");
+    monitor.Run([&] {
+      problem_.data().gpu = on_gpu ? &lease_->context().gpu() : nullptr;
+      ThrowIfError(piazzi::Solve(problem_, options, lease_->context(), summary_));
+    });
+    if (on_gpu) lease_ = nullptr;  // Nothing is kept, so other calls on this stream may have it.
     return ToPython(summary_);
   }
 
-  BoundCovariance EstimateCovariance(nb::handle gauge, nb::dict given) const {
+  BoundCovariance EstimateCovariance(nb::handle gauge, nb::dict given, nb::dict queue) const {
     Keywords keywords(given);
     CovarianceOptions options;
     keywords.Read("pseudo_inverse", options.pseudo_inverse);
@@ -204,26 +232,40 @@ class BoundProblem {
     options.gauge = Select(variables_, gauge);
     BoundCovariance result{nullptr, variables_};
     Context context;  // Its own, since it outlives the call and may go to another thread.
-    WithoutGil([&] {
+    ReadOnHost(queue, [&] {
       result.covariance =
           std::make_shared<Covariance>(*piazzi::EstimateCovariance(problem_, options, context));
     });
     return result;
   }
 
-  void AddConditioning(report::Page& page, nb::dict summary, nb::handle name) const {
+  void AddConditioning(report::Page& page, nb::dict fields, nb::handle name, nb::dict queue) const {
+    const Summary summary = ToSummary(fields);
     const auto name_of = [&](VariableId variable) {
+      const nb::gil_scoped_acquire held;
       return ToBytes(name(variable.set, variable.index));
     };
-    report::AddConditioning(problem_, ToSummary(summary), name_of, page);
+    ReadOnHost(queue, [&] { report::AddConditioning(problem_, summary, name_of, page); });
   }
 
  private:
-  std::vector<internal::ArraySlot> Slots(nb::handle selections) const {
+  // Runs `read` without the GIL, and with all the problem's arrays in host memory.
+  void ReadOnHost(nb::dict queue, internal::FunctionRef<void()> read) const {
+    if (queue.size() == 0) return WithoutGil(read);
+    Keywords keywords(queue);
+    Lease lease(keywords);
+    WithoutGil([&] {
+      problem_.data().gpu = &lease.context().gpu();
+      WithArraysOnHost(problem_.data(), read);
+    });
+  }
+
+  std::vector<internal::ArraySlot> Slots(nb::handle selections, std::vector<bool>& on_gpu) const {
     std::vector<internal::ArraySlot> slots;
     for (const nb::handle selection : selections) {
-      slots.push_back(
-          {variables_.at(nb::cast<int32_t>(selection[0])), Borrowed<const int32_t>(selection[1])});
+      const Borrowed<const int32_t> indices(selection[1]);
+      slots.push_back({variables_.at(nb::cast<int32_t>(selection[0])), indices});
+      on_gpu.push_back(indices.on_gpu());
     }
     return slots;
   }

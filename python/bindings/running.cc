@@ -107,6 +107,11 @@ void Lease::Renew(Keywords& keywords, internal::FunctionRef<void()> release) {
   request.MoveTo(held_);
 }
 
+void ReleaseIdleContexts() {
+  std::list<Lease::Entry> dropped;
+  dropped.swap(IdleContexts());
+}
+
 void WithoutGil(internal::FunctionRef<void()> work) {
   const nb::gil_scoped_release released;
   work();

@@ -36,6 +36,9 @@ class Lease {
   std::list<Entry> held_;
 };
 
+// Ends the contexts that wait for a call, with their threads and their pools of GPU memory.
+void ReleaseIdleContexts();
+
 void WithoutGil(internal::FunctionRef<void()> work);
 
 // Runs a solve for a `Watcher` of _running.py.

@@ -1,5 +1,6 @@
 // A geometry is a dictionary of the fields of tomography.Geometry, whose sizes are in NumPy's
 // order.
+#include "piazzi/problems/tomography/internal/borrowed_scan.h"
 #include "piazzi/problems/tomography/operators.h"
 #include "piazzi/problems/tomography/phantom.h"
 #include "piazzi/problems/tomography/scan_files.h"
@@ -147,8 +148,10 @@ void Project(nb::dict fields, bool transposed, nb::handle source, nb::handle tar
   WithoutGil([&] { ThrowIfError(apply(geometry, input, output, options, lease.context())); });
 }
 
-void DenoiseTv(nb::handle array, nb::dict given) {
-  const Borrowed<float> volume(array);
+// On the host, `target` begins as a copy of `source`.
+void DenoiseTv(nb::handle source, nb::handle target, nb::dict given) {
+  const Borrowed<const float> noisy(source);
+  const Borrowed<float> volume(target);
   Keywords keywords(given);
   double weight = 0;
   int iterations = 0;
@@ -161,7 +164,11 @@ void DenoiseTv(nb::handle array, nb::dict given) {
   const auto extent = [&](size_t axis) { return static_cast<int>(volume.shape(axis)); };
   const std::array<int, 3> size = {extent(2), extent(1), extent(0)};
   WithoutGil([&] {
-    ThrowIfError(tomography::DenoiseTv(size, volume, weight, iterations, device, lease.context()));
+    ThrowIfError(
+        volume.on_gpu()
+            ? internal::DenoiseTvOnGpu(size, noisy.span().data(), volume.span().data(), weight,
+                                       iterations, lease.context())
+            : tomography::DenoiseTv(size, volume, weight, iterations, device, lease.context()));
   });
 }
 
@@ -188,7 +195,8 @@ tomography::ReconstructOptions ReadReconstructOptions(Keywords& keywords) {
   return options;
 }
 
-// Returns the volume, the geometry and the summary.
+// The arrays are the projections, any weights and, if they are on a GPU, the volume to write.
+// Returns the volume if they are not, the geometry and the summary.
 nb::tuple Reconstruct(nb::dict geometry, nb::tuple arrays, nb::dict given, nb::handle watcher) {
   Keywords keywords(given);
   tomography::ReconstructOptions options = ReadReconstructOptions(keywords);
@@ -197,16 +205,17 @@ nb::tuple Reconstruct(nb::dict geometry, nb::tuple arrays, nb::dict given, nb::h
   Lease lease(keywords);
   keywords.Finish();
   const Borrowed<const float> projections(arrays[0]), weights(arrays[1]);
-  Scan scan;
-  scan.geometry = ToGeometry(geometry);
-  scan.centre_known = !find_centre;
+  const Borrowed<float> gpu_volume(arrays[2]);
+  internal::StoredScan scan{ToGeometry(geometry), {}, {}, !find_centre};
   Monitor monitor(watcher);
   monitor.Attach(options);
   tomography::Reconstruction result;
   monitor.Run([&] {
-    scan.projections = projections.ToVector();
-    scan.weights = weights.ToVector();
-    result = *tomography::Reconstruct(scan, options, lease.context());
+    Context& context = lease.context();
+    internal::Backend& home = projections.on_gpu() ? context.gpu() : context.host();
+    scan.projections = internal::Stored::Borrow(home, projections);
+    scan.weights = internal::Stored::Borrow(home, weights);
+    result = *ReconstructBorrowed(scan, options, context, gpu_volume.span().data());
   });
   return nb::make_tuple(ToNumpy(std::move(result.volume)), FieldsOf(result.geometry),
                         ToPython(result.summary));

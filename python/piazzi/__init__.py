@@ -15,9 +15,10 @@ from ._core import version as __version__
 from ._covariance import Covariance
 from ._least_squares import OptimizeResult, least_squares
 from ._pose_graph import PoseGraph, PoseGraphResult, read_g2o, solve_pose_graph, write_g2o
-from ._problem import Problem, ProblemResult, Residuals
+from ._problem import Problem, Residuals
+from ._problem_result import ProblemResult
 from ._results import Iteration, Plan, Result, Summary
-from ._running import gpu_name
+from ._running import gpu_name, release_resources
 from ._variables import Selection, Variables
 from .imaging import dct, deconvolve
 from .tomography import Projector, reconstruct
@@ -53,6 +54,7 @@ __all__ = [
     "read_bal",
     "read_g2o",
     "reconstruct",
+    "release_resources",
     "residuals",
     "solve_pose_graph",
     "tomography",

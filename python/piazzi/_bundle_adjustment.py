@@ -9,7 +9,7 @@ import numpy as np
 
 from . import _checks, _core
 from ._checks import Array, PathLike
-from ._homes import home_of
+from ._homes import NUMPY, Home, home_of, moved, solving_home
 from ._problem import Problem, Residuals
 from ._results import Result, Summary, make_summary
 from ._running import Loss, SolverOptions, Watcher
@@ -45,14 +45,14 @@ def _shaped(arrays: tuple[Any, ...]) -> BalScene:
     )
 
 
-def _plain(scene: BalScene) -> BalScene:
+def _plain(scene: BalScene, home: Home = NUMPY) -> BalScene:
     """Plain arrays of the right shapes. It makes no pass over those that already are."""
     plain = BalScene(
-        _checks.reals("cameras", scene.cameras, ("n", 9)),
-        _checks.reals("points", scene.points, ("n", 3)),
-        _checks.narrowed("camera_indices", scene.camera_indices, ("n",)),
-        _checks.narrowed("point_indices", scene.point_indices, ("n",)),
-        _checks.reals("pixels", scene.pixels, ("n", 2)),
+        _checks.reals_at(home, "cameras", scene.cameras, ("n", 9)),
+        _checks.reals_at(home, "points", scene.points, ("n", 3)),
+        _checks.narrowed_at(home, "camera_indices", scene.camera_indices, ("n",)),
+        _checks.narrowed_at(home, "point_indices", scene.point_indices, ("n",)),
+        _checks.reals_at(home, "pixels", scene.pixels, ("n", 2)),
     )
     lengths = len(plain.camera_indices), len(plain.point_indices), len(plain.pixels)
     if min(lengths) != max(lengths):
@@ -134,6 +134,7 @@ class BundleResult(Result):
     summary: Summary
     _start: BalScene
     _loss: dict[str, Any]
+    _in_place: bool
 
     @property
     def scene(self) -> BalScene:
@@ -169,7 +170,7 @@ class BundleResult(Result):
         return marginals[0], marginals[1]
 
     def _describe(self, page: _core.Page, summary: dict[str, Any]) -> tuple[str, str]:
-        if self._start.cameras is not self.cameras:
+        if not self._in_place:
             _core.describe_bal(page, False, _checked(self._start))
         _core.describe_bal(page, True, _checked(self.scene))
         counts = len(self.cameras), len(self.points), len(self._start.pixels)
@@ -190,28 +191,26 @@ def bundle_adjust(
 ) -> BundleResult:
     """Adjusts cameras and points so that they project onto the observed pixels; see `BalScene`.
 
-    With `in_place`, the result is written to `cameras` and `points`, which must be plain float64
-    arrays of NumPy. That saves a copy, and the report then lacks the start.
+    Arrays on a GPU are read where they are, on their library's current stream. With `in_place`, the
+    result is written to `cameras` and `points`, which must be plain float64 arrays on one device.
+    That saves a copy, and the report then lacks the start.
     """
     given = BalScene(cameras, points, camera_indices, point_indices, pixels)
-    start = scene = _plain(given)
-    if not in_place:
-        scene = start._replace(cameras=start.cameras.copy(), points=start.points.copy())
-    for name in ("cameras", "points") if in_place else ():
-        if (
-            getattr(start, name) is not getattr(given, name)
-            or not getattr(start, name).flags.writeable
-        ):
-            raise ValueError(f"in_place needs {name} to be a writable, C-ordered float64 array")
+    if in_place:
+        _checks.writable("cameras", cameras)
+        _checks.writable("points", points)
+        if home_of(cameras).gpu != home_of(points).gpu:
+            raise ValueError("in_place needs cameras and points to be on one device")
+    home = solving_home(points) if in_place else solving_home(pixels, *given)
+    start = _plain(given, home)
+    solved = start[:2] if in_place else (home.copy(start.cameras), home.copy(start.points))
 
     robust = {"loss": loss, "loss_scale": loss_scale}
     settings = {**options, **robust}
-    with Watcher(settings) as watcher, _checks.Explained(lambda: _checked(start)):
-        summary = make_summary(_core.solve_bal(scene, settings, watcher))
-    return BundleResult(
-        home_of(cameras).from_host(scene.cameras),
-        home_of(points).from_host(scene.points),
-        summary,
-        start,
-        robust,
-    )
+    explained = _checks.Explained(lambda: _checked(given))
+    with Watcher(settings) as watcher, explained, home.queue() as queue:
+        arrays = tuple(map(home.lend, solved + start[2:]))
+        summary = make_summary(_core.solve_bal(arrays, settings | queue, watcher))
+    if not in_place:
+        cameras, points = moved(solved[0], home_of(cameras)), moved(solved[1], home_of(points))
+    return BundleResult(cameras, points, summary, start, robust, in_place)

@@ -1,4 +1,4 @@
-"""Turns arguments into plain NumPy arrays, or raises an error that names them."""
+"""Turns arguments into plain arrays, or raises an error that names them."""
 
 from __future__ import annotations
 
@@ -10,7 +10,7 @@ from typing import Any, TypeAlias
 import numpy as np
 from numpy.typing import NDArray
 
-from ._homes import home_of
+from ._homes import NUMPY, Home, home_of, moved
 
 # An array of NumPy, CuPy or PyTorch, or anything that NumPy can make one of.
 Array: TypeAlias = Any
@@ -59,6 +59,18 @@ def reals(name: str, value: Array, *shapes: Shape, dtype: Any = np.float64) -> N
     return plain(array, dtype)
 
 
+def reals_at(home: Home, name: str, value: Array, *shapes: Shape, dtype: str = "float64") -> Array:
+    """As `reals`, for NumPy or a home on a GPU. What is there already stays there."""
+    if home is NUMPY:
+        return reals(name, value, *shapes, dtype=dtype)
+    own = home_of(value)
+    if own.gpu is None:
+        return home.from_host(reals(name, value, *shapes, dtype=dtype))
+    array = own.adopt(name, value)
+    check_shape(name, tuple(array.shape), *shapes)
+    return moved(own.contiguous(array, dtype), home)
+
+
 def finite(name: str, array: NDArray[Any]) -> NDArray[Any]:
     good = np.isfinite(array)
     if not good.all():
@@ -94,6 +106,25 @@ def narrowed(name: str, value: Array, *shapes: Shape) -> Indices:
     if array.dtype != np.int32:
         return indices(name, array, 2**31, *shapes)
     return plain(array, np.int32)
+
+
+def narrowed_at(home: Home, name: str, value: Array, *shapes: Shape) -> Array:
+    """As `narrowed`, for NumPy or a home on a GPU."""
+    own = NUMPY if home is NUMPY else home_of(value)
+    if own.gpu is None:
+        return home.from_host(narrowed(name, value, *shapes))
+    array = own.adopt(name, value)
+    check_shape(name, tuple(array.shape), *shapes)
+    if not own.is_integer(array) and 0 not in array.shape:
+        raise TypeError(f"{name} must hold integers, not {array.dtype}")
+    if array.dtype != own.library.int32:  # What is out of range must stay so.
+        array = own.contiguous(array, "int64").clip(-1, 2**31 - 1)
+    return moved(own.contiguous(array, "int32"), home)
+
+
+def writable(name: str, value: Array) -> None:
+    if not home_of(value).is_plain(value):
+        raise ValueError(f"in_place needs {name} to be a writable, C-ordered float64 array")
 
 
 class Explained:

@@ -27,7 +27,8 @@ class Function:
         self._count = len(slots[0].indices)
         self._sizes = [slot.variables.size for slot in slots]
         self._data = () if data is None else (data,)
-        first = self._call(residual, [slot.variables._rows[slot.indices] for slot in slots])
+        values = [_checks.on_host("values", slot.variables._rows)[slot.indices] for slot in slots]
+        first = self._call(residual, values)
         shape = _checks.reals(
             "what residual returns", first, (self._count, "rows"), (self._count,)
         ).shape

@@ -7,7 +7,7 @@ from __future__ import annotations
 
 import sys
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 from dataclasses import dataclass
 from typing import Any
 
@@ -16,6 +16,7 @@ from numpy.typing import NDArray
 
 _DLPACK_HOST = (1, 3)  # Plain memory, and pinned memory.
 _LEGACY_STREAM = 1  # CUDA's own name for the stream that these libraries call 0.
+_NO_QUEUE: AbstractContextManager[dict[str, Any]] = nullcontext({})
 
 
 def _not_real(name: str, dtype: object) -> TypeError:
@@ -25,6 +26,8 @@ def _not_real(name: str, dtype: object) -> TypeError:
 @dataclass(frozen=True)
 class Home:
     """NumPy, and the base of the others."""
+
+    gpu: int | None = None  # The number of the GPU, for arrays that are on one.
 
     @property
     def library(self) -> Any:
@@ -58,6 +61,16 @@ class Home:
     def empty(self, shape: tuple[int, ...], dtype: str) -> Any:
         return np.empty(shape, dtype)
 
+    def copy(self, array: Any) -> Any:
+        return array.copy()
+
+    def is_integer(self, array: Any) -> bool:
+        return array.dtype.kind in "iu"
+
+    def is_plain(self, array: Any) -> bool:
+        """Whether a solve can write float64 straight to the array."""
+        return type(array) is np.ndarray and array.dtype == np.float64 and array.flags.carray
+
     def to_host(self, array: Any) -> NDArray[Any]:
         result: NDArray[Any] = array
         return result
@@ -69,16 +82,13 @@ class Home:
         """What the extension takes to use a contiguous array in place, once."""
         return array
 
-    @contextmanager
-    def queue(self) -> Iterator[dict[str, Any]]:
+    def queue(self) -> AbstractContextManager[dict[str, Any]]:
         """The options that put work on the library's current stream, in order with its own."""
-        yield {}
+        return _NO_QUEUE
 
 
 @dataclass(frozen=True)
 class _CuPy(Home):
-    device: int
-
     @property
     def library(self) -> Any:
         return sys.modules["cupy"]
@@ -89,18 +99,21 @@ class _CuPy(Home):
         return value
 
     def contiguous(self, array: Any, dtype: str) -> Any:
-        with self.library.cuda.Device(self.device):
+        with self.library.cuda.Device(self.gpu):
             return self.library.ascontiguousarray(array, dtype)
 
     def empty(self, shape: tuple[int, ...], dtype: str) -> Any:
-        with self.library.cuda.Device(self.device):
+        with self.library.cuda.Device(self.gpu):
             return self.library.empty(shape, dtype)
+
+    def is_plain(self, array: Any) -> bool:
+        return bool(array.dtype == np.float64 and array.flags.c_contiguous)
 
     def to_host(self, array: Any) -> NDArray[Any]:
         return np.asarray(array.get())
 
     def from_host(self, array: NDArray[Any]) -> Any:
-        with self.library.cuda.Device(self.device):
+        with self.library.cuda.Device(self.gpu):
             return self.library.asarray(array)
 
     def lend(self, array: Any) -> Any:
@@ -108,14 +121,14 @@ class _CuPy(Home):
 
     @contextmanager
     def queue(self) -> Iterator[dict[str, Any]]:
-        with self.library.cuda.Device(self.device):
+        with self.library.cuda.Device(self.gpu):
             stream = self.library.cuda.get_current_stream()
-            yield {"gpu_index": self.device, "_stream": (stream.ptr or _LEGACY_STREAM, stream)}
+            yield {"gpu_index": self.gpu, "_stream": (stream.ptr or _LEGACY_STREAM, stream)}
 
 
 @dataclass(frozen=True)
 class Torch(Home):
-    device: Any
+    device: Any = None
 
     @property
     def library(self) -> Any:
@@ -134,25 +147,35 @@ class Torch(Home):
     def empty(self, shape: tuple[int, ...], dtype: str) -> Any:
         return self.library.empty(shape, dtype=getattr(self.library, dtype), device=self.device)
 
+    def copy(self, array: Any) -> Any:
+        return array.clone()
+
+    def is_integer(self, array: Any) -> bool:
+        return not array.is_floating_point() and array.dtype != self.library.bool
+
+    def is_plain(self, array: Any) -> bool:
+        dense = array.dtype == self.library.float64 and array.is_contiguous()
+        return dense and not array.requires_grad and not array.is_neg()
+
     def to_host(self, array: Any) -> NDArray[Any]:
         narrow = array.is_floating_point() and array.element_size() < 4
         return np.asarray((array.float() if narrow else array).numpy(force=True))
 
     def from_host(self, array: NDArray[Any]) -> Any:
-        return self.library.from_numpy(array).to(self.device)
+        return self.library.from_numpy(np.require(array, None, "W")).to(self.device)
 
     def lend(self, array: Any) -> Any:
         return self.library.utils.dlpack.to_dlpack(array)
 
     @contextmanager
     def queue(self) -> Iterator[dict[str, Any]]:
-        if self.device.type == "cpu":
+        if self.gpu is None:
             yield {}
             return
         with self.library.cuda.device(self.device):
             stream = self.library.cuda.current_stream()
             handle = stream.cuda_stream or _LEGACY_STREAM
-            yield {"gpu_index": self.device.index, "_stream": (handle, stream)}
+            yield {"gpu_index": self.gpu, "_stream": (handle, stream)}
 
 
 NUMPY = Home()
@@ -162,7 +185,25 @@ def home_of(value: object) -> Home:
     if type(value) is np.ndarray:
         return NUMPY
     if (torch := sys.modules.get("torch")) and isinstance(value, torch.Tensor):
-        return Torch(value.device)
+        return Torch(value.device.index if value.is_cuda else None, value.device)
     if (cupy := sys.modules.get("cupy")) and isinstance(value, cupy.ndarray):
         return _CuPy(value.device.id)
     return NUMPY
+
+
+def solving_home(*values: object) -> Home:
+    """Where arrays are to be read together: that of the first on a GPU, or else NumPy."""
+    for value in values:
+        if type(value) is not np.ndarray and (home := home_of(value)).gpu is not None:
+            return home
+    return NUMPY
+
+
+def moved(array: Any, target: Home) -> Any:
+    """A contiguous array as one of `target`. It is copied only if that is on another device."""
+    source = home_of(array)
+    if source is target or source == target:
+        return array
+    if source.gpu is not None and source.gpu == target.gpu:
+        return target.library.from_dlpack(array)  # This makes the one stream wait for the other.
+    return target.from_host(source.to_host(array))

@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Any, Literal, NamedTuple
 import numpy as np
 
 from . import _checks, _core
-from ._checks import Array, PathLike
+from ._checks import Array, Floats, PathLike
 from ._homes import home_of
 from ._results import Result, Summary, make_summary
 from ._running import Loss, SolverOptions, Watcher
@@ -144,6 +144,9 @@ class PoseGraphResult(Result):
     rejected_sightings: Array
     summary: Summary
     _start: PoseGraph
+    # On the host, so that arrays of a GPU are downloaded only once: as given, and as solved.
+    _parts: list[_Part]
+    _values: list[Floats]
     _loss: dict[str, Any]
 
     @property
@@ -157,7 +160,7 @@ class PoseGraphResult(Result):
         A pose's is in its own frame, with the translation first. Those of fixed vertices are zero,
         and those of vertices that the edges do not determine are NaN.
         """
-        parts = _parts(self.graph)
+        parts = self._solved_parts()
         flat = _core.graph_marginals(parts, self._rejected(), self._loss)
         count, size = parts[0].values.shape
         rows = _TANGENTS[size]
@@ -167,14 +170,18 @@ class PoseGraphResult(Result):
             landmarks.reshape(-1, 2, 2)
         )
 
+    def _solved_parts(self) -> list[_Part]:
+        pairs = zip(self._parts, self._values, strict=True)
+        return [part._replace(values=values) for part, values in pairs]
+
     def _rejected(self) -> Array:
         return np.concatenate(
             [self.rejected_edges, self.rejected_sightings + len(self._start.edges)]
         )
 
     def _describe(self, page: _core.Page, summary: dict[str, Any]) -> tuple[str, str]:
-        parts = _parts(self._start)
-        _core.describe_graph(page, parts, _parts(self.graph), self._rejected(), summary)
+        parts = self._parts
+        _core.describe_graph(page, parts, self._solved_parts(), self._rejected(), summary)
         sizes = (
             f"{len(part.values)} {names.values}, {len(part.ends)} {names.ends}"
             for part, names in zip(parts, (_POSES, _LANDMARKS), strict=False)
@@ -210,12 +217,17 @@ def solve_pose_graph(
         poses, landmarks, rejected, summary = _core.solve_graph(parts, settings, watcher)
     home, edges = home_of(graph.poses), len(parts[0].ends)
     split = bisect.bisect_left(rejected, edges)
+    values = [poses.reshape(parts[0].values.shape)]
+    if len(parts) > 1:
+        values.append(landmarks.reshape(-1, 2))
     return PoseGraphResult(
-        home.from_host(poses.reshape(parts[0].values.shape)),
-        home.from_host(landmarks.reshape(-1, 2)) if len(parts) > 1 else None,
+        home.from_host(values[0]),
+        home.from_host(values[1]) if len(parts) > 1 else None,
         rejected[:split],
         rejected[split:] - edges if split < len(rejected) else rejected[:0],
         make_summary(summary),
         copy.copy(graph),
+        parts,
+        values,
         robust,
     )

@@ -15,10 +15,11 @@ from . import _checks, _core
 from ._checks import Array, Floats
 from ._covariance import Covariance
 from ._functions import Function
-from ._homes import home_of
-from ._results import Result, Summary, make_summary
+from ._homes import NUMPY, Home, home_of, solving_home
+from ._problem_result import ProblemResult
+from ._results import make_summary
 from ._running import Loss, SolverOptions, Watcher
-from ._variables import MANIFOLDS, Selection, Variables, numbered, rename, select
+from ._variables import MANIFOLDS, Selection, Variables, numbered, rename, select, select_anywhere
 from .residuals import BuiltIn, _Form
 
 if TYPE_CHECKING:
@@ -32,12 +33,12 @@ class Residuals:
     name: str
     rows: int  # Of each residual.
     _number: int
-    _data: Floats | None
+    _data: Array
     _slots: list[Selection]
     _functions: tuple[Any, ...]  # The extension only borrows them.
 
     @property
-    def data(self) -> Floats | None:
+    def data(self) -> Array:
         """A view of the measurements. Write to it to change them for the next solve."""
         return None if self._data is None else self._data[...]
 
@@ -48,7 +49,7 @@ class Residuals:
         return f"<Residuals {self.name}: {len(self)} of size {self.rows}>"
 
     def _label(self, index: int) -> str:
-        read = ", ".join(slot.variables._label(slot.indices[index]) for slot in self._slots)
+        read = ", ".join(slot.variables._label(int(slot.indices[index])) for slot in self._slots)
         return f"{self.name}[{index}] of {read}"
 
 
@@ -73,10 +74,14 @@ def _weights(weights: Array, count: int) -> Floats:
 class Problem:
     """Minimises half the sum of weight * loss(|W r|^2) over its residuals r.
 
-    It keeps its own copies of all arrays, and may be changed and solved again.
+    It may be changed and solved again. It keeps its own copies of all arrays on the host, unless it
+    is `in_place`. Then a solve writes to the very arrays that were added as variables, and reads
+    data where they are, on a GPU too, as it does indices that are on their variables' GPU.
     """
 
-    def __init__(self) -> None:
+    def __init__(self, *, in_place: bool = False) -> None:
+        self._in_place = bool(in_place)
+        self._home = NUMPY  # Or that of its arrays on a GPU.
         self._core = _core.Problem()
         self._variables: dict[int, Variables] = {}
         self._residuals: dict[int, Residuals] = {}
@@ -98,8 +103,13 @@ class Problem:
         """
         _checks.choice("manifold", manifold, None, *MANIFOLDS)
         size: int | str = "size" if manifold is None else MANIFOLDS[manifold][0]
-        given = _checks.finite("values", _checks.reals("values", values, ("n", size), (size,)))
-        rows = np.array(given, ndmin=2)
+        if self._in_place:
+            _checks.writable("values", values)
+        home = self._home_for("values", values)
+        given = _checks.reals_at(home, "values", values, ("n", size), (size,))
+        if home is NUMPY:
+            given = _checks.finite("values", given if self._in_place else given.copy())
+        rows = given if given.ndim == 2 else given[None]
         fixed = np.unique(_checks.indices("fixed_columns", fixed_columns, rows.shape[1], ("k",)))
         if fixed.size > 0 and manifold is not None:
             raise ValueError("fixed_columns are for variables without a manifold")
@@ -107,11 +117,11 @@ class Problem:
         if tangent == 0:
             raise ValueError("values must have a column that is not among fixed_columns")
         with self._use(changes=True):
-            number = self._core.add_variables(rows, manifold or "", fixed)
+            number = self._core.add_variables(home.lend(rows), manifold or "", fixed)
+            self._home = self._home if home is NUMPY else home
             label = f"variables{number}" if name is None else str(name)
-            added = Variables(
-                label, manifold, tangent, number, rows, given.ndim == 1, home_of(values)
-            )
+            shown = values if self._in_place else given
+            added = Variables(label, manifold, tangent, number, rows, shown, home_of(values))
             self._variables[number] = added
         return added
 
@@ -136,7 +146,12 @@ class Problem:
         """
         if isinstance(residual, type) and issubclass(residual, BuiltIn):
             raise TypeError(f"residual must be an instance, such as {residual.__name__}(...)")
-        table = None if data is None else _checks.reals("data", data).copy()
+        home = self._home_for("data", data) if isinstance(residual, BuiltIn) else NUMPY
+        if home is not NUMPY and data.ndim == 2:
+            table = _checks.reals_at(home, "data", data, ("n", "size"))
+        else:
+            home, table = NUMPY, None if data is None else _checks.reals("data", data)
+            table = table if table is None or self._in_place else table.copy()
         slots = self._slots(variables, table, isinstance(residual, BuiltIn))
         count = len(slots[0].indices)
         functions: tuple[Any, ...] = ()
@@ -144,7 +159,10 @@ class Problem:
             form = _form_of(residual, slots)
             if jacobian is not None:
                 raise ValueError("jacobian is for functions; a built-in residual has its own")
-            table, rows = _checks.repeated("data", table, count, (form.data_size,)), form.rows
+            if home is NUMPY:
+                table = _checks.repeated("data", table, count, (form.data_size,))
+            _checks.check_shape("data", tuple(table.shape), (count, form.data_size))
+            rows = form.rows
         else:
             function = Function(residual, jacobian, slots, table)
             functions = function.evaluate, None if jacobian is None else function.differentiate
@@ -158,7 +176,9 @@ class Problem:
 
         with self._use(changes=True):
             if isinstance(residual, BuiltIn):
-                number = self._core.add_ready(form.name, vars(residual), table, numbered(*slots))
+                lent = home.lend(table), numbered(*slots)
+                number = self._core.add_ready(form.name, vars(residual), *lent)
+                self._home = self._home if home is NUMPY else home
             else:
                 number = self._core.add_function(rows, functions, numbered(*slots))
             try:
@@ -211,21 +231,21 @@ class Problem:
 
     def cost(self) -> float:
         """At the variables' present values."""
-        with self._use():
-            return self._core.cost()
+        with self._use(), self._home.queue() as queue:
+            return self._core.cost(queue)
 
     def norms(self, residuals: Residuals) -> Floats:
         """|W r| of each residual at the variables' present values, without its loss or weight."""
-        with self._use():
-            return np.sqrt(self._core.squared_norms(self._number_of(residuals)))
+        with self._use(), self._home.queue() as queue:
+            return np.sqrt(self._core.squared_norms([self._number_of(residuals)], queue)[0])
 
     def solve(self, **options: Unpack[SolverOptions]) -> ProblemResult:
         """Leaves the best point in the variables' `values`, which a callback may read too."""
         settings = dict(options)
-        with self._use(), Watcher(settings) as watcher:
+        with self._use(), Watcher(settings) as watcher, self._home.queue() as queue:
             before = self._snapshot()
             try:
-                summary = make_summary(self._core.solve(settings, watcher))
+                summary = make_summary(self._core.solve(settings | queue, watcher))
             except Exception:
                 self._restore(before)
                 raise
@@ -246,8 +266,9 @@ class Problem:
         parts = gauge if isinstance(gauge, Sequence) else [gauge]
         selections = numbered(*(select("gauge", part, self._variables) for part in parts))
         settings = {"pseudo_inverse": pseudo_inverse, "rank_tolerance": rank_tolerance}
-        with self._use():
-            return Covariance(self._core.covariance(selections, settings), dict(self._variables))
+        with self._use(), self._home.queue() as queue:
+            found = self._core.covariance(selections, settings, queue)
+            return Covariance(found, dict(self._variables))
 
     def __reduce__(self) -> Any:
         raise TypeError("a Problem cannot be copied or pickled")
@@ -270,17 +291,27 @@ class Problem:
         finally:
             self._lock.release()
 
+    def _home_for(self, name: str, array: Array) -> Home:
+        """Where the problem keeps an array. All those on a GPU share one library and stream."""
+        home = solving_home(array) if self._in_place else NUMPY
+        if home is NUMPY or self._home is NUMPY:
+            return home
+        if home.gpu != self._home.gpu:
+            raise ValueError(f"{name} is on GPU {home.gpu}, but the problem on {self._home.gpu}")
+        return self._home
+
     def _number_of(self, residuals: Residuals) -> int:
         _checks.instance("residuals", residuals, Residuals)
         if self._residuals.get(residuals._number) is not residuals:
             raise ValueError("residuals have been removed, or belong to another problem")
         return residuals._number
 
-    def _slots(
-        self, variables: Sequence[object], data: Floats | None, built_in: bool
-    ) -> list[Selection]:
-        """Private copies of the selections, all of one length."""
-        slots = [select("variables", given, self._variables) for given in variables]
+    def _slots(self, variables: Sequence[object], data: Array, built_in: bool) -> list[Selection]:
+        """The selections, all of one length. The solver trusts those on the host not to change."""
+        slots = [
+            (select_anywhere if built_in else select)("variables", given, self._variables)
+            for given in variables
+        ]
         if not slots:
             raise ValueError("variables are missing: a residual must read at least one")
         counts = [len(slot.indices) for slot in slots if not slot.single]
@@ -289,72 +320,16 @@ class Problem:
         if data is not None and data.ndim > built_in:
             counts.append(len(data))
         count = counts[0] if counts else 1
-        return [slot.variables[np.broadcast_to(slot.indices, count)] for slot in slots]
+        return [
+            slot.variables[np.broadcast_to(slot.indices, count)]
+            if isinstance(slot.indices, np.ndarray)
+            else slot
+            for slot in slots
+        ]
 
-    def _snapshot(self) -> list[Floats]:
-        return [variables._rows.copy() for variables in self._variables.values()]
+    def _snapshot(self) -> list[Array]:
+        return [home_of(each._rows).copy(each._rows) for each in self._variables.values()]
 
-    def _restore(self, snapshot: list[Floats]) -> None:
+    def _restore(self, snapshot: list[Array]) -> None:
         for variables, rows in zip(self._variables.values(), snapshot, strict=True):
             variables._rows[:] = rows
-
-
-@dataclass(repr=False, eq=False)
-class ProblemResult(Result):
-    """The solution itself is in the variables' `values`."""
-
-    summary: Summary
-    _problem: Problem
-    _edition: int
-    _before: list[Floats]
-    _after: list[Floats]
-
-    def _describe(self, page: _core.Page, summary: dict[str, Any]) -> tuple[str, str]:
-        problem = self._problem
-        if problem._edition != self._edition:
-            return "Problem", "It has changed since this solve, so its residuals are not shown."
-        with problem._use():
-            present = problem._snapshot()
-            try:
-                for after, values in (False, self._before), (True, self._after):
-                    problem._restore(values)
-                    self._add_residuals(page, after)
-                    self._add_figure(page, after)
-                known = problem._variables
-                problem._core.add_conditioning(
-                    page, summary, lambda array, index: known[array]._label(index)
-                )
-            finally:
-                problem._restore(present)
-        parts: list[Variables | Residuals] = [*known.values(), *problem._residuals.values()]
-        return "Problem", ", ".join(f"{part.name} ({len(part)})" for part in parts[:12])
-
-    def _add_residuals(self, page: _core.Page, after: bool) -> None:
-        batches = list(self._problem._residuals.values())
-        squares = [self._problem._core.squared_norms(batch._number) for batch in batches]
-
-        def label(index: int) -> str:
-            for batch in batches:
-                if index < len(batch):
-                    break
-                index -= len(batch)
-            return batch._label(index)
-
-        page.add_residuals(after, np.sqrt(np.concatenate([[], *squares])), label)
-
-    def _add_figure(self, page: _core.Page, after: bool) -> None:
-        """Draws each array of poses as a path, and arrays of 2 or 3 plain values as points."""
-        points, steps = [np.empty((0, 3))], [np.empty((0, 2, 3))]
-        for variables in self._problem._variables.values():
-            plain = variables.manifold is None and variables.size in (2, 3)
-            if len(variables) < 2 or not (plain or variables.manifold in ("se2", "se3", "sim3")):
-                continue
-            places = np.zeros((len(variables), 3))
-            width = 2 if variables.manifold == "se2" or variables.size == 2 else 3
-            places[:, :width] = variables._rows[:, :width]
-            if plain:
-                points.append(places)
-            else:
-                steps.append(np.stack([places[:-1], places[1:]], axis=1))
-        if len(points) + len(steps) > 2:
-            page.add_figure(after, np.concatenate(points), np.concatenate(steps))

@@ -67,6 +67,11 @@ def gpu_name(gpu_index: int = 0) -> str | None:
     return _core.gpu_name({"gpu_index": gpu_index})
 
 
+def release_resources() -> None:
+    """Gives back the threads and the GPU memory that are kept for the next call."""
+    _core.release_resources()
+
+
 def _interactive() -> bool:
     return "ipykernel" in sys.modules or (sys.stderr is not None and sys.stderr.isatty())
 

@@ -10,11 +10,16 @@ from typing import Any
 import numpy as np
 
 from . import _checks
-from ._checks import Array, Floats, Indices
-from ._homes import Home
+from ._checks import Array
+from ._homes import NUMPY, Home, home_of, solving_home
 
 # The stored values and the tangents of each.
 MANIFOLDS = {"so2": (1, 1), "se2": (3, 3), "so3": (4, 3), "se3": (7, 6), "sim3": (8, 7)}
+
+
+def _is_list_on_gpu(index: Array) -> bool:
+    home = home_of(index)
+    return home.gpu is not None and index.ndim == 1 and home.is_integer(index)
 
 
 @dataclass(eq=False, frozen=True, repr=False)
@@ -25,14 +30,21 @@ class Variables:
     manifold: str | None
     tangent_size: int
     _number: int
-    _rows: Floats  # The memory that the solver reads and writes.
-    _single: bool
+    _rows: Array  # The memory that the solver reads and writes: NumPy's, or on a GPU.
+    _shown: Array  # The same memory, in the shape that it was given in.
     _home: Home
 
     @property
-    def values(self) -> Floats:
-        """A NumPy view of the present values. Write to it to change them."""
-        return self._rows[0] if self._single else self._rows[:]
+    def values(self) -> Array:
+        """A view of the present values. Write to it to change them.
+
+        It is NumPy's, unless the problem is `in_place`: then it is of the array that was added.
+        """
+        return self._shown[...]
+
+    @property
+    def _single(self) -> bool:
+        return bool(self._shown.ndim == 1)
 
     @property
     def size(self) -> int:
@@ -51,6 +63,11 @@ class Variables:
             return Selection(self, np.arange(len(self), dtype=np.int32)[index].copy(), False)
         if isinstance(index, int) and -len(self) <= index < 0:
             index += len(self)
+        if (home := solving_home(self._rows)) is not NUMPY and _is_list_on_gpu(index):
+            rows = _checks.narrowed_at(home, label, index, ("n",))
+            if ((rows < 0) | (rows >= len(self))).any():
+                _checks.indices(label, index, len(self), ("n",))  # This says which.
+            return Selection(self, rows, False)
         array = _checks.on_host(label, index)
         if array.dtype == np.bool_:
             _checks.check_shape(label, array.shape, (len(self),))
@@ -70,11 +87,19 @@ class Selection:
     """Some variables of one array, in order and maybe repeated."""
 
     variables: Variables
-    indices: Indices
+    indices: Array  # int32, of NumPy unless both they and the variables are on a GPU
     single: bool  # It was made with one integer, and so stands for as many as are needed.
+
+    def _on_host(self) -> Selection:
+        return Selection(self.variables, _checks.on_host("indices", self.indices), self.single)
 
 
 def select(name: str, given: object, known: Mapping[int, Variables]) -> Selection:
+    """Some of the known variables, with their indices on the host."""
+    return select_anywhere(name, given, known)._on_host()
+
+
+def select_anywhere(name: str, given: object, known: Mapping[int, Variables]) -> Selection:
     if isinstance(given, Variables):
         given = given[0] if given._single else given[:]
     if not isinstance(given, Selection):
@@ -84,9 +109,11 @@ def select(name: str, given: object, known: Mapping[int, Variables]) -> Selectio
     return given
 
 
-def numbered(*selections: Selection) -> list[tuple[int, Indices]]:
+def numbered(*selections: Selection) -> list[tuple[int, Array]]:
     """The selections as the extension takes them."""
-    return [(selection.variables._number, selection.indices) for selection in selections]
+    return [
+        (each.variables._number, home_of(each.indices).lend(each.indices)) for each in selections
+    ]
 
 
 def rename(message: str, known: Mapping[int, Variables]) -> str:

@@ -10,7 +10,7 @@ import numpy as np
 from . import _checks, _core
 from ._checks import Array, PathLike
 from ._geometry import Geometry, from_astra, orbit
-from ._homes import home_of
+from ._homes import NUMPY, Home, home_of, moved, solving_home
 from ._projector import Projector
 from ._results import Result, Summary, make_summary
 from ._running import Loss, Resources, Watcher, Watching
@@ -105,10 +105,10 @@ def simulate_scan(
     return _scan(fields), volume.reshape(geometry.volume_shape)
 
 
-def _pixels(name: str, array: Array, geometry: Geometry) -> Array:
+def _pixels(home: Home, name: str, array: Array, geometry: Geometry) -> Array:
     views, rows, columns = geometry.projection_shape
     sinogram = [(views, columns)] if rows == 1 else []
-    return _checks.reals(name, array, (views, rows, columns), *sinogram, dtype=np.float32)
+    return _checks.reals_at(home, name, array, (views, rows, columns), *sinogram, dtype="float32")
 
 
 @dataclass(repr=False, eq=False)
@@ -123,7 +123,8 @@ class Reconstruction(Result):
     def _describe(self, page: _core.Page, summary: dict[str, Any]) -> tuple[str, str]:
         geometry = self.geometry
         volume = _checks.reals("volume", self.volume, geometry.volume_shape, dtype=np.float32)
-        _core.describe_volume(page, vars(geometry), (*self._measured, volume), summary["plan"])
+        measured = (None if each is None else moved(each, NUMPY) for each in self._measured)
+        _core.describe_volume(page, vars(geometry), (*measured, volume), summary["plan"])
         return "Reconstruction", "{} views of {} x {} pixels, {} beam".format(
             *geometry.projection_shape, geometry.beam
         )
@@ -144,6 +145,7 @@ def reconstruct(
 
     The default method is weighted least squares with total variation and a lower bound of 0,
     started from filtered back-projection. `regularization` is relative to the measured noise.
+    Arrays on a GPU are read where they are, on their library's current stream.
     """
     scan = projections if isinstance(projections, Scan) else None
     settings = {"method": method, "regularization": regularization, **options}
@@ -153,14 +155,18 @@ def reconstruct(
         settings.setdefault("find_centre", not scan.centre_known)
     _checks.instance("geometry", geometry, Geometry)
     assert geometry is not None
+    home = solving_home(projections)
     measured = (
-        _pixels("projections", projections, geometry),
-        None if weights is None else _pixels("weights", weights, geometry),
+        _pixels(home, "projections", projections, geometry),
+        None if weights is None else _pixels(home, "weights", weights, geometry),
     )
-    with Watcher(settings) as watcher:
-        volume, fields, summary = _core.reconstruct(vars(geometry), measured, settings, watcher)
+    volume = None if home is NUMPY else home.empty(geometry.volume_shape, "float32")
+    with Watcher(settings) as watcher, home.queue() as queue:
+        arrays = tuple(None if each is None else home.lend(each) for each in (*measured, volume))
+        flat, fields, summary = _core.reconstruct(vars(geometry), arrays, settings | queue, watcher)
     summary["warnings"][:0] = [] if scan is None else scan.warnings
-    volume = home_of(projections).from_host(volume.reshape(geometry.volume_shape))
+    if volume is None:
+        volume = home_of(projections).from_host(flat.reshape(geometry.volume_shape))
     return Reconstruction(volume, Geometry(**fields), make_summary(summary), measured)
 
 
@@ -168,7 +174,11 @@ def denoise_tv(
     volume: Array, weight: float, *, iterations: int = 50, **options: Unpack[Resources]
 ) -> Array:
     """The u that minimises |u - volume|^2 / 2 + weight * sum |grad u|, for an image or a volume."""
-    result = _checks.reals("volume", volume, ("z", "y", "x"), ("y", "x"), dtype=np.float32).copy()
-    planes = result if result.ndim == 3 else result[None]
-    _core.denoise_tv(planes, {**options, "weight": weight, "iterations": iterations})
-    return home_of(volume).from_host(result)
+    home = NUMPY if options.get("device") == "cpu" else solving_home(volume)
+    noisy = _checks.reals_at(home, "volume", volume, ("z", "y", "x"), ("y", "x"), dtype="float32")
+    result = noisy.copy() if home is NUMPY else home.empty(tuple(noisy.shape), "float32")
+    settings = {**options, "weight": weight, "iterations": iterations}
+    with home.queue() as queue:
+        planes = result if result.ndim == 3 else result[None]
+        _core.denoise_tv(home.lend(noisy), home.lend(planes), settings | queue)
+    return moved(result, home_of(volume))

@@ -27,6 +27,7 @@ VariableGroup MakeGroup(const ProblemData& data, int32_t place, std::vector<int3
   if (members.empty()) {
     group.count = set.handles.capacity();
     group.values = set.values;
+    group.home = set.on_gpu ? data.gpu : nullptr;
     group.constant = set.constant;
     group.lower = set.lower;
     group.upper = set.upper;
@@ -74,7 +75,7 @@ Status AddGroupsByRole(const ProblemData& data, int32_t place, const std::vector
   std::vector<int32_t> first_reader(capacity, -1);
   for (int reader = 0; reader < static_cast<int>(readers.size()); ++reader) {
     const ProgramBatch& batch = *readers[reader].batch;
-    const int32_t* index = readers[reader].get().index;
+    const int32_t* index = readers[reader].get().index.OnHost();
     for (int32_t position = 0; position < batch.count; ++position) {
       if (index[position] < 0 || index[position] >= capacity) {
         return BadIndex(batch, readers[reader].slot, position, capacity);
@@ -105,7 +106,7 @@ Status AddGroupsByRole(const ProblemData& data, int32_t place, const std::vector
     if (groups[slot.group].count == capacity) continue;
     slot.storage.resize(readers[reader].batch->count);
     for (size_t k = 0; k < slot.storage.size(); ++k) slot.storage[k] = new_index[slot.index[k]];
-    slot.index = slot.storage.data();
+    slot.index = {slot.storage.data(), readers[reader].batch->count};
   }
   return {};
 }
@@ -123,7 +124,9 @@ Status AddGroups(const ProblemData& data, Program& program) {
     const bool read_twice = std::adjacent_find(its.begin(), its.end(), [](Reader a, Reader b) {
                               return a.batch == b.batch;
                             }) != its.end();
-    if (read_twice || !data.variable_sets[place]->handles.bulk()) {
+    // Roles show only in the indices, and an array on the GPU is not worth their download.
+    const VariableSet& set = *data.variable_sets[place];
+    if ((read_twice && !set.on_gpu) || !set.handles.bulk()) {
       PIAZZI_RETURN_IF_ERROR(AddGroupsByRole(data, place, its, program.groups));
       continue;
     }

@@ -32,7 +32,7 @@ uint64_t SumOfResiduals(const Program& program) {
     const int64_t size = batch.functor->traits().data_size;
     for (int32_t i = 0; i < batch.count; ++i) {
       Fingerprint residual;
-      residual.AddArray(batch.data + i * size, size);
+      residual.AddArray(batch.data.OnHost() + i * size, size);
       for (const ProgramSlot& slot : batch.slots) {
         residual.Add(*program.groups[slot.group].Values(slot.index[i]));
       }

@@ -74,13 +74,16 @@ ProgramBatch BatchOf(const ProblemData& data, int32_t set) {
   ProgramBatch batch;
   batch.functor = source.functor.get();
   batch.count = source.count();
-  batch.data = source.data();
+  batch.data = {source.data(), source.data_count(), source.data_on_gpu ? data.gpu : nullptr};
   batch.settings = &source.settings;
   batch.set = set;
   batch.ids = source.handles.bulk() ? nullptr : source.id_at_position.data();
   batch.slots.reserve(source.variable_sets.size());
   for (size_t slot = 0; slot < source.variable_sets.size(); ++slot) {
-    batch.slots.push_back({source.variable_sets[slot], source.Indices(slot), {}});
+    const bool on_gpu = !source.indices_on_gpu.empty() && source.indices_on_gpu[slot];
+    batch.slots.push_back({source.variable_sets[slot],
+                           {source.Indices(slot), batch.count, on_gpu ? data.gpu : nullptr},
+                           {}});
   }
   return batch;
 }

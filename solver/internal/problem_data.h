@@ -45,6 +45,7 @@ struct VariableSet {
   int size = 0, tangent = 0;
   HandleTable handles;
   double* values = nullptr;
+  bool on_gpu = false;  // Of `values`.
   std::vector<double*> pointers;
   // Null for a pool of run-time manifolds, which has one for each variable instead.
   std::shared_ptr<const Manifold> manifold;
@@ -73,6 +74,8 @@ struct ResidualSet {
 
   std::vector<const int32_t*> borrowed_indices;
   const double* borrowed_data = nullptr;
+  std::vector<bool> indices_on_gpu;  // For each slot; empty if none are.
+  bool data_on_gpu = false;
 
   std::vector<std::vector<int32_t>> own_indices;
   std::vector<double> own_data;
@@ -84,6 +87,7 @@ struct ResidualSet {
   const int32_t* Indices(size_t slot) const {
     return handles.bulk() ? borrowed_indices[slot] : own_indices[slot].data();
   }
+  int64_t data_count() const { return int64_t{count()} * functor->traits().data_size; }
   const double* data() const { return handles.bulk() ? borrowed_data : own_data.data(); }
 };
 
@@ -106,6 +110,11 @@ struct ProblemData {
   std::unordered_multimap<size_t, int32_t> pools;
   int32_t latest_pool = -1;
   VariableId local;  // The first variable of the set that SetLocal names.
+
+  // Through which the arrays that are marked as on the GPU are reached. It is that of the context
+  // that solves, and reads and writes follow the order of its stream. Only Solve knows of such
+  // arrays; other calls go through WithArraysOnHost.
+  Backend* gpu = nullptr;
 
   Status error;
   bool solving = false;

@@ -2,7 +2,9 @@
 
 #include <algorithm>
 #include <cmath>
+#include <vector>
 
+#include "piazzi/cpu_kernels/origin_kernels.h"
 #include "piazzi/evaluation/internal/device_evaluator.h"
 #include "piazzi/math/internal/small_cholesky.h"
 
@@ -14,11 +16,16 @@ bool FarFromOrigin(const VariableGroup& group) {
   constexpr int64_t kSamples = 64;
   constexpr double kFar = 100;
   const int64_t samples = std::min<int64_t>(kSamples, group.count);
+  std::vector<double> downloaded;
+  if (group.home != nullptr) {
+    downloaded = SampleRows(*group.home, {group.values, group.value_count()}, group.size, samples);
+  }
   double distance = 0, spread = 0;
   for (int k = 0; k < group.size; ++k) {
     double sum = 0, squares = 0;
     for (int64_t sample = 0; sample < samples; ++sample) {
-      const double value = group.Values(sample * group.count / samples)[k];
+      const double value = group.home != nullptr ? downloaded[sample * group.size + k]
+                                                 : group.Values(sample * group.count / samples)[k];
       sum += value / static_cast<double>(samples);
       squares += value * value / static_cast<double>(samples);
     }
@@ -54,9 +61,9 @@ ProblemShape ShapeOf(const Program& program, const Backend* gpu) {
       shape.indices += count;
     }
     shape.most_slots = std::max(shape.most_slots, static_cast<int>(batch.slots.size()));
+    const int64_t data = batch.data.home() != nullptr ? 0 : batch.functor->traits().data_size;
     shape.data_bytes += static_cast<int64_t>(
-        sizeof(double) * (count * batch.functor->traits().data_size + settings.weights.size() +
-                          settings.information.size()) +
+        sizeof(double) * (count * data + settings.weights.size() + settings.information.size()) +
         sizeof(Loss) * settings.losses.size());
     if (gpu != nullptr && FindGpuResidual(*gpu, *batch.functor) != nullptr) {
       shape.gpu_residuals += count;

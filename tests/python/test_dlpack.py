@@ -10,72 +10,6 @@ import piazzi
 from piazzi import imaging
 
 
-class Torch:
-    def __init__(self, device):
-        self.library, self.device = pytest.importorskip("torch"), device
-
-    def put(self, array):
-        return self.library.from_numpy(np.array(array)).to(self.device)
-
-    def get(self, array):
-        assert array.device.type == self.device
-        return array.cpu().numpy()
-
-    def new_stream(self):
-        return self.library.cuda.stream(self.library.cuda.Stream())
-
-    def stall(self):
-        self.library.cuda._sleep(10**8)
-
-    def idle(self):
-        return self.library.cuda.current_stream().query()
-
-
-class CuPy:
-    def __init__(self):
-        self.library = pytest.importorskip("cupy")
-        source = """extern "C" __global__ void stall() {
-          for (auto start = clock64(); clock64() < start + 100000000;) {}
-        }"""
-        self.kernel = self.library.RawKernel(source, "stall")
-
-    def put(self, array):
-        return self.library.asarray(array)
-
-    def get(self, array):
-        return array.get()
-
-    def new_stream(self):
-        return self.library.cuda.Stream(non_blocking=True)
-
-    def stall(self):
-        self.kernel((1,), (1,), ())
-
-    def idle(self):
-        return self.library.cuda.get_current_stream().done
-
-
-def make(name):
-    if name != "torch_cpu" and piazzi.gpu_name() is None:
-        pytest.skip("no GPU")
-    return CuPy() if name == "cupy" else Torch(name.removeprefix("torch_"))
-
-
-@pytest.fixture(params=["torch_cpu", "torch_cuda", "cupy"])
-def arrays(request):
-    return make(request.param)
-
-
-@pytest.fixture(params=["torch_cuda", "cupy"])
-def on_gpu(request):
-    return make(request.param)
-
-
-@pytest.fixture(params=["torch_cpu", "torch_cuda"])
-def tensors(request):
-    return make(request.param)
-
-
 def uniform(*shape):
     return np.random.default_rng(1).random(shape, np.float32)
 
@@ -97,6 +31,8 @@ CALLS = {
         lambda a: piazzi.deconvolve(a, 1, penalty="tikhonov", noise=0.3).image,
         (40, 50),
     ),
+    "denoise": (lambda a: piazzi.tomography.denoise_tv(a, 0.1), (9, 20, 30)),
+    "sart": (lambda a: piazzi.reconstruct(a, small_geometry(), method="sart").volume, (20, 7, 18)),
     "reconstruct": (
         lambda a: piazzi.reconstruct(a, small_geometry(), method="fbp").volume,
         (20, 7, 18),
@@ -141,23 +77,6 @@ def test_work_follows_what_is_queued_on_the_current_stream(on_gpu, name, own_str
         return run()
     with on_gpu.new_stream():
         return run()
-
-
-@pytest.mark.parametrize("name", QUEUED)
-def test_no_copy_is_made(on_gpu, name, monkeypatch):
-    call, shape = QUEUED[name]
-    x = on_gpu.put(uniform(*shape))
-    home, lent = type(piazzi._homes.home_of(x)), []
-
-    def address(array):
-        return array.data_ptr() if hasattr(array, "data_ptr") else array.data.ptr
-
-    lend = home.lend
-    monkeypatch.setattr(
-        home, "lend", lambda self, array: lent.append(address(array)) or lend(self, array)
-    )
-    result = call(x)
-    assert lent[:2] == [address(x), address(result)]
 
 
 def test_sparse_problems(arrays):

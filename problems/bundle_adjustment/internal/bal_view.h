@@ -1,4 +1,4 @@
-// A BalScene whose arrays belong to somebody else, such as NumPy.
+// A BalScene whose arrays belong to somebody else, such as NumPy or PyTorch.
 #pragma once
 
 #include "piazzi/base/span.h"
@@ -11,6 +11,9 @@ struct BalView {
   Span<double> cameras, points;
   Span<const int32_t> camera_indices, point_indices;
   Span<const double> pixels;
+  // The GPU on which all five lie, which is the context's; null for host memory. The solve reads
+  // and writes them in the order of its stream.
+  Backend* gpu = nullptr;
 };
 
 inline BalView ViewOf(BalScene& scene) {

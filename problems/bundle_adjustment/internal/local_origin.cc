@@ -2,11 +2,15 @@
 
 #include <algorithm>
 #include <cmath>
+#include <vector>
+
+#include "piazzi/cpu_kernels/origin_kernels.h"
 
 namespace piazzi::internal {
 
+constexpr int64_t kSamples = 63;
+
 std::optional<Position> FindLocalOrigin(int64_t count, FunctionRef<Position(int64_t)> position) {
-  constexpr int64_t kSamples = 63;
   constexpr double kFar = 20;  // In widths of the scene.
   std::array<double, kSamples> values[3];
   int64_t size = 0;
@@ -40,6 +44,11 @@ std::optional<Position> FindLocalOrigin(const Ranks& ranks, Span<const double> o
     ranks.Sum(position.data(), 3);
     return position;
   });
+}
+
+std::optional<Position> FindLocalOrigin(Backend& gpu, Span<const double> points) {
+  const std::vector<double> sampled = SampleRows(gpu, points, 3, kSamples);
+  return FindLocalOrigin(Ranks(), sampled);
 }
 
 }  // namespace piazzi::internal

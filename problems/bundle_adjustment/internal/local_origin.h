@@ -6,6 +6,7 @@
 #include <cstdint>
 #include <optional>
 
+#include "piazzi/base/internal/backend.h"
 #include "piazzi/base/internal/function_ref.h"
 #include "piazzi/base/internal/ranks.h"
 #include "piazzi/base/span.h"
@@ -19,5 +20,7 @@ using Position = std::array<double, 3>;
 std::optional<Position> FindLocalOrigin(int64_t count, FunctionRef<Position(int64_t)> position);
 // For the points of all ranks.
 std::optional<Position> FindLocalOrigin(const Ranks& ranks, Span<const double> own_points);
+// For points that lie on a GPU.
+std::optional<Position> FindLocalOrigin(Backend& gpu, Span<const double> points);
 
 }  // namespace piazzi::internal

@@ -3,6 +3,7 @@
 
 #include <algorithm>
 #include <cmath>
+#include <limits>
 #include <numeric>
 
 #include "piazzi/linear_solvers/conjugate_gradients.h"
@@ -89,16 +90,14 @@ class SubsetIteration {
         lengths_(workspace_.home(), geometry_.pixel_count()),
         corrections_(workspace_.home(), subsets_.largest() * pixels_) {
     for (size_t k = 0; k < subsets_.views.size(); ++k) {
-      workspace_.home().Upload(measured_.data() + k * pixels_,
-                               &task.scan.projections[subsets_.views[k] * pixels_],
-                               pixels_ * kFloatBytes);
+      CopyView(task.scan.projections, k, measured_.data() + k * pixels_);
     }
     matrix_.Forward(subsets_.views, volume_.data(), lengths_.data());
     DropUnusableRays();
     Start();
   }
 
-  std::vector<float> Run() {
+  Stored Run() {
     if (const std::vector<float> saved = task_.journal.TakeVolume(); !saved.empty()) {
       volume_.Upload(saved.data());
     }
@@ -107,7 +106,7 @@ class SubsetIteration {
     while (Record(task_, cost)) cost = subsets_.single() ? SweepAtOnce() : SweepBySubsets();
     if (!subsets_.single()) task_.summary.final_cost = Cost();
     workspace_.Describe(task_.summary);
-    return workspace_.ToHost(volume_);
+    return workspace_.Keep(std::move(volume_), task_.scan);
   }
 
  private:
@@ -123,18 +122,19 @@ class SubsetIteration {
             subsets_.single() ? 0 : subsets_.largest()};
   }
 
+  // The kth view in the order of the subsets.
+  void CopyView(const Stored& source, size_t k, float* target) {
+    const int64_t first = subsets_.views[k] * pixels_;
+    source.CopyTo(workspace_.home(), target, {first, first + pixels_});
+  }
+
   // A ray of no length brings no correction.
   void DropUnusableRays() {
-    const std::vector<float>& weights = task_.scan.weights;
-    std::vector<float> usable(weights.empty() ? 0 : pixels_);
-    for (size_t k = 0; k < subsets_.views.size() && !weights.empty(); ++k) {
-      const float* first = &weights[subsets_.views[k] * pixels_];
-      if (std::find(first, first + pixels_, 0.0F) == first + pixels_) continue;
-      std::transform(first, first + pixels_, usable.begin(),
-                     [](float weight) { return weight > 0; });
-      workspace_.home().Upload(corrections_.data(), usable.data(), pixels_ * kFloatBytes);
-      workspace_.imaging().ForEachElement(
-          pixels_, MultiplyStep{corrections_.data(), lengths_.data() + k * pixels_});
+    if (task_.scan.weights.FindBelow(std::numeric_limits<float>::denorm_min()) < 0) return;
+    for (size_t k = 0; k < subsets_.views.size(); ++k) {
+      CopyView(task_.scan.weights, k, corrections_.data());
+      workspace_.home().kernels<ScanKernels>().Mask(pixels_, corrections_.data(),
+                                                    lengths_.data() + k * pixels_);
     }
   }
 
@@ -230,12 +230,10 @@ class SubsetIteration {
 
 }  // namespace
 
-std::vector<float> OrderedSubsets(const ReconstructionTask& task) {
-  return SubsetIteration(task).Run();
-}
+Stored OrderedSubsets(const ReconstructionTask& task) { return SubsetIteration(task).Run(); }
 
 // CG on the normal equations. Its model value is the cost, less that of the zero volume.
-std::vector<float> Cgls(const ReconstructionTask& task) {
+Stored Cgls(const ReconstructionTask& task) {
   const tomography::Geometry& geometry = task.scan.geometry;
   const int64_t voxels = geometry.grid.count(), pixels = geometry.pixel_count();
   const int64_t bytes = kFloatBytes * (2 * voxels + pixels) + int64_t{sizeof(CgState)} +
@@ -243,8 +241,8 @@ std::vector<float> Cgls(const ReconstructionTask& task) {
   Workspace workspace(task.context, task.options.device, SizesOf(geometry), {bytes}, task.slabs);
   Backend& home = workspace.home();
   SlabOperator matrix(workspace, geometry);
-  Array<float> projections(home, task.scan.projections), right_side(home, voxels);
-  Array<float> volume(home, voxels);
+  Array<float> projections(home, pixels), right_side(home, voxels), volume(home, voxels);
+  task.scan.projections.CopyTo(home, projections.data());
   matrix.Back(matrix.all_views(), projections.data(), right_side.data());
   const double start = workspace.vectors().Dot(pixels, projections.data(), projections.data()) / 2;
 
@@ -271,7 +269,7 @@ std::vector<float> Cgls(const ReconstructionTask& task) {
     task.summary.message = "the normal equations hold to rounding";
   }
   workspace.Describe(task.summary);
-  return workspace.ToHost(volume);
+  return workspace.Keep(std::move(volume), task.scan);
 }
 
 }  // namespace piazzi::internal

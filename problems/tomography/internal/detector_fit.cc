@@ -10,7 +10,7 @@ namespace piazzi::internal {
 
 using namespace tomography;  // NOLINT(google-build-using-namespace)
 
-Scan Blurred(const Scan& scan, ThreadPool& threads) {
+StoredScan Blurred(const StoredScan& scan, Backend& host) {
   constexpr int kPasses = 4;
   const int64_t pixels = scan.geometry.pixels_per_view();
   const int columns = scan.geometry.columns, rows = scan.geometry.rows;
@@ -18,20 +18,22 @@ Scan Blurred(const Scan& scan, ThreadPool& threads) {
     for (int n = 0; n < columns; ++n) SmoothLine(kPasses, rows, 1, image + int64_t{n} * rows);
     for (int m = 0; m < rows; ++m) SmoothLine(kPasses, columns, rows, image + m);
   };
-  Scan blurred = scan;
-  threads.For(static_cast<int64_t>(scan.geometry.views.size()), [&](int64_t view, int) {
-    float* image = &blurred.projections[view * pixels];
+  StoredScan blurred{
+      scan.geometry, {host, scan.projections.ToVector()}, {host, scan.weights.ToVector()}};
+  host.threads().For(static_cast<int64_t>(scan.geometry.views.size()), [&](int64_t view, int) {
+    float* image = blurred.projections.Write() + view * pixels;
     if (scan.weights.empty()) return blur(image);
-    float* weights = &blurred.weights[view * pixels];
+    float* weights = blurred.weights.Write() + view * pixels;
     std::vector<float> usable(pixels);
     for (int64_t i = 0; i < pixels; ++i) {
       usable[i] = weights[i] > 0 ? 1 : 0;
       image[i] *= usable[i];
     }
+    const std::vector<float> used = usable;
     for (float* values : {image, weights, usable.data()}) blur(values);
     for (int64_t i = 0; i < pixels; ++i) {
       if (usable[i] > 0) image[i] /= usable[i];
-      if (scan.weights[view * pixels + i] == 0) weights[i] = 0;
+      weights[i] *= used[i];
     }
   });
   return blurred;

@@ -9,7 +9,7 @@
 namespace piazzi::internal {
 
 // An upright scan through a blur of about 1.4 pixels, which leaves out pixels of weight 0.
-tomography::Scan Blurred(const tomography::Scan& scan, ThreadPool& threads);
+StoredScan Blurred(const StoredScan& scan, Backend& host);
 
 // All arrays are at the workspace's home. `images` are the projections at which G is taken.
 class DetectorFit {

@@ -77,7 +77,7 @@ std::vector<float> RampResponse(int length, Filter filter) {
 class RampFilter {
  public:
   // The scan may be some rows and slices of the whole.
-  RampFilter(const Scan& scan, const Geometry& whole, Filter filter)
+  RampFilter(const StoredScan& scan, const Geometry& whole, Filter filter)
       : scan_(scan),
         whole_(whole),
         coverage_(scan.geometry),
@@ -114,8 +114,10 @@ class RampFilter {
 
   void Apply(Backend& backend, float* filtered) const {
     if (backend.is_gpu()) return ApplyOnGpu(backend, filtered);
+    const Stored projections = scan_.projections.OnHost(backend);
     backend.threads().For(views(), [&](int64_t v, int) {
-      ApplyToView(static_cast<int>(v), filtered + v * widened_.pixels_per_view());
+      ApplyToView(static_cast<int>(v), projections.data() + v * scan_.geometry.pixels_per_view(),
+                  filtered + v * widened_.pixels_per_view());
     });
   }
 
@@ -149,10 +151,9 @@ class RampFilter {
   }
 
   // Two rows go through each transform, as its real and imaginary parts.
-  void ApplyToView(int v, float* filtered) const {
+  void ApplyToView(int v, const float* image, float* filtered) const {
     const int columns = scan_.geometry.columns, rows = scan_.geometry.rows;
     const auto length = static_cast<int>(response_.size());
-    const float* image = &scan_.projections[v * scan_.geometry.pixels_per_view()];
     std::vector<float> scales(columns), fades(fade_ + 1);
     const RayCosines cosines = Weigh(v, scales.data());
     const auto weighted = [&](int n, int m) {
@@ -217,14 +218,14 @@ class RampFilter {
       const Array<RayCosines> gpu_cosines(gpu, cosines);
       batch.scales = gpu_scales.data();
       batch.cosines = gpu_cosines.data();
-      gpu.Upload(images.data(), &scan_.projections[first * pixels],
-                 batch.views * pixels * kFloatBytes);
+      scan_.projections.CopyTo(gpu, images.data(),
+                               {first * pixels, (first + batch.views) * pixels});
       gpu.gpu_kernels<RampKernels>().Filter(batch, images.data(),
                                             filtered + first * widened_.pixels_per_view());
     }
   }
 
-  const Scan& scan_;
+  const StoredScan& scan_;
   const Geometry& whole_;
   Coverage coverage_;
   Geometry widened_;
@@ -234,7 +235,7 @@ class RampFilter {
 
 }  // namespace
 
-std::vector<float> FilteredBackProjection(const ReconstructionTask& task) {
+Stored FilteredBackProjection(const ReconstructionTask& task) {
   const RampFilter filter(task.scan, task.slabs.Whole(task.scan.geometry), task.options.filter);
   if (filter.helical()) {
     throw Failure(
@@ -253,7 +254,7 @@ std::vector<float> FilteredBackProjection(const ReconstructionTask& task) {
   matrix.Back(matrix.all_views(), filtered.data(), volume.data(), BackWeights::kFiltered);
   workspace.Describe(task.summary);
   task.summary.message = "filtered back-projection takes no iterations";
-  return workspace.ToHost(volume);
+  return workspace.Keep(std::move(volume), task.scan);
 }
 
 }  // namespace piazzi::internal

@@ -30,6 +30,13 @@ class Frame {
   bool flipped_ = false;                 // Upright rows count the other way.
 };
 
+// Makes a permutation to upright projections give only these rows.
+inline Permutation OnlyRows(Permutation permutation, Range rows) {
+  permutation.offset += rows.begin * permutation.stride[2];
+  permutation.shape.size[2] = static_cast<int>(rows.size());
+  return permutation;
+}
+
 inline Shape VolumeShape(const tomography::Grid& upright) {
   return {{upright.size[1], upright.size[0], upright.size[2]}};
 }

@@ -43,7 +43,7 @@ GradientPenalty PenaltyFor(const ReconstructionTask& task) {
 
 class ReconstructionModel final : public Model {
  public:
-  ReconstructionModel(const ReconstructionTask& task, const std::vector<float>& start)
+  ReconstructionModel(const ReconstructionTask& task, const Stored& start)
       : task_(task),
         geometry_(task.scan.geometry),
         shape_(VolumeShape(geometry_.grid)),
@@ -61,8 +61,8 @@ class ReconstructionModel final : public Model {
     Backend& home = workspace_.home();
     for (Array<float>* array : UnknownArrays()) *array = workspace_.Filled(unknowns_, 0);
     for (Array<float>* array : PixelArrays()) *array = workspace_.Filled(pixels_, 1);
-    measured_.Upload(task.scan.projections.data());
-    if (!task.scan.weights.empty()) weights_.Upload(task.scan.weights.data());
+    task.scan.projections.CopyTo(home, measured_.data());
+    task.scan.weights.CopyTo(home, weights_.data());
     vectors_.Combine(pixels_, std::pow(PixelNoise(task.scan, task.slabs), -2), weights_.data(), 0,
                      weights_.data());
     matrix_.Back(matrix_.all_views(), weights_.data(), data_diagonal_.data());
@@ -71,7 +71,7 @@ class ReconstructionModel final : public Model {
     if (vectors_.MaxAbs(voxels_, data_diagonal_.data()) == 0) {
       throw Failure(InvalidInput("no usable ray of the scan passes through the grid"));
     }
-    if (!start.empty()) home.Upload(step_.data(), start.data(), voxels_ * kFloatBytes);
+    start.CopyTo(home, step_.data());
     imaging_.ForEachElement(voxels_, BoundedStep{bounds_, 1, x_.data(), step_.data(), x_.data()});
     if (SlicePreconditioner::Suits(geometry_, penalty_)) {
       cosines_.emplace(workspace_, shape_, penalty_, task.slabs.Whole(geometry_).grid.size[2]);
@@ -159,11 +159,9 @@ class ReconstructionModel final : public Model {
 
   const Array<float>& volume() const { return x_; }
 
-  std::vector<float> Finish() {
+  Stored Finish() {
     workspace_.Describe(task_.summary);
-    std::vector<float> volume = workspace_.ToHost(x_);
-    volume.resize(voxels_);
-    return volume;
+    return workspace_.Keep(std::move(x_), task_.scan);
   }
 
  private:
@@ -311,7 +309,7 @@ class ReconstructionModel final : public Model {
   bool gradient_moved_ = false;  // To the model's gradient at a projected point.
 };
 
-std::vector<float> Fit(const ReconstructionTask& task, const std::vector<float>& start) {
+Stored Fit(const ReconstructionTask& task, const Stored& start) {
   ReconstructionModel model(task, start);
   task.summary.setup_seconds = task.clock.seconds();
   Options options;
@@ -327,8 +325,10 @@ std::vector<float> Fit(const ReconstructionTask& task, const std::vector<float>&
 }
 
 // A helix starts from nothing.
-std::vector<float> Start(const ReconstructionTask& task) {
-  if (std::vector<float> saved = task.journal.TakeVolume(); !saved.empty()) return saved;
+Stored Start(const ReconstructionTask& task) {
+  if (std::vector<float> saved = task.journal.TakeVolume(); !saved.empty()) {
+    return {task.context.host(), std::move(saved)};
+  }
   if (Coverage(task.scan.geometry).helical) return {};
   tomography::ReconstructOptions smooth = task.options;
   smooth.filter = tomography::Filter::kHann;
@@ -341,11 +341,11 @@ std::vector<float> Start(const ReconstructionTask& task) {
 // Voxels cannot follow sharp edges, and fit them best when the detector's rows line up with the
 // slices, which would hide most of a tilt. So the detector is calibrated on blurred projections,
 // which are those of a blurred object, and then held while the volume is fitted to the sharp ones.
-std::vector<float> LeastSquares(const ReconstructionTask& task) {
+Stored LeastSquares(const ReconstructionTask& task) {
   if (!Calibrates(task.options)) return Fit(task, Start(task));
-  std::vector<float> volume;
+  Stored volume;
   {
-    tomography::Scan blurred = Blurred(task.scan, task.context.host().threads());
+    StoredScan blurred = Blurred(task.scan, task.context.host());
     tomography::ReconstructOptions options = task.options;
     options.regularization = 1;
     options.penalty = tomography::Penalty::kTotalVariation;

@@ -27,11 +27,12 @@ Fingerprint Describe(const Geometry& geometry, const ReconstructOptions& options
                          options.support_radius, options.subsets, options.relaxation);
 }
 
-uint64_t FingerprintOf(const Ranks& ranks, const Scan& share, const ReconstructOptions& options) {
+uint64_t FingerprintOf(const Ranks& ranks, const StoredScan& share,
+                       const ReconstructOptions& options) {
   if (options.checkpoint.path.empty()) return 0;
   Fingerprint fingerprint = Describe(share.geometry, options);
-  for (const std::vector<float>* values : {&share.projections, &share.weights}) {
-    fingerprint.AddStacked(ranks, values->data(), static_cast<int64_t>(values->size()));
+  for (const Stored* values : {&share.projections, &share.weights}) {
+    fingerprint.AddStacked(ranks, values->data(), values->size());
   }
   return fingerprint.value();
 }
@@ -46,7 +47,7 @@ Box BoxOf(const Grid& outer, const Grid& inner) {
   return {{along(1), along(0), along(2)}};
 }
 
-std::vector<float> Dispatch(const ReconstructionTask& task) {
+Stored Dispatch(const ReconstructionTask& task) {
   switch (task.options.method) {
     case Method::kLeastSquares:
       return LeastSquares(task);
@@ -61,7 +62,7 @@ std::vector<float> Dispatch(const ReconstructionTask& task) {
 
 class MethodRun {
  public:
-  MethodRun(Scan& share, const ReconstructOptions& options, Context& context,
+  MethodRun(StoredScan& share, const ReconstructOptions& options, Context& context,
             const SolveClock& clock, Summary& summary)
       : share_(share),
         options_(options),
@@ -71,49 +72,50 @@ class MethodRun {
         ranks_(context),
         fingerprint_(FingerprintOf(ranks_, share, options)) {}
 
-  std::vector<float> Alone(const Grid& wanted) {
-    std::vector<float> volume = Supervised(share_, Slabs());
+  Stored Alone(const Grid& wanted) {
+    Stored volume = Supervised(share_, Slabs());
     const Grid& grid = share_.geometry.grid;
     if (grid.size == wanted.size) return volume;
     const Box part = BoxOf(grid, wanted);
-    std::vector<float> cropped = LargeVector(part.count(), context_.host().threads());
-    CopyBox(context_.host(), part, {volume.data(), BoxOf(grid, grid)}, {cropped.data(), part});
+    Stored cropped = Stored::Make(volume.home(), part.count());
+    CopyBox(volume.home(), part, {volume.data(), BoxOf(grid, grid)}, {cropped.Write(), part});
     return cropped;
   }
 
-  std::vector<float> Divided(const Grid& wanted) {
+  Stored Divided(const Grid& wanted) {
     const Geometry& whole = share_.geometry;
     const int workers = std::min({ranks_.size(), whole.grid.size[2], whole.rows});
     const std::shared_ptr<Communicator> working = workers < ranks_.size()
                                                       ? ranks_.communicator().Subset(workers)
                                                       : context_.options().communicator;
-    Scan own = TradeViewsForRows(workers);
+    StoredScan own = TradeViewsForRows(workers);
     std::vector<float> slab;
     const auto work = [&] {
       const int halo = options_.method == Method::kSartTv ? kDenoiseIterations : 1;
       const Slabs slabs(Ranks(working.get()), whole, halo);
       own.geometry = slabs.Own();
-      slab = Supervised(own, slabs);
+      slab = Supervised(own, slabs).Release();
       return Status();
     };
     ShareOutcome(working != nullptr ? Ranks(working.get()).Together(work) : Status());
     own = {};
     const Box box = BoxOf(whole.grid, wanted);
-    return MoveBoxes(ranks_, context_.host(), Divide(BoxOf(whole.grid, whole.grid), workers), slab,
-                     AllGather<Box>(ranks_, {&box, 1}));
+    return {context_.host(),
+            MoveBoxes(ranks_, context_.host(), Divide(BoxOf(whole.grid, whole.grid), workers), slab,
+                      AllGather<Box>(ranks_, {&box, 1}))};
   }
 
  private:
-  std::vector<float> Supervised(Scan& scan, const Slabs& slabs) {
+  Stored Supervised(StoredScan& scan, const Slabs& slabs) {
     Journal journal(slabs.ranks(), options_.checkpoint, fingerprint_,
                     VolumeShape(scan.geometry.grid), context_.host());
     ReconstructOptions options = options_;
     Supervisor supervisor(slabs.ranks(), clock_, options,
                           [&](const Iteration& latest) { journal.Save(latest.index); });
-    std::vector<float> volume =
-        Dispatch({scan, options, context_, clock_, summary_, slabs, journal});
+    Stored volume = Dispatch({scan, options, context_, clock_, summary_, slabs, journal});
     supervisor.Explain(summary_);
-    if (!summary_.iterations.empty()) journal.Save(summary_.iterations.back().index, volume);
+    if (!summary_.iterations.empty())
+      journal.Save(summary_.iterations.back().index, volume.vector());
     return volume;
   }
 
@@ -126,17 +128,18 @@ class MethodRun {
     return boxes;
   }
 
-  Scan TradeViewsForRows(int workers) {
+  StoredScan TradeViewsForRows(int workers) {
     const Geometry& whole = share_.geometry;
     const Box all{{Range{0, static_cast<int64_t>(whole.views.size())}, Range{0, whole.columns},
                    Range{0, whole.rows}}};
     std::vector<Box> by_views;
     for (const Range views : ViewsOfRanks(ranks_, share_)) by_views.push_back(all.With(0, views));
-    const auto trade = [&](std::vector<float>& values) {
-      return MoveBoxes(ranks_, context_.host(), by_views, std::exchange(values, {}),
-                       Divide(all, workers));
+    const auto trade = [&](Stored& values) {
+      Backend& host = context_.host();
+      return Stored(host,
+                    MoveBoxes(ranks_, host, by_views, values.Release(), Divide(all, workers)));
     };
-    Scan own;
+    StoredScan own;
     own.projections = trade(share_.projections);
     if (ranks_.Any(!share_.weights.empty())) own.weights = trade(share_.weights);
     return own;
@@ -160,7 +163,7 @@ class MethodRun {
     ranks_.Broadcast(0, plan.reason);
   }
 
-  Scan& share_;
+  StoredScan& share_;
   const ReconstructOptions& options_;
   Context& context_;
   const SolveClock& clock_;
@@ -171,13 +174,17 @@ class MethodRun {
 
 }  // namespace
 
-Status CheckLongRun(const Context& context, const Scan& share, const ReconstructOptions& options) {
+Status CheckLongRun(const Context& context, const StoredScan& share,
+                    const ReconstructOptions& options) {
   PIAZZI_RETURN_IF_ERROR(CheckCheckpointing(options.checkpoint));
   const bool saves = !options.checkpoint.path.empty();
   if (saves && (options.method == Method::kFbp || options.method == Method::kCgls)) {
     return Unavailable(std::string(Name(options.method)) + " cannot go on from a checkpoint");
   }
   const Ranks ranks(context);
+  if (share.projections.on_gpu() && (saves || ranks.distributed())) {
+    return Unavailable("ranks and checkpoints need the scan in host memory");
+  }
   if (Calibrates(options) && (saves || ranks.distributed())) {
     return Unavailable("calibration needs one process, and takes no checkpoint");
   }
@@ -188,8 +195,8 @@ Status CheckLongRun(const Context& context, const Scan& share, const Reconstruct
   return {};
 }
 
-std::vector<float> RunMethod(Scan& share, const Grid& wanted, const ReconstructOptions& options,
-                             Context& context, const SolveClock& clock, Summary& summary) {
+Stored RunMethod(StoredScan& share, const Grid& wanted, const ReconstructOptions& options,
+                 Context& context, const SolveClock& clock, Summary& summary) {
   MethodRun run(share, options, context, clock, summary);
   return Ranks(context).distributed() ? run.Divided(wanted) : run.Alone(wanted);
 }

@@ -1,11 +1,10 @@
-// The reconstruction methods. Each takes an upright scan on the host, and gives an upright volume.
+// The reconstruction methods. Each takes an upright scan, and gives an upright volume.
 #pragma once
-
-#include <vector>
 
 #include "piazzi/math/internal/imaging_steps.h"
 #include "piazzi/problems/tomography/internal/journal.h"
 #include "piazzi/problems/tomography/internal/slabs.h"
+#include "piazzi/problems/tomography/internal/stored.h"
 #include "piazzi/problems/tomography/reconstruct.h"
 #include "piazzi/solver/internal/minimizer.h"
 
@@ -18,7 +17,7 @@ inline bool Calibrates(const tomography::ReconstructOptions& options) {
 inline constexpr int kDenoiseIterations = 30;  // After each sweep of SART-TV.
 
 struct ReconstructionTask {
-  tomography::Scan& scan;                         // Calibration changes its geometry.
+  StoredScan& scan;                               // Calibration changes its geometry.
   const tomography::ReconstructOptions& options;  // Its device is not kAuto.
   Context& context;
   const SolveClock& clock;
@@ -31,10 +30,10 @@ struct ReconstructionTask {
   }
 };
 
-std::vector<float> FilteredBackProjection(const ReconstructionTask& task);
-std::vector<float> Cgls(const ReconstructionTask& task);
+Stored FilteredBackProjection(const ReconstructionTask& task);
+Stored Cgls(const ReconstructionTask& task);
 // SIRT, SART, SART-TV and MLEM.
-std::vector<float> OrderedSubsets(const ReconstructionTask& task);
-std::vector<float> LeastSquares(const ReconstructionTask& task);
+Stored OrderedSubsets(const ReconstructionTask& task);
+Stored LeastSquares(const ReconstructionTask& task);
 
 }  // namespace piazzi::internal

@@ -40,30 +40,28 @@ double MeanOverlap(double pixels) {
 
 }  // namespace
 
-double PixelNoise(const Scan& upright, const Slabs& slabs) {
+double PixelNoise(const StoredScan& upright, const Slabs& slabs) {
   constexpr int64_t kSamples = 1 << 17;
   constexpr double kModelError = 0.003;
   const Geometry& whole = slabs.Whole(upright.geometry);
   const Range own = slabs.OwnRows(upright.geometry);
-  const int64_t count = whole.pixel_count(), rows = own.size(), columns = whole.columns;
-  const std::vector<float>& values = upright.projections;
-  int64_t stride = count / kSamples + 1;
+  int64_t stride = whole.pixel_count() / kSamples + 1;
   while (std::gcd(stride, whole.pixels_per_view()) != 1) ++stride;
-  std::vector<float> differences;
-  double square = 0, samples = 0;
-  for (int64_t pixel = 0; pixel < count; pixel += stride) {
-    const int64_t row = pixel % whole.rows - own.begin, i = pixel / whole.rows * rows + row;
-    if (row < 0 || row >= rows) continue;
-    const double weight = upright.weights.empty() ? 1 : upright.weights[i];
-    if (weight == 0) continue;
-    square += weight * values[i] * values[i];
-    ++samples;
-    if (const int64_t column = i / rows % columns; column == 0 || column + 1 == columns) continue;
-    differences.push_back(static_cast<float>(
-        std::abs(values[i - rows] - 2.0 * values[i] + values[i + rows]) * std::sqrt(weight / 6)));
-  }
-  square = slabs.ranks().Sum(square);
-  samples = slabs.ranks().Sum(samples);
+  const PixelSampling sampling{DivideUp(whole.pixel_count(), stride),
+                               stride,
+                               whole.columns,
+                               whole.rows,
+                               own.begin,
+                               own.size()};
+  Backend& home = upright.projections.home();
+  Array<float> sampled(home, sampling.count);
+  const SampleSums sums = home.kernels<ScanKernels>().SecondDifferences(
+      sampling, upright.projections.data(),
+      upright.weights.empty() ? nullptr : upright.weights.data(), sampled.data());
+  const double square = slabs.ranks().Sum(sums.weighted_square);
+  const double samples = slabs.ranks().Sum(sums.count);
+  std::vector<float> differences = sampled.ToVector();
+  differences.erase(std::remove(differences.begin(), differences.end(), -1.0F), differences.end());
   differences = AllGather<float>(slabs.ranks(), differences);
   const double noise = std::max(kModelError * std::sqrt(square / std::max(samples, 1.0)),
                                 Median(differences) / kMedianDeviations);
@@ -75,14 +73,13 @@ double TypicalEntry(const Geometry& upright) {
   return shadow.length * MeanOverlap(shadow.columns) * MeanOverlap(shadow.rows);
 }
 
-double VoxelNoise(const Scan& upright, const Slabs& slabs) {
+double VoxelNoise(const StoredScan& upright, const Slabs& slabs) {
   const Geometry& whole = slabs.Whole(upright.geometry);
   const VoxelShadow shadow = ShadowOfVoxel(whole);
-  const std::vector<float>& weights = upright.weights;
+  const Stored& weights = upright.weights;
   const double weight =
       weights.empty() ? 1
-                      : slabs.ranks().Sum(std::accumulate(weights.begin(), weights.end(), 0.0)) /
-                            static_cast<double>(whole.pixel_count());
+                      : slabs.ranks().Sum(weights.Sum()) / static_cast<double>(whole.pixel_count());
   const double sum = static_cast<double>(upright.geometry.views.size()) * shadow.columns *
                      shadow.rows * shadow.length;
   return PixelNoise(upright, slabs) / std::sqrt(weight * sum * TypicalEntry(whole));

@@ -2,18 +2,18 @@
 #pragma once
 
 #include "piazzi/problems/tomography/internal/slabs.h"
-#include "piazzi/problems/tomography/reconstruct.h"
+#include "piazzi/problems/tomography/internal/stored.h"
 
 namespace piazzi::internal {
 
 // The standard deviation of a pixel of weight 1 in an upright scan, from the median second
 // difference along the detector. It is never below the error of the voxel model, nor 0.
-double PixelNoise(const tomography::Scan& upright, const Slabs& slabs = {});
+double PixelNoise(const StoredScan& upright, const Slabs& slabs = {});
 
 // About sum(a^2) / sum(a) over the entries a of one voxel's column of the projection matrix.
 double TypicalEntry(const tomography::Geometry& upright);
 
 // The standard deviation of a voxel that is fitted while all others are known.
-double VoxelNoise(const tomography::Scan& upright, const Slabs& slabs = {});
+double VoxelNoise(const StoredScan& upright, const Slabs& slabs = {});
 
 }  // namespace piazzi::internal

@@ -12,32 +12,14 @@ using tomography::Scan;
 
 namespace {
 
-// Every rank gets all views of one row, which is the sum of these. `layout` takes the share to
-// [view][column][row].
-Scan Sinogram(const Ranks& ranks, Geometry geometry, const Scan& share, const Permutation& layout,
-              Range rows) {
-  const int64_t views = OwnViews(ranks, share).size();
-  std::vector<float> own(views * geometry.columns);
-  float* sum = own.data();
-  for (int64_t v = 0; v < views; ++v) {
-    for (int n = 0; n < geometry.columns; ++n, ++sum) {
-      const int64_t first = layout.offset + v * layout.stride[0] + n * layout.stride[1];
-      for (int64_t m = rows.begin; m < rows.end; ++m) {
-        *sum += share.projections[first + m * layout.stride[2]];
-      }
-    }
-  }
+// Every rank gets all views of one row, which stands for these. `own` is [view][column].
+Scan Sinogram(const Ranks& ranks, Geometry geometry, const std::vector<float>& own, Range rows) {
   const int64_t middle = (rows.begin + rows.end) / 2;
   SelectRows(geometry, {middle, middle + 1});
   return {std::move(geometry), AllGather<float>(ranks, own)};
 }
 
 }  // namespace
-
-std::vector<Range> ViewsOfRanks(const Ranks& ranks, const Scan& share) {
-  return ranks.Stack(static_cast<int64_t>(share.projections.size()) /
-                     share.geometry.pixels_per_view());
-}
 
 void AddGeometry(const Geometry& geometry, Fingerprint& fingerprint) {
   const tomography::Grid& grid = geometry.grid;
@@ -51,21 +33,28 @@ void AddGeometry(const Geometry& geometry, Fingerprint& fingerprint) {
 }
 
 std::optional<CentreEstimate> FindCentre(const Ranks& ranks, const Geometry& geometry,
-                                         const Scan& share, ThreadPool& threads) {
-  if (ranks.size() == 1) return FindCentre(geometry, share.projections.data(), threads);
+                                         const Stored& share, ThreadPool& threads) {
+  if (ranks.size() == 1 && !share.on_gpu()) return FindCentre(geometry, share.data(), threads);
   const Frame frame(geometry);
   const Geometry upright = frame.ToUpright(geometry);
-  const Scan plane = Sinogram(ranks, upright, share, frame.ProjectionsToUpright(geometry, 1),
-                              CentralRows(upright));
+  const auto views = static_cast<int>(share.size() / geometry.pixels_per_view());
+  const Range rows = CentralRows(upright);
+  const Scan plane =
+      Sinogram(ranks, upright,
+               share.SumLines(OnlyRows(frame.ProjectionsToUpright(geometry, views), rows)), rows);
   return FindCentre(plane.geometry, plane.projections.data(), threads);
 }
 
 bool ShowsRings(const Ranks& ranks, const Scan& share) {
   if (ranks.size() == 1) return ShowsRings(share);
   const Geometry& geometry = share.geometry;
-  const Permutation layout{{}, {geometry.pixels_per_view(), 1, geometry.columns}};
   const int middle = geometry.rows / 2;
-  return ShowsRings(Sinogram(ranks, geometry, share, layout, {middle, middle + 1}));
+  std::vector<float> own;
+  for (int64_t v = 0, views = OwnViews(ranks, share).size(); v < views; ++v) {
+    const float* row = &share.projections[(v * geometry.rows + middle) * geometry.columns];
+    own.insert(own.end(), row, row + geometry.columns);
+  }
+  return ShowsRings(Sinogram(ranks, geometry, own, {middle, middle + 1}));
 }
 
 // A row needs all its views, so the ranks trade views for rows, and back.

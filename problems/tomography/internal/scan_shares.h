@@ -7,19 +7,25 @@
 #include "piazzi/base/internal/fingerprint.h"
 #include "piazzi/problems/tomography/internal/boxes.h"
 #include "piazzi/problems/tomography/internal/centre.h"
+#include "piazzi/problems/tomography/internal/stored.h"
 
 namespace piazzi::internal {
 
-// For each rank, the views that it has.
-std::vector<Range> ViewsOfRanks(const Ranks& ranks, const tomography::Scan& share);
-inline Range OwnViews(const Ranks& ranks, const tomography::Scan& share) {
+// For each rank, the views that it has of a Scan or a StoredScan.
+template <typename Share>
+std::vector<Range> ViewsOfRanks(const Ranks& ranks, const Share& share) {
+  return ranks.Stack(static_cast<int64_t>(share.projections.size()) /
+                     share.geometry.pixels_per_view());
+}
+template <typename Share>
+Range OwnViews(const Ranks& ranks, const Share& share) {
   return ViewsOfRanks(ranks, share)[ranks.rank()];
 }
 
 void AddGeometry(const tomography::Geometry& geometry, Fingerprint& fingerprint);
 
 std::optional<CentreEstimate> FindCentre(const Ranks& ranks, const tomography::Geometry& geometry,
-                                         const tomography::Scan& share, ThreadPool& threads);
+                                         const Stored& share, ThreadPool& threads);
 bool ShowsRings(const Ranks& ranks, const tomography::Scan& share);
 void RemoveRings(const Ranks& ranks, int width, Backend& host, tomography::Scan& share);
 

@@ -69,24 +69,25 @@ void KeepWithin(double radius, const Grid& grid, ImagingKernels& kernels, float*
                                                    volume});
 }
 
-Grid GridAroundObject(const Scan& upright, const Ranks& ranks) {
+Grid GridAroundObject(const StoredScan& upright, const Ranks& ranks) {
   constexpr double kTruncatedReach = 1.25;
   const Geometry& geometry = upright.geometry;
   Grid grid = geometry.grid;
   if (Coverage(geometry).range < 50 * kDegree) return grid;
 
+  const Range own = OwnViews(ranks, upright);
+  const auto views = static_cast<int>(own.size());
+  const int64_t pixels = geometry.pixels_per_view();
+  const std::vector<float> column_sums = upright.projections.SumLines(
+      {{{views, geometry.columns, geometry.rows}}, {pixels, geometry.rows, 1}});
+  const std::vector<float> row_sums = upright.projections.SumLines(
+      {{{views, geometry.rows, geometry.columns}}, {pixels, 1, geometry.rows}});
   std::vector<double> by_row(geometry.rows), by_column(geometry.columns);
   double radius = 0;
-  const float* pixel = upright.projections.data();
-  const Range own = OwnViews(ranks, upright);
-  for (const View& view : Span<const View>(geometry.views).subspan(own.begin, own.size())) {
-    for (int n = 0; n < geometry.columns; ++n) {
-      by_column[n] = 0;
-      for (int m = 0; m < geometry.rows; ++m, ++pixel) {
-        by_column[n] += *pixel;
-        by_row[m] += *pixel;
-      }
-    }
+  for (int64_t v = 0; v < views; ++v) {
+    const View& view = geometry.views[own.begin + v];
+    std::copy_n(&column_sums[v * geometry.columns], geometry.columns, by_column.begin());
+    for (int m = 0; m < geometry.rows; ++m) by_row[m] += row_sums[v * geometry.rows + m];
     const Range columns = Significant(by_column);
     if (columns.size() <= 0) continue;
     for (const int64_t edge : {columns.begin, columns.end}) {

@@ -4,7 +4,7 @@
 #include "piazzi/base/internal/integer.h"
 #include "piazzi/base/internal/ranks.h"
 #include "piazzi/cpu_kernels/imaging_kernels.h"
-#include "piazzi/problems/tomography/reconstruct.h"
+#include "piazzi/problems/tomography/internal/stored.h"
 
 namespace piazzi::internal {
 
@@ -22,6 +22,6 @@ void KeepWithin(double radius, const tomography::Grid& grid, ImagingKernels& ker
 // iterative method would pile what lies outside onto the grid's rim. A shadow that runs off the
 // detector is taken to go a quarter further. Arcs too short to locate anything in depth add
 // nothing.
-tomography::Grid GridAroundObject(const tomography::Scan& upright, const Ranks& ranks = {});
+tomography::Grid GridAroundObject(const StoredScan& upright, const Ranks& ranks = {});
 
 }  // namespace piazzi::internal

@@ -1,7 +1,6 @@
 #include "piazzi/problems/tomography/internal/workspace.h"
 
 #include <absl/strings/str_format.h>
-#include <sys/mman.h>
 
 #include <algorithm>
 #include <vector>
@@ -21,24 +20,6 @@ ScanSizes SizesOf(const tomography::Geometry& upright) {
   const auto& size = upright.grid.size;
   return {size[1], static_cast<int>(upright.views.size()), kFloatBytes * size[0] * size[2],
           kFloatBytes * upright.pixels_per_view(), ProjectorPlan(upright).ScratchBytesPerView()};
-}
-
-std::vector<float> LargeVector(int64_t count, [[maybe_unused]] ThreadPool& threads) {
-  std::vector<float> values;
-  values.reserve(count);
-#ifdef MADV_POPULATE_WRITE
-  constexpr size_t kPiece = size_t{2} << 20;
-  void* first = values.data();
-  size_t bytes = count * sizeof(float);
-  if (std::align(kPiece, kPiece, first, bytes) != nullptr) {
-    madvise(first, bytes / kPiece * kPiece, MADV_HUGEPAGE);
-    threads.For(static_cast<int64_t>(bytes / kPiece), [&](int64_t piece, int) {
-      madvise(static_cast<char*>(first) + piece * kPiece, kPiece, MADV_POPULATE_WRITE);
-    });
-  }
-#endif
-  values.resize(count);
-  return values;
 }
 
 Workspace::Workspace(Context& context, Device device, ScanSizes sizes, MemoryNeed need, Slabs slabs)
@@ -68,10 +49,10 @@ Array<float> Workspace::Filled(int64_t count, double value) {
   return array;
 }
 
-std::vector<float> Workspace::ToHost(const Array<float>& array) {
-  std::vector<float> values = LargeVector(array.size(), host_.threads());
-  array.Download(values.data());
-  return values;
+Stored Workspace::Keep(Array<float> array, const StoredScan& scan) {
+  const int64_t voxels = scan.geometry.grid.count();
+  if (home().is_gpu() && scan.projections.on_gpu()) return {home(), std::move(array), voxels};
+  return {host_, Stored::Borrow(home(), {array.data(), voxels}).ToVector()};
 }
 
 Array<float> Workspace::Import(const Permutation& permutation, const float* host, bool at_home) {

@@ -13,6 +13,7 @@
 #include "piazzi/problems/tomography/internal/memory_plan.h"
 #include "piazzi/problems/tomography/internal/slab_kernels.h"
 #include "piazzi/problems/tomography/internal/slabs.h"
+#include "piazzi/problems/tomography/internal/stored.h"
 #include "piazzi/solver/summary.h"
 
 namespace piazzi::internal {
@@ -23,10 +24,6 @@ inline constexpr int64_t kFloatBytes = sizeof(float);
 Device ChooseDevice(Context& context, Device asked, double updates);
 
 ScanSizes SizesOf(const tomography::Geometry& upright);
-
-// Zeros. All threads ask the system for the pages, which takes one thread longer than a GPU takes
-// to reconstruct into them.
-std::vector<float> LargeVector(int64_t count, ThreadPool& threads);
 
 // Arrays must not outlive their workspace.
 class Workspace {
@@ -49,7 +46,8 @@ class Workspace {
   CgKernels<float>& cg() { return divided_ ? *divided_->cg : home().kernels<CgKernels<float>>(); }
 
   Array<float> Filled(int64_t count, double value);
-  std::vector<float> ToHost(const Array<float>& array);
+  // The volume of a scan, from the start of an array at home, in a form that outlives this.
+  Stored Keep(Array<float> array, const StoredScan& scan);
   // Between an array at home and the caller's, on whichever side is faster and has room. The
   // caller's is on the host unless it is `at_home`.
   Array<float> Import(const Permutation& permutation, const float* host, bool at_home = false);

@@ -1,0 +1,67 @@
+// Scans that lie on the GPU, and the passes that look them over where they lie.
+#include <gmock/gmock.h>
+
+#include <cfloat>
+
+#include "piazzi/problems/tomography/internal/borrowed_scan.h"
+#include "tests/problems/tomography/scenes.h"
+
+namespace piazzi::tomography {
+namespace {
+
+using internal::Array;
+using internal::Stored;
+
+using StoredTest = testing::OnEachDevice;
+PIAZZI_ON_EACH_DEVICE(StoredTest);
+
+TEST_P(StoredTest, FindsAndSums) {
+  std::vector<float> values(60000, 0.5F);
+  values[41000] = -1;
+  values[50000] = INFINITY;
+  values[55000] = NAN;
+  const Array<float> array(backend(), values);
+  const auto part = [&](int first, int count) {
+    return Stored::Borrow(backend(), {array.data() + first, count});
+  };
+  EXPECT_EQ(part(0, 60000).FindBelow(0), 41000);
+  EXPECT_EQ(part(0, 60000).FindBelow(-FLT_MAX), 50000);
+  EXPECT_EQ(part(50001, 9999).FindBelow(-FLT_MAX), 4999);
+  EXPECT_EQ(part(0, 41000).FindBelow(0), -1);
+  EXPECT_EQ(part(0, 41001).Sum(), 20499);
+  EXPECT_THAT(part(40997, 6).SumLines({{{1, 2, 3}}, {0, 1, 2}}), ::testing::ElementsAre(1.5, 0));
+}
+
+TEST(ResidentScanTest, EveryMethodAndPlanAgreesWithHostArrays) {
+  PIAZZI_SKIP_WITHOUT_GPU();
+  Geometry geometry = *MakeGeometry(MakeOrbit(Beam::kCone, 40, 24, 48));
+  Scan scan = ScanOf(HeadPhantom(geometry.grid, 0.15), geometry);
+  scan.geometry.grid.size[0] = 20;  // So that it is padded and cropped.
+  scan.centre_known = false;
+  for (size_t i = 0; i < scan.projections.size(); ++i) scan.weights.push_back(i % 97 == 0 ? 0 : 2);
+
+  std::vector<ReconstructOptions> plans(10, {Method::kLeastSquares, Device::kGpu, 3});
+  for (int method = 0; method < 7; ++method) plans[method].method = static_cast<Method>(method);
+  plans[7].device = Device::kCpu;
+  plans[8].calibration.centre = true;
+  ContextOptions little;
+  little.memory_limit = 2 << 20;
+  for (const ReconstructOptions& options : plans) {
+    Context context = &options == &plans.back() ? Context(little) : SharedContext();
+    const Reconstruction expected = *Reconstruct(scan, options, context);
+    internal::Backend& owner = SharedContext().gpu();
+    const Array<float> projections(owner, scan.projections), weights(owner, scan.weights);
+    Array<float> volume(owner, scan.geometry.grid.count());
+    owner.Synchronize();
+    const auto result =
+        internal::ReconstructBorrowed({scan.geometry, Stored::Borrow(context.gpu(), projections),
+                                       Stored::Borrow(context.gpu(), weights), false},
+                                      options, context, volume.data());
+    ASSERT_OK(result);
+    context.gpu().Synchronize();
+    EXPECT_LT(RelativeError(volume.ToVector(), expected.volume), 1e-3) << &options - plans.data();
+  }
+}
+
+}  // namespace
+}  // namespace piazzi::tomography
