@@ -136,7 +136,10 @@ Result<std::vector<PositionPrior>> ReadPositionPriors(const std::string& path,
     std::vector<PositionPrior> priors;
     internal::TextScanner text(path);
     while (text.NextLine()) {
-      priors.push_back({std::string(text.Word("the image's name")),
+      const std::string name(text.Word("the image's name"));
+      if (!text.HasField())
+        text.Fail("expected IMAGE_NAME X Y Z [SIGMA], with blanks between them");
+      priors.push_back({name,
                         {text.Number("x"), text.Number("y"), text.Number("z")},
                         text.HasField() ? text.Number("sigma") : default_sigma});
       if (!(priors.back().sigma > 0)) text.Fail("sigma must be above 0");

@@ -183,6 +183,8 @@ def test_position_priors_place_the_model(cameras_per_rig: int, scale: float) -> 
     assert report["warnings"] == ["position priors of no image that has observations: 1"]
     Path("priors.txt").write_text("other.jpg 0 0 0")
     assert "other.jpg" in piazzi("solve", "in", "--position-priors", "priors.txt", status=2).stderr
+    Path("gnss.csv").write_text("other.jpg,0,0,0")
+    assert "with blanks" in piazzi("solve", "in", "--position-priors", "gnss.csv", status=2).stderr
 
 
 def test_filter_removes_outliers_and_keeps_their_keypoints() -> None:
