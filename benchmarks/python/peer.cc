@@ -1,48 +1,112 @@
-// The C++ side of overhead.py. It reads a BAL or g2o file and then, for each line of its input,
-// solves from the file's start and prints the seconds of the call, the summary's, and the cost.
+// The C++ side of overhead.py. For each line of its input it solves from the same start, and prints
+// the seconds of the call, the summary's, and the cost.
 //
-//   benchmark_python_peer bal|g2o FILE cpu|gpu
+//   benchmark_python_peer bal|problem|g2o|image FILE cpu|gpu
+//   benchmark_python_peer scan SIZE cpu|gpu
 #include <cstdio>
 #include <iostream>
 #include <string>
+#include <vector>
 
 #include "piazzi/base/internal/stopwatch.h"
+#include "piazzi/problems/bundle_adjustment/bal_camera.h"
 #include "piazzi/problems/bundle_adjustment/bal_scene.h"
+#include "piazzi/problems/deconvolution/deconvolve.h"
+#include "piazzi/problems/image_files/image.h"
 #include "piazzi/problems/pose_graph/g2o.h"
 #include "piazzi/problems/pose_graph/solve.h"
+#include "piazzi/problems/tomography/phantom.h"
+#include "piazzi/problems/tomography/reconstruct.h"
+#include "piazzi/solver/solve.h"
 
+namespace piazzi {
 namespace {
+
+constexpr int kImagingIterations = 5;
 
 template <typename Input, typename Solve>
 void Serve(const Input& start, const Solve& solve) {
   for (std::string line; std::getline(std::cin, line);) {
     Input input = start;
-    const piazzi::internal::Stopwatch clock;
-    const auto summary = solve(input);
-    std::printf("%.9f %.9f %.17g\n", clock.seconds(), summary->total_seconds, summary->final_cost);
+    const internal::Stopwatch clock;
+    const Summary summary = solve(input);
+    std::printf("%.9f %.9f %.17g\n", clock.seconds(), summary.total_seconds, summary.final_cost);
     std::fflush(stdout);
   }
 }
 
+template <typename AnyOptions>
+AnyOptions SparseOptions(Device device) {
+  AnyOptions options;
+  options.device = device;
+  options.function_tolerance = 1e-4;
+  return options;
+}
+
+void ServeProblem(const std::string& path, Device device, Context& context) {
+  Serve(*ReadBal(path), [&](BalScene& scene) {
+    Problem problem;
+    const auto cameras = problem.AddVariables<9>(scene.cameras);
+    const auto points = problem.AddVariables<3>(scene.points);
+    problem.AddResiduals(BalReprojection{}, scene.pixels, cameras.At(scene.camera_indices),
+                         points.At(scene.point_indices));
+    return *Solve(problem, SparseOptions<Options>(device), context);
+  });
+}
+
+void ServeScan(int size, Device device, Context& context) {
+  tomography::Orbit orbit;
+  orbit.columns = orbit.rows = size;
+  for (int view = 0; view < size; ++view) orbit.angles.push_back(3.0 * view / size);
+  tomography::Scan start;
+  start.geometry = *MakeGeometry(orbit);
+  start.projections = *ProjectPhantom(HeadPhantom(start.geometry.grid, 1), start.geometry);
+  tomography::Reconstruction result;
+  Serve(0, [&](int) {
+    result = *Reconstruct(start, {tomography::Method::kSirt, device, kImagingIterations}, context);
+    return result.summary;
+  });
+}
+
+void ServeImage(const std::string& path, Device device, Context& context) {
+  const Image image = *ReadImage(path);
+  const imaging::ImageSize size{static_cast<int>(image.shape[1]), static_cast<int>(image.shape[0])};
+  imaging::PointSpread spread;
+  spread.sigma = 2;
+  imaging::DeconvolveOptions options;
+  options.max_iterations = kImagingIterations;
+  imaging::Location location;
+  location.device = device;
+  Serve(image.values, [&](std::vector<float>& observed) {
+    std::vector<float> restored(observed.size());
+    return Deconvolve(spread, size, observed, restored, options, location, context)->summary;
+  });
+}
+
 }  // namespace
+}  // namespace piazzi
 
 int main(int argc, char** argv) {
+  using namespace piazzi;  // NOLINT(google-build-using-namespace)
   if (argc != 4) {
-    std::fputs("usage: benchmark_python_peer bal|g2o FILE cpu|gpu\n", stderr);
+    std::fputs("usage: benchmark_python_peer bal|problem|g2o|image|scan INPUT cpu|gpu\n", stderr);
     return 2;
   }
-  piazzi::Context context;
-  const auto device = std::string(argv[3]) == "gpu" ? piazzi::Device::kGpu : piazzi::Device::kCpu;
-  if (std::string(argv[1]) == "bal") {
-    piazzi::Options options;
-    options.device = device;
-    options.function_tolerance = 1e-4;
-    Serve(*piazzi::ReadBal(argv[2]), [&](auto& scene) { return Solve(scene, options, context); });
+  Context context;
+  const std::string kind = argv[1], input = argv[2];
+  const Device device = std::string(argv[3]) == "gpu" ? Device::kGpu : Device::kCpu;
+  if (kind == "bal") {
+    const auto options = SparseOptions<Options>(device);
+    Serve(*ReadBal(input), [&](BalScene& scene) { return *Solve(scene, options, context); });
+  } else if (kind == "g2o") {
+    const auto options = SparseOptions<PoseGraphOptions>(device);
+    Serve(*ReadG2o(input),
+          [&](PoseGraph& graph) { return *SolvePoseGraph(graph, options, context); });
+  } else if (kind == "problem") {
+    ServeProblem(input, device, context);
+  } else if (kind == "scan") {
+    ServeScan(std::stoi(input), device, context);
   } else {
-    piazzi::PoseGraphOptions options;
-    options.device = device;
-    options.function_tolerance = 1e-4;
-    Serve(*piazzi::ReadG2o(argv[2]),
-          [&](auto& graph) { return SolvePoseGraph(graph, options, context); });
+    ServeImage(input, device, context);
   }
 }

@@ -14,6 +14,13 @@ void GatherValues(const VariableGroup& group, double* target) {
   for (const double* source : group.pointers) target = std::copy_n(source, group.size, target);
 }
 
+// The GPU's function for all the manifolds of a group, or null if they run only on the host.
+ManifoldLauncher FindGpuManifold(const Backend& gpu, const VariableGroup& group) {
+  const auto* plain = dynamic_cast<const PlainManifold*>(&group.ManifoldOf(0));
+  if (plain == nullptr || group.manifolds.size() > 1) return nullptr;
+  return reinterpret_cast<ManifoldLauncher>(gpu.FindRegistered(plain->gpu_key()));
+}
+
 // Runs a manifold on the GPU. False if it has no code there.
 bool RunOnGpu(Backend& gpu, const VariableGroup& group, const double* x, const double* step,
               double* result) {
@@ -31,12 +38,6 @@ const double* State::OnHost() const {
   if (!host_copy_valid_) values_.Download(host_copy_.Reserve(*host_, values_.size()));
   host_copy_valid_ = true;
   return host_copy_.data();
-}
-
-ManifoldLauncher FindGpuManifold(const Backend& gpu, const VariableGroup& group) {
-  const auto* plain = dynamic_cast<const PlainManifold*>(&group.ManifoldOf(0));
-  if (plain == nullptr || group.manifolds.size() > 1) return nullptr;
-  return reinterpret_cast<ManifoldLauncher>(gpu.FindRegistered(plain->gpu_key()));
 }
 
 VariableSpace::VariableSpace(Backend& host, Backend& backend, const Program& program)

@@ -32,9 +32,6 @@ class State {
   mutable bool host_copy_valid_ = false;
 };
 
-// The GPU's function for all the manifolds of a group, or null if they run only on the host.
-ManifoldLauncher FindGpuManifold(const Backend& gpu, const VariableGroup& group);
-
 // What a program's groups allow: their manifolds and their bounds.
 class VariableSpace {
  public:

@@ -96,15 +96,12 @@ void VectorEvaluator::Differentiate() {
     Copy(matrix);
     throw PatternGrew();
   }
+  if (!function_.jacobian_times) return TakeDifferences();
   for (const std::vector<int32_t>& group : groups_) {
-    if (!function_.jacobian_times) {
-      TakeDifferences(group);
-      continue;
-    }
     moved_.assign(x.size(), 0.0);
     for (const int32_t column : group) moved_[column] = 1;
     function_.jacobian_times(x, moved_, change_);
-    for (const int32_t column : group) AddToColumn(column, 1, change_);
+    for (const int32_t column : group) AddToColumn(column, 1, change_.data());
   }
 }
 
@@ -132,25 +129,38 @@ bool VectorEvaluator::Copy(const MatrixView& matrix) {
 }
 
 // The slope at x of the line, or the parabola, through x and its probes.
-void VectorEvaluator::TakeDifferences(const std::vector<int32_t>& group) {
+void VectorEvaluator::TakeDifferences() {
+  constexpr int64_t kMostBatchValues = 1 << 24;
   const std::vector<double>& x = linearized_.x;
-  std::vector<std::array<double, 2>> probes;
-  probes.reserve(group.size());
-  for (const int32_t column : group) probes.push_back(Probes(function_, column, x[column]));
-  moved_ = x;
-  for (int probe = 0; probe < (function_.second_order ? 2 : 1); ++probe) {
-    for (size_t k = 0; k < group.size(); ++k) moved_[group[k]] = probes[k][probe];
-    function_.evaluate(moved_, change_);
-    for (size_t row = 0; row < change_.size(); ++row) change_[row] -= linearized_.residuals[row];
-    for (size_t k = 0; k < group.size(); ++k) {
-      const double own = probes[k][probe] - x[group[k]], other = probes[k][1 - probe] - x[group[k]];
-      AddToColumn(group[k], (function_.second_order ? other / (other - own) : 1) / own, change_);
+  const int64_t size = pattern_.columns, rows = function_.rows;
+  const int probes = function_.second_order ? 2 : 1;
+  const auto points = static_cast<int64_t>(groups_.size()) * probes;
+  const int64_t batch = function_.evaluate_many ? kMostBatchValues / (size + rows) + 1 : 1;
+  for (int64_t first = 0; first < points; first += batch) {
+    const int64_t count = std::min(batch, points - first);
+    moved_.clear();
+    for (int64_t point = first; point < first + count; ++point) {
+      double* moved = &*moved_.insert(moved_.end(), x.begin(), x.end());
+      for (const int32_t column : groups_[point / probes]) {
+        moved[column] = Probes(function_, column, x[column])[point % probes];
+      }
+    }
+    change_.resize(count * rows);
+    (function_.evaluate_many ? function_.evaluate_many : function_.evaluate)(moved_, change_);
+    for (int64_t point = first; point < first + count; ++point) {
+      double* change = &change_[(point - first) * rows];
+      for (int64_t row = 0; row < rows; ++row) change[row] -= linearized_.residuals[row];
+      for (const int32_t column : groups_[point / probes]) {
+        const std::array<double, 2> places = Probes(function_, column, x[column]);
+        const double own = places[point % probes] - x[column];
+        const double other = places[1 - point % probes] - x[column];
+        AddToColumn(column, (function_.second_order ? other / (other - own) : 1) / own, change);
+      }
     }
   }
 }
 
-void VectorEvaluator::AddToColumn(int32_t column, double factor,
-                                  const std::vector<double>& values) {
+void VectorEvaluator::AddToColumn(int32_t column, double factor, const double* values) {
   for (int64_t entry = transpose_.starts[column]; entry < transpose_.starts[column + 1]; ++entry) {
     jacobian_[places_[entry]] += factor * values[transpose_.indices[entry]];
   }

@@ -31,6 +31,12 @@ struct VectorFunction {
   // Otherwise differences do, which stay within the bounds.
   bool second_order = false;
   std::vector<double> relative_steps;  // Empty, or one for each parameter.
+  // If set, differences call this with many points, one after another, to be evaluated at once.
+  std::function<void(Input points, Output residuals)> evaluate_many;
+
+  // Empty, or the typical size of each parameter. The trust region is then a ball in those units,
+  // and does not follow the Jacobian's columns.
+  std::vector<double> scales;
 
   // It applies to each row on its own.
   Loss loss;
@@ -70,9 +76,9 @@ class VectorEvaluator {
   void ApplyLoss(Values& values) const;
   void Differentiate();
   bool Copy(const MatrixView& matrix);
-  void TakeDifferences(const std::vector<int32_t>& group);
+  void TakeDifferences();
   // Adds `factor` times the column's rows of `values` to the Jacobian.
-  void AddToColumn(int32_t column, double factor, const std::vector<double>& values);
+  void AddToColumn(int32_t column, double factor, const double* values);
 
   const VectorFunction& function_;
   RowPattern pattern_, transpose_;

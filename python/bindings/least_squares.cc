@@ -23,7 +23,7 @@ class MatrixArrays {
   Borrowed<const double> values_;
 };
 
-// `model` is a _Model of _least_squares.py. `latest` holds its latest Jacobian.
+// `model` is a VectorModel of _vector_model.py. `latest` holds its latest Jacobian.
 internal::VectorFunction FunctionOf(nb::handle model, MatrixArrays& latest) {
   internal::VectorFunction function;
   function.rows = nb::cast<int32_t>(model.attr("rows"));
@@ -34,6 +34,13 @@ internal::VectorFunction FunctionOf(nb::handle model, MatrixArrays& latest) {
     const nb::gil_scoped_acquire held;
     CopyFrom(model.attr("evaluate")(CopyToNumpy(x)), residuals);
   };
+  function.scales = Borrowed<const double>(model.attr("scales")).ToVector();
+  if (!model.attr("map").is_none()) {
+    function.evaluate_many = [model](Input points, Output residuals) {
+      const nb::gil_scoped_acquire held;
+      CopyFrom(model.attr("evaluate_many")(CopyToNumpy(points)), residuals);
+    };
+  }
   const std::string derivatives = ToBytes(model.attr("derivatives"));
   function.second_order = derivatives == "3-point";
   if (derivatives == "matrix") {

@@ -5,7 +5,9 @@ from __future__ import annotations
 import importlib
 import importlib.util
 import inspect
-from collections.abc import Callable, Iterable, Mapping
+import warnings
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from contextlib import contextmanager
 from typing import TYPE_CHECKING, Any, Literal
 
 import numpy as np
@@ -101,6 +103,48 @@ def _tolerance(name: str, value: float | None) -> float:
     return number
 
 
+def _scales(x_scale: Array, shape: tuple[int, ...]) -> Floats | None:
+    if x_scale is None or isinstance(x_scale, str):
+        _checks.choice("x_scale", x_scale, "jac", None)
+        return None
+    return np.broadcast_to(_positive("x_scale", x_scale, shape, ()), shape).copy()
+
+
+def _linear_solver(kind: str | None, given: Mapping[str, Any] | None, dense: bool) -> Tuning:
+    """Piazzi's options for `tr_solver` and `tr_options`."""
+    _checks.choice("tr_solver", kind, None, "exact", "lsmr")
+    _checks.instance("tr_options", {} if given is None else given, Mapping)
+    rest = {name: value for name, value in (given or {}).items() if value is not None}
+    settings: Tuning = {}
+    if kind == "exact" and not dense:
+        settings["linear_solver"] = "sparse_schur"
+    if kind == "lsmr":
+        settings["linear_solver"], settings["linear_tolerance"] = "iterative_schur", 1e-6
+    if "maxiter" in rest:
+        most = _checks.integer("tr_options['maxiter']", rest.pop("maxiter"), 1)
+        settings["max_linear_iterations"] = most
+    if names := rest.keys() & {"atol", "btol"}:
+        tolerances = [_tolerance(f"tr_options['{name}']", rest.pop(name)) for name in names]
+        settings["linear_tolerance"] = max(tolerances)
+    if rest:
+        warnings.warn(f"tr_options {sorted(rest)} have no effect in Piazzi", stacklevel=3)
+    return settings
+
+
+@contextmanager
+def _mapping(workers: Any) -> Iterator[Callable[..., Iterable[Array]] | None]:
+    """The `map` of `workers`, which is one itself, or a number of processes, or -1 for all."""
+    if workers is None or callable(workers):
+        yield workers
+    elif (count := _checks.integer("workers", workers, -1)) == 0:
+        raise ValueError("workers must not be 0")
+    elif count == 1:
+        yield None
+    else:
+        with importlib.import_module("multiprocessing").Pool(None if count < 0 else count) as pool:
+            yield pool.map
+
+
 def _each_iteration(
     callback: Callable[[Any], object], model: VectorModel
 ) -> Callable[[Iteration], bool]:
@@ -184,19 +228,14 @@ def least_squares(
     """Minimises half the sum of loss(fun(x)**2) within the bounds.
 
     Arguments and result are those of `scipy.optimize.least_squares`. "trf" and "lm" are both
-    Levenberg-Marquardt here, and "dogbox" is a dogleg. Steps are always scaled by the Jacobian's
-    columns, and the planner picks the linear solver, so `x_scale`, `tr_solver`, `tr_options` and
-    `workers` have no effect. Further keywords are Piazzi's own options.
+    Levenberg-Marquardt here, and "dogbox" is a dogleg. Unless `x_scale` has numbers, steps are
+    scaled by the Jacobian's columns. Without a `tr_solver` the planner picks one, and "lsmr" is
+    conjugate gradients. Further keywords are Piazzi's own options.
     """
     x = _checks.finite("x0", _checks.reals("x0", x0, ("n",), ()).flatten())
     if x.size == 0:
         raise ValueError("x0 must have at least one value")
     _checks.choice("method", method, "trf", "dogbox", "lm")
-    _checks.choice("tr_solver", tr_solver, None, "exact", "lsmr")
-    if isinstance(x_scale, str):
-        _checks.choice("x_scale", x_scale, "jac")
-    elif x_scale is not None:
-        _positive("x_scale", x_scale, x.shape, ())
     if not callable(loss):
         _checks.choice(
             "loss", loss, "linear", "huber", "soft_l1", "cauchy", "arctan", "tukey", "geman_mcclure"
@@ -219,11 +258,13 @@ def least_squares(
     model = VectorModel(fun, jac, x, _bounds(bounds, x), args, kwargs)
     model.choose_derivatives(jac_sparsity, diff_step)
     model.loss = loss if callable(loss) else None
+    model.scales = _scales(x_scale, x.shape)
+    settings = {**_linear_solver(tr_solver, tr_options, model.sparsity is DENSE), **settings}
     if callback is not None:
         settings["callback"] = _each_iteration(callback, model)
 
     try:
-        with Watcher(settings) as watcher:
+        with Watcher(settings) as watcher, _mapping(workers) as model.map:
             found = _core.least_squares(model, settings, watcher)
     except _core.NumericalError as error:
         if "VectorFunction" in str(error):

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 from collections.abc import Callable, Iterable, Mapping
 from typing import Any, TypeAlias
 
@@ -38,6 +39,10 @@ def compress(name: str, matrix: Any, shape: tuple[int, int], *, sparse: bool = F
     )
 
 
+def _apply(function: Any, args: tuple[Any, ...], kwargs: Mapping[str, Any], x: Array) -> Any:
+    return function(x, *args, **kwargs)
+
+
 class VectorModel:
     """Checks what the user's functions return, and spares them a second call at x0."""
 
@@ -67,6 +72,8 @@ class VectorModel:
         if self.rows == 0:
             raise ValueError("fun must return at least one residual")
         self.loss: Callable[[Floats], Array] | None = None
+        self.scales: Floats | None = None
+        self.map: Callable[..., Iterable[Array]] | None = None  # For the points of differences.
         self.sparsity = DENSE
         self.relative_steps: Floats | None = None
         self.derivatives = jac if isinstance(jac, str) else "matrix"
@@ -111,6 +118,14 @@ class VectorModel:
             self.latest = self._residuals("what fun returns", self._call(self._fun, x))
         self._at_start = False
         return self.latest
+
+    def evaluate_many(self, points: Floats) -> Floats:
+        assert self.map is not None
+        rows = list(points.reshape(-1, len(self.x)))
+        found = list(self.map(functools.partial(_apply, self._fun, self._args, self._kwargs), rows))
+        if len(found) != len(rows):
+            raise ValueError(f"workers must return {len(rows)} results, not {len(found)}")
+        return np.vstack([self._residuals("what fun returns", each) for each in found])
 
     def matrix(self, x: Floats) -> Compressed:
         matrix, sparse = self._jacobian_at(x), self.sparsity is not DENSE

@@ -80,6 +80,7 @@ Result<Linearization> SparseModel::Linearize() {
     return NumericalFailure(fault.empty() ? "the cost or its gradient overflows" : fault);
   }
   if (largest.diagonal > kLargestFp32Square && RaisePrecision()) return Linearize();
+  if (!fixed_scale_.empty()) scale_.CopyFrom(fixed_scale_.data());
   first_ = false;
   largest_diagonal_ = largest.diagonal;
   solver_->Linearized();

@@ -24,6 +24,8 @@ class SparseModel final : public Model {
   bool raised() const { return raised_; }
   Evaluator& evaluator() { return evaluator_; }
 
+  // Damps by this D^2, one number in host memory for each column, in place of diag(J'J).
+  void FixScale(Span<const double> squares) { fixed_scale_ = Array<double>(backend_, squares); }
   // The 2-norm of the free gradient, at the latest linearisation.
   double GradientLength();
   // Try, but the candidate is written to the caller's variables, and `ready` called, before its
@@ -66,7 +68,7 @@ class SparseModel final : public Model {
   State candidate_;
   Array<double> gradient_, scale_, newton_;
   Array<double> mixed_step_;  // Only a dogleg or a bound needs a step besides the solver's.
-  Array<double> remembered_;
+  Array<double> remembered_, fixed_scale_;
   Array<float> floor_;
   std::unique_ptr<StepSolver> solver_;
   std::optional<TrackPolisher> polisher_;

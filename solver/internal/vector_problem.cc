@@ -7,6 +7,8 @@
 
 #include "piazzi/base/internal/guard.h"
 #include "piazzi/base/internal/stopwatch.h"
+#include "piazzi/solver/internal/driver.h"
+#include "piazzi/solver/internal/long_solve.h"
 #include "piazzi/solver/internal/whole_batches.h"
 
 namespace piazzi::internal {
@@ -107,6 +109,19 @@ class VectorProblem {
     }
   }
 
+  // A number for each parameter, in the order of the program's columns.
+  std::vector<double> ByColumn(const Program& program, const std::vector<double>& numbers) const {
+    std::vector<double> ordered;
+    for (const VariableGroup& group : program.groups) {
+      const std::vector<int32_t>& first_columns = arrays_.at(group.size).first_columns;
+      for (int32_t i = 0; i < group.count; ++i) {
+        const double* first = &numbers[first_columns[group.members.empty() ? i : group.members[i]]];
+        ordered.insert(ordered.end(), first, first + group.size);
+      }
+    }
+    return ordered;
+  }
+
   // How many blocks of J'J the rows add to.
   double pairs() const { return pairs_; }
 
@@ -192,6 +207,24 @@ RowPattern PatternOf(int32_t rows, int32_t columns, const MatrixView& matrix) {
   return pattern;
 }
 
+// The inverse squares of the scales, times the largest factor that keeps each below its entry of
+// diag(J'J) at `x`. So the first step is damped no more than it would be without them.
+std::vector<double> DampingOf(const std::vector<double>& scales, VectorEvaluator& evaluator,
+                              Span<const double> x) {
+  evaluator.Compute({x.begin(), x.end()}, true);
+  std::vector<double> squares(scales.size());
+  for (int64_t entry = 0; entry < evaluator.pattern().entries(); ++entry) {
+    const int32_t column = evaluator.pattern().indices[entry];
+    squares[column] += std::pow(evaluator.jacobian()[entry] * scales[column], 2);
+  }
+  double least = HUGE_VAL;
+  for (const double square : squares) least = square > 0 ? std::min(least, square) : least;
+  for (size_t k = 0; k < scales.size(); ++k) {
+    squares[k] = (std::isinf(least) ? 1 : least) / (scales[k] * scales[k]);
+  }
+  return squares;
+}
+
 // Solves, and begins again from the latest point whenever the Jacobian's pattern grows.
 Summary Minimize(const VectorFunction& function, VectorEvaluator& evaluator, Span<double> x,
                  const Options& options, Context& context) {
@@ -220,7 +253,16 @@ Summary Minimize(const VectorFunction& function, VectorEvaluator& evaluator, Spa
       return options.callback ? options.callback(step) : Action::kContinue;
     };
     try {
-      Summary summary = *Solve(blocks.problem(), own, context);
+      Summary summary;
+      const auto minimize = [&](SparseModel& model, const SolveClock& since) {
+        if (!function.scales.empty()) {
+          const std::vector<double> squares = blocks.ByColumn(
+              model.evaluator().program(), DampingOf(function.scales, evaluator, x));
+          model.FixScale(squares);
+        }
+        return MinimizeSparse(model, own, since, summary);
+      };
+      ThrowIfError(Drive(blocks.problem(), own, context, summary, minimize));
       summary.initial_cost = history.front().cost;
       summary.iterations = std::move(history);
       summary.setup_seconds += begun;
@@ -270,6 +312,7 @@ Result<VectorSolution> SolveVectorFunction(const VectorFunction& function,
   const auto size = static_cast<size_t>(x.size());
   if (x.empty() || function.rows < 1 || function.lower.size() != size ||
       function.upper.size() != size ||
+      (!function.scales.empty() && function.scales.size() != size) ||
       (!function.relative_steps.empty() && function.relative_steps.size() != size)) {
     return InvalidInput("the function needs rows, and parameters that each have their bounds");
   }

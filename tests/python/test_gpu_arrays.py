@@ -66,8 +66,9 @@ def test_a_scene_does_not_cross_the_bus(on_gpu, scene, case):
             summary, solved = result.summary, result.points
     assert traffic.up + traffic.down < size(scene) / 200
     assert len(traffic.streams) == 1
-    assert summary.final_cost == expected.summary.final_cost
-    assert np.abs(on_gpu.get(solved) - expected.points).max() < 1e-8
+    rounding = 1e-9 if case == "earth_centred" else 0  # The GPU recentres with other roundings.
+    assert abs(summary.final_cost / expected.summary.final_cost - 1) <= rounding
+    assert np.abs(on_gpu.get(solved) - expected.points).max() <= 6.4e6 * rounding
     borrowed = on_gpu.address(solved) == on_gpu.address(given.points)
     assert borrowed == (case in ("in_place", "problem"))
     if case != "earth_centred":  # The solver keeps no copy on the GPU either.

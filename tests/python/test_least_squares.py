@@ -65,6 +65,11 @@ def test_the_signature_is_scipys():
         {"method": "lm"},
         {"diff_step": 1e-7},
         {"x_scale": "jac", "tr_solver": "exact"},
+        {"x_scale": 1.0},
+        {"x_scale": [10, 0.1, 1], "method": "dogbox"},
+        {"x_scale": [1e3, 1e-3, 1], "bounds": (0, 4)},
+        {"tr_solver": "lsmr", "tr_options": {"atol": 1e-9, "maxiter": 20}},
+        {"workers": map, "jac": "3-point"},
         {"bounds": ([0, 0, 0], [4, np.inf, np.inf])},
         {"bounds": scipy.optimize.Bounds(0.5, [9, 0.6, 9]), "jac": "3-point"},
         {"bounds": (0, 4), "method": "dogbox"},
@@ -90,6 +95,45 @@ def test_results_are_scipys(arguments):
     assert scipy.sparse.issparse(ours.jac) == scipy.sparse.issparse(theirs.jac)
     if "loss" not in arguments:
         assert ours.jac @ np.eye(3) == pytest.approx(theirs.jac @ np.eye(3), abs=1e-4)
+
+
+@pytest.mark.parametrize("sparse", [False, True])
+def test_x_scale_says_which_of_many_solutions_is_nearest(sparse):
+    matrix = np.array([[1.0, 2, 0, 0, 0], [0, 1, 1, 3, 0], [0, 0, 2, 1, 1]])
+    target, scale = np.array([1.0, 2, 3]), np.array([1, 10, 0.5, 3, 2])
+    jacobian = scipy.sparse.csr_matrix(matrix) if sparse else matrix
+    found = piazzi.least_squares(
+        lambda x: matrix @ x - target, np.zeros(5), lambda x: jacobian, x_scale=scale
+    )
+    assert found.x == pytest.approx(scale * (np.linalg.pinv(matrix * scale) @ target), abs=1e-6)
+
+
+def test_tr_solver_and_its_options_reach_the_linear_solver():
+    def solve(**arguments):
+        return piazzi.least_squares(broyden, -np.ones(300), broyden_jacobian, **arguments)
+
+    exact, iterative = solve(tr_solver="exact"), solve(tr_solver="lsmr")
+    assert iterative.x == pytest.approx(exact.x, abs=1e-7)
+    assert exact.summary.plan.linear_solver == "sparse_schur"
+    assert iterative.summary.iterations[1].linear_iterations > 2
+    with pytest.warns(UserWarning, match="regularize"):
+        capped = solve(tr_solver="lsmr", tr_options={"maxiter": 2, "regularize": False})
+    assert max(step.linear_iterations for step in capped.summary.iterations) == 2
+
+
+@pytest.mark.filterwarnings("ignore:This process .* is multi-threaded")
+def test_workers_get_all_the_points_of_a_jacobian_at_once():
+    sizes = []
+
+    def counting(function, points):
+        sizes.append(len(points))
+        return map(function, points)
+
+    expected = piazzi.least_squares(decay, START, "3-point")
+    for workers in counting, 2:
+        found = piazzi.least_squares(decay, START, "3-point", workers=workers)
+        assert np.array_equal(found.x, expected.x)
+    assert sizes == [6] * expected.njev
 
 
 @pytest.mark.parametrize(
@@ -274,6 +318,8 @@ def test_a_result_prints_and_pickles():
         ("bounds", (1, 0)), ("bounds", (0, 1)), ("bounds", [0]), ("bounds", ([0, 0], 9)),
         ("method", "newton"), ("ftol", -1), ("xtol", "small"), ("x_scale", -1), ("loss", "l2"),
         ("loss", lambda z: z), ("f_scale", 0), ("diff_step", [1, 2]), ("tr_solver", "qr"),
+        ("tr_options", 3), ("tr_options", {"maxiter": 0}), ("workers", 0), ("workers", "all"),
+        ("workers", lambda function, points: []),
         ("jac_sparsity", np.ones((3, 3))), ("max_nfev", 0), ("verbose", 3), ("args", 3),
         ("callback", 3), ("maxfev", 3),
     ],
