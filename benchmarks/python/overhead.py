@@ -7,10 +7,12 @@ image, which take a size.
 """
 
 import argparse
+import copy
 import subprocess
 import tempfile
 import time
 from collections.abc import Callable
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -21,7 +23,7 @@ import piazzi
 TURN = 4  # Calls in a row. The first turn of each side only warms it up.
 IMAGING_ITERATIONS = 5
 
-# Makes a fresh start, which is not timed, and gives the call that is.
+# Copies the start, as the peer does before its clock runs, and gives the call that is.
 Case = Callable[[], Callable[[], piazzi.Result]]
 
 
@@ -48,8 +50,8 @@ def scene_case(kind: str, path: str, in_place: bool, options: dict[str, Any]) ->
     def fresh() -> Callable[[], piazzi.Result]:
         scene = piazzi.BalScene(*(array.copy() for array in start))
         if kind == "problem":
-            return lambda: through_problem(scene)
-        return lambda: piazzi.bundle_adjust(*scene, in_place=in_place, **options)
+            return partial(through_problem, scene)
+        return partial(piazzi.bundle_adjust, *scene, in_place=in_place, **options)
 
     return fresh
 
@@ -62,16 +64,18 @@ def make_case(
     dense: dict[str, Any] = {"device": arguments.device, "max_iterations": IMAGING_ITERATIONS}
     if kind == "g2o":
         graph = piazzi.read_g2o(given)
-        return lambda: lambda: piazzi.solve_pose_graph(graph, **sparse), given
+        return lambda: partial(piazzi.solve_pose_graph, copy.deepcopy(graph), **sparse), given
     if kind == "scan":
         size = int(given)
         geometry = piazzi.tomography.orbit(3.0 * np.arange(size) / size, size, size)
         scan, _ = piazzi.tomography.simulate_scan(geometry)
-        return lambda: lambda: piazzi.reconstruct(scan, method="sirt", **dense), given
+        return lambda: partial(piazzi.reconstruct, scan, method="sirt", **dense), given
     if kind == "image":
         image = np.random.default_rng(1).random((int(given),) * 2, np.float32)
         np.save(folder / "image.npy", image)
-        return lambda: lambda: piazzi.deconvolve(image, 2, **dense), str(folder / "image.npy")
+        return lambda: partial(piazzi.deconvolve, image.copy(), 2, **dense), str(
+            folder / "image.npy"
+        )
     return scene_case(kind, given, arguments.in_place, sparse), given
 
 
@@ -96,10 +100,11 @@ def compare(name: str, folder: Path, arguments: argparse.Namespace) -> None:
             for _ in range(TURN):
                 call = fresh()
                 begun = time.perf_counter()
-                summary = call().summary
+                result = call()
                 seconds = time.perf_counter() - begun
-                assert summary.final_cost == cost
-                python.append((seconds, seconds - summary.total_seconds))
+                assert result.summary.final_cost == cost
+                python.append((seconds, seconds - result.summary.total_seconds))
+                del result
     (ours, our_rest), (theirs, their_rest) = (
         1e3 * np.median(each[TURN:], 0) for each in (python, cpp)
     )

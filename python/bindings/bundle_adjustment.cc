@@ -67,7 +67,7 @@ nb::tuple Generate(nb::dict options) {
   return ToArrays(std::move(scene));
 }
 
-nb::dict SolveScene(nb::handle arrays, nb::dict given, nb::handle watcher) {
+nb::tuple SolveScene(nb::handle arrays, nb::dict given, nb::handle watcher) {
   const SceneArrays scene(arrays);
   Keywords keywords(given);
   Options options;

@@ -10,6 +10,7 @@ namespace {
   nb::raise_type_error("%s must be %s, not %s", name, wanted, nb::inst_name(value).c_str());
 }
 
+// In the order of the fields of Python's Summary.
 template <typename SummaryType, typename Visit>
 void ForNumbers(SummaryType& summary, const Visit& visit) {
   visit("initial_cost", summary.initial_cost);
@@ -45,6 +46,9 @@ void CopyFrom(nb::handle array, Span<double> target) {
 }
 
 std::string ToBytes(nb::handle text) {
+  Py_ssize_t size = 0;
+  if (const char* valid = PyUnicode_AsUTF8AndSize(text.ptr(), &size)) return {valid, valid + size};
+  PyErr_Clear();
   PyObject* encoded = PyUnicode_AsEncodedString(text.ptr(), "utf-8", "surrogateescape");
   if (encoded == nullptr) throw nb::python_error();
   const auto bytes = nb::steal<nb::bytes>(encoded);
@@ -65,9 +69,9 @@ nb::list ToTexts(const std::vector<std::string>& texts) {
 }
 
 Keywords::Keywords(nb::handle dictionary) {
-  for (const auto [name, value] : nb::cast<nb::dict>(dictionary)) {
-    arguments_.push_back({ToBytes(name), nb::borrow(value)});
-  }
+  const auto given = nb::cast<nb::dict>(dictionary);
+  arguments_.reserve(given.size());
+  for (const auto [name, value] : given) arguments_.push_back({ToBytes(name), nb::borrow(value)});
 }
 
 nb::object Keywords::Get(const char* name) {
@@ -116,11 +120,10 @@ void Keywords::Read(const char* name, std::string& value) {
   value = ToBytes(given);
 }
 
-int Keywords::Choose(const char* name, int fallback, const std::vector<const char*>& choices) {
-  std::optional<std::string> word;
+int Keywords::Choose(const char* name, const std::vector<const char*>& choices) {
+  std::string word;
   Read(name, word);
-  if (!word) return fallback;
-  const auto found = std::find(choices.begin(), choices.end(), *word);
+  const auto found = std::find(choices.begin(), choices.end(), word);
   if (found != choices.end()) return static_cast<int>(found - choices.begin());
   std::string message = name + std::string(" must be one of ");
   for (const char* choice : choices) message += std::string("'") + choice + "', ";
@@ -166,22 +169,17 @@ nb::tuple ToPython(const Iteration& step) {
                         step.gradient_norm, step.step_norm, step.gain, step.radius);
 }
 
-nb::dict ToPython(const Summary& summary) {
-  nb::dict fields, plan;
-  ForNumbers(summary, [&](const char* name, auto value) { fields[name] = value; });
-  fields["termination"] = Name(summary.termination);
-  fields["message"] = ToText(summary.message);
-  fields["warnings"] = ToTexts(summary.warnings);
-  plan["device"] = Name(summary.plan.device);
-  plan["evaluate"] = Name(summary.plan.evaluate);
-  plan["linear_solver"] = Name(summary.plan.linear_solver);
-  plan["precision"] = Name(summary.plan.precision);
-  plan["reason"] = ToText(summary.plan.reason);
-  fields["plan"] = plan;
+nb::tuple ToPython(const Summary& summary) {
+  const Plan& plan = summary.plan;
   nb::list iterations;
   for (const Iteration& step : summary.iterations) iterations.append(ToPython(step));
-  fields["iterations"] = iterations;
-  return fields;
+  nb::list numbers;
+  ForNumbers(summary, [&](const char* /*name*/, auto value) { numbers.append(value); });
+  return nb::make_tuple(
+      numbers, Name(summary.termination), ToText(summary.message),
+      nb::make_tuple(Name(plan.device), Name(plan.evaluate), Name(plan.linear_solver),
+                     Name(plan.precision), ToText(plan.reason)),
+      iterations, ToTexts(summary.warnings));
 }
 
 Summary ToSummary(nb::handle dictionary) {

@@ -6,6 +6,7 @@
 #include <nanobind/ndarray.h>
 
 #include <cstdint>
+#include <initializer_list>
 #include <optional>
 #include <string>
 #include <vector>
@@ -79,26 +80,28 @@ class Keywords {
 
   template <typename T>
   void Read(const char* name, std::optional<T>& value) {
-    if (!Get(name).is_none()) Read(name, value.emplace());
+    if (Has(name)) Read(name, value.emplace());
   }
   // The choices are in the order of the enumeration.
   template <typename Enum>
-  void Read(const char* name, Enum& value, const std::vector<const char*>& choices) {
-    value = static_cast<Enum>(Choose(name, static_cast<int>(value), choices));
+  void Read(const char* name, Enum& value, std::initializer_list<const char*> choices) {
+    if (Has(name)) value = static_cast<Enum>(Choose(name, choices));
   }
   // For an enumeration that the library names.
   template <typename Enum>
   void ReadNamed(const char* name, Enum& value, Enum last) {
+    if (!Has(name)) return;
     std::vector<const char*> choices;
     for (int k = 0; k <= static_cast<int>(last); ++k) choices.push_back(Name(static_cast<Enum>(k)));
-    Read(name, value, choices);
+    value = static_cast<Enum>(Choose(name, choices));
   }
 
   // Raises TypeError if there is an argument that nothing has asked for.
   void Finish() const;
 
  private:
-  int Choose(const char* name, int fallback, const std::vector<const char*>& choices);
+  bool Has(const char* name) { return !Get(name).is_none(); }
+  int Choose(const char* name, const std::vector<const char*>& choices);
 
   // Few are given and many are asked for, so a search beats making a Python string for each.
   struct Argument {
@@ -114,7 +117,7 @@ void ReadOptions(Keywords& keywords, Options& options);
 
 // These follow the fields of the classes of the same names in _results.py.
 nb::tuple ToPython(const Iteration& step);
-nb::dict ToPython(const Summary& summary);
+nb::tuple ToPython(const Summary& summary);  // For make_summary.
 Summary ToSummary(nb::handle dictionary);
 
 }  // namespace piazzi::python

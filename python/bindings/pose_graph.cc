@@ -42,25 +42,30 @@ void AddPart(nb::handle part, PoseGraph& graph) {
   const auto first = static_cast<int32_t>(graph.vertices.size());
   const int64_t count = values.shape(0), poses = kKind == Kind::kPoint2 ? first : count;
   const double* value = values.span().data();
-  graph.vertices.reserve(first + count);
+  graph.vertices.resize(first + count, {0, kKind});
+  PoseGraph::Vertex* vertex = graph.vertices.data() + first;
   for (const int64_t id : ids.span()) {
-    PoseGraph::Vertex vertex{id, kKind};
-    vertex.has_value = !std::all_of(value, value + kSize, [](double x) { return std::isnan(x); });
-    if (vertex.has_value) std::memcpy(vertex.value.data(), value, kSize * sizeof(double));
-    graph.vertices.push_back(vertex);
+    vertex->id = id;
+    vertex->has_value = !std::all_of(value, value + kSize, [](double x) { return std::isnan(x); });
+    if (vertex->has_value) std::memcpy(vertex->value.data(), value, kSize * sizeof(double));
+    ++vertex;
     value += kSize;
   }
-  for (const int32_t index : fixed.span()) graph.vertices.at(first + index).fixed = true;
+  for (const int32_t index : fixed.span()) {
+    if (index < 0 || index >= count) throw Failure(InvalidInput("a fixed index is out of range"));
+    graph.vertices[first + index].fixed = true;
+  }
 
   const Span<const int32_t> pairs = ends;
   const double *measured = measurements.span().data(), *matrices = information.span().data();
-  graph.edges.reserve(graph.edges.size() + pairs.size() / 2);
-  PoseGraph::Edge edge;
+  const size_t first_edge = graph.edges.size();
+  graph.edges.resize(first_edge + pairs.size() / 2, {});  // Copying a blank beats zeroing each.
   for (int64_t i = 0; i < pairs.size() / 2; ++i) {
     const int32_t from = pairs[2 * i], to = pairs[2 * i + 1];
     if (from < 0 || from >= poses || to < 0 || to >= count) {
       throw Failure(InvalidInput("an edge has an index that is out of range"));
     }
+    PoseGraph::Edge& edge = graph.edges[first_edge + i];
     if (!PackSymmetric<kRows>(matrices + i * kRows * kRows, edge.information.data())) {
       const char* name = kKind == Kind::kPoint2 ? "sighting_information[" : "information[";
       throw Failure(InvalidInput(name + std::to_string(i) + "] must be symmetric and finite"));
@@ -68,7 +73,6 @@ void AddPart(nb::handle part, PoseGraph& graph) {
     edge.from = from;
     edge.to = first + to;
     std::memcpy(edge.measurement.data(), measured + i * kSize, kSize * sizeof(double));
-    graph.edges.push_back(edge);
   }
 }
 
@@ -80,19 +84,9 @@ PoseGraph ToGraph(nb::handle parts) {
   return graph;
 }
 
-nb::object ValuesOf(const PoseGraph& graph, bool landmarks) {
-  std::vector<double> values;
-  values.reserve(landmarks ? 0 : graph.vertices.size() * PoseGraph::Vertex().value.size());
-  for (const PoseGraph::Vertex& vertex : graph.vertices) {
-    if ((vertex.kind == Kind::kPoint2) != landmarks) continue;
-    const int size = internal::Traits(vertex.kind).value_size;
-    for (int k = 0; k < size; ++k) values.push_back(vertex.has_value ? vertex.value[k] : NAN);
-  }
-  return ToNumpy(std::move(values));
-}
-
 nb::tuple PartOf(const PoseGraph& graph, Kind kind) {
   const internal::KindTraits& traits = internal::Traits(kind);
+  std::vector<double> values;
   std::vector<int64_t> ids;
   std::vector<int32_t> fixed, ends, index_of;
   int32_t counts[internal::kKindCount] = {};
@@ -100,6 +94,9 @@ nb::tuple PartOf(const PoseGraph& graph, Kind kind) {
     index_of.push_back(counts[static_cast<int>(vertex.kind)]++);
     if (vertex.kind != kind) continue;
     ids.push_back(vertex.id);
+    for (int k = 0; k < traits.value_size; ++k) {
+      values.push_back(vertex.has_value ? vertex.value[k] : NAN);
+    }
     if (vertex.fixed) fixed.push_back(index_of.back());
   }
   std::vector<double> measurements, information;
@@ -114,7 +111,7 @@ nb::tuple PartOf(const PoseGraph& graph, Kind kind) {
       information.push_back(edge.information[row * (2 * rows - row - 1) / 2 + column]);
     }
   }
-  return nb::make_tuple(ValuesOf(graph, kind == Kind::kPoint2), ToNumpy(std::move(ids)),
+  return nb::make_tuple(ToNumpy(std::move(values)), ToNumpy(std::move(ids)),
                         ToNumpy(std::move(fixed)), ToNumpy(std::move(ends)),
                         ToNumpy(std::move(measurements)), ToNumpy(std::move(information)));
 }
@@ -141,8 +138,8 @@ void WriteGraph(nb::handle parts, nb::handle path) {
   WithoutGil([&] { internal::ThrowIfError(WriteG2o(graph, name)); });
 }
 
-// Returns the poses, any landmarks, the rejected edges and the summary.
-nb::tuple SolveGraph(nb::handle parts, nb::dict given, nb::handle watcher) {
+// Writes the poses and any landmarks to `solved`. Returns the rejected edges and the summary.
+nb::tuple SolveGraph(nb::handle parts, nb::list solved, nb::dict given, nb::handle watcher) {
   Keywords keywords(given);
   PoseGraphOptions options;
   ReadOptions(keywords, options);
@@ -157,9 +154,17 @@ nb::tuple SolveGraph(nb::handle parts, nb::dict given, nb::handle watcher) {
   monitor.Attach(options);
   PoseGraphSummary summary;
   monitor.Run([&] { summary = *SolvePoseGraph(graph, options, lease.context()); });
-  return nb::make_tuple(ValuesOf(graph, false),
-                        nb::len(parts) > 1 ? ValuesOf(graph, true) : nb::none(),
-                        ToNumpy(summary.rejected), ToPython(summary));
+  const PoseGraph::Vertex* vertex = graph.vertices.data();
+  for (const nb::handle array : solved) {
+    const Borrowed<double> values(array);
+    const int64_t size = values.shape(1);
+    for (double* row = values.span().begin(); row < values.span().end(); row += size, ++vertex) {
+      for (int k = 0; k < size; ++k) row[k] = vertex->has_value ? vertex->value[k] : NAN;
+    }
+  }
+  nb::list rejected;
+  for (const int64_t edge : summary.rejected) rejected.append(edge);
+  return nb::make_tuple(rejected, ToPython(summary));
 }
 
 // The marginals of the poses and then of the landmarks. Those of free vertices are NaN.

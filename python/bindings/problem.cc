@@ -205,7 +205,7 @@ class BoundProblem {
     return arrays;
   }
 
-  nb::dict Solve(nb::dict given, nb::handle watcher) {
+  nb::tuple Solve(nb::dict given, nb::handle watcher) {
     Keywords keywords(given);
     Options options;
     ReadOptions(keywords, options);
@@ -220,7 +220,7 @@ class BoundProblem {
       problem_.data().gpu = on_gpu ? &lease_->context().gpu() : nullptr;
       ThrowIfError(piazzi::Solve(problem_, options, lease_->context(), summary_));
     });
-    if (on_gpu) lease_ = nullptr;  // Nothing is kept, so other calls on this stream may have it.
+    if (problem_.data().cache == nullptr) lease_ = nullptr;
     return ToPython(summary_);
   }
 
@@ -275,7 +275,7 @@ class BoundProblem {
     return added.first.set;
   }
 
-  // The problem keeps arrays of its context between solves, so it keeps the lease as well.
+  // While the problem keeps arrays of its context between solves, it keeps the lease as well.
   std::unique_ptr<Lease> lease_;
   Problem problem_;
   Summary summary_;

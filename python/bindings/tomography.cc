@@ -15,15 +15,12 @@ using internal::ThrowIfError;
 using tomography::Geometry;
 using tomography::Scan;
 
-const std::vector<const char*>& Beams() {
-  static const std::vector<const char*> beams = {"parallel", "fan", "cone"};
-  return beams;
-}
+constexpr std::initializer_list<const char*> kBeams = {"parallel", "fan", "cone"};
 
 Geometry ToGeometry(nb::dict fields) {
   Keywords keywords(fields);
   Geometry geometry;
-  keywords.Read("beam", geometry.beam, Beams());
+  keywords.Read("beam", geometry.beam, kBeams);
   geometry.rows = nb::cast<int>(fields["detector_shape"][0]);
   geometry.columns = nb::cast<int>(fields["detector_shape"][1]);
   const Borrowed<const double> views(fields["views"]);
@@ -48,7 +45,7 @@ nb::dict FieldsOf(const Geometry& geometry) {
   }
   const auto& [size, voxel, centre] = geometry.grid;
   nb::dict fields;
-  fields["beam"] = Beams()[static_cast<int>(geometry.beam)];
+  fields["beam"] = kBeams.begin()[static_cast<int>(geometry.beam)];
   fields["views"] = ToNumpy(std::move(views)).attr("reshape")(-1, 4, 3);
   fields["detector_shape"] = nb::make_tuple(geometry.rows, geometry.columns);
   fields["volume_shape"] = nb::make_tuple(size[2], size[1], size[0]);
@@ -63,7 +60,7 @@ nb::dict MakeOrbit(nb::handle angles, nb::dict given) {
   Keywords keywords(given);
   tomography::Orbit orbit;
   orbit.angles = Borrowed<const double>(angles).ToVector();
-  keywords.Read("beam", orbit.beam, Beams());
+  keywords.Read("beam", orbit.beam, kBeams);
   keywords.Read("columns", orbit.columns);
   keywords.Read("rows", orbit.rows);
   keywords.Read("pixel_width", orbit.pixel_width);

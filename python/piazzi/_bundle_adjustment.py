@@ -207,7 +207,7 @@ def bundle_adjust(
 
     robust = {"loss": loss, "loss_scale": loss_scale}
     settings = {**options, **robust}
-    explained = _checks.Explained(lambda: _checked(given))
+    explained = _checks.Explained(_checked, given)
     with Watcher(settings) as watcher, explained, home.queue() as queue:
         arrays = tuple(map(home.lend, solved + start[2:]))
         summary = make_summary(_core.solve_bal(arrays, settings | queue, watcher))

@@ -53,8 +53,8 @@ def on_host(name: str, value: Array) -> NDArray[Any]:
 
 def reals(name: str, value: Array, *shapes: Shape, dtype: Any = np.float64) -> NDArray[Any]:
     """A contiguous array on the host, of one of the shapes if any are given. It may be `value`."""
-    array = on_host(name, value)
-    if shapes:
+    array = value if type(value) is np.ndarray and value.dtype == dtype else on_host(name, value)
+    if shapes and array.shape != shapes[0]:
         check_shape(name, array.shape, *shapes)
     return plain(array, dtype)
 
@@ -91,7 +91,12 @@ def integers(name: str, value: Array, *shapes: Shape) -> NDArray[Any]:
 def indices(name: str, value: Array, count: int, *shapes: Shape) -> Indices:
     """Contiguous 32-bit indices, each from 0 and below `count`."""
     array = integers(name, value, *shapes)
-    if array.size > 0 and (array.min() < 0 or array.max() >= count):
+    # Read as unsigned, a negative index is too large, which saves a pass.
+    if array.size > 0 and (
+        array.view(np.uint32).max() >= count
+        if array.dtype == np.int32
+        else array.min() < 0 or array.max() >= count
+    ):
         where = np.unravel_index(((array < 0) | (array >= count)).argmax(), array.shape)
         raise ValueError(
             f"{name} must be at least 0 and below {count}, "
@@ -128,13 +133,13 @@ def writable(name: str, value: Array) -> None:
 
 
 class Explained:
-    """Puts the error of `check`, if it has one, in place of a ValueError.
+    """Puts the error of `check(arguments)`, if it has one, in place of a ValueError.
 
     A solver finds a bad index or value at no cost. Only then is its argument looked for.
     """
 
-    def __init__(self, check: Callable[[], object]) -> None:
-        self._check = check
+    def __init__(self, check: Callable[[Any], object], arguments: object) -> None:
+        self._check, self._arguments = check, arguments
 
     def __enter__(self) -> None:
         pass
@@ -142,7 +147,7 @@ class Explained:
     def __exit__(self, _kind: object, error: BaseException | None, _traceback: object) -> None:
         if isinstance(error, ValueError):
             try:
-                self._check()
+                self._check(self._arguments)
             except ValueError as cause:
                 raise cause from None
 

@@ -70,6 +70,14 @@ class Geometry:
         return dataclasses.replace(self, **_grid(shape, voxel_size, centre))
 
 
+def trusted(fields: dict[str, Any]) -> Geometry:
+    """A geometry that the library has made, and that needs no checks."""
+    geometry = object.__new__(Geometry)
+    fields["views"].flags.writeable = False
+    vars(geometry).update(fields)
+    return geometry
+
+
 def orbit(
     angles: Array,
     columns: int,

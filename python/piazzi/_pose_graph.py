@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-import bisect
-import copy
 import dataclasses
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, Literal, NamedTuple
@@ -11,7 +9,7 @@ from typing import TYPE_CHECKING, Any, Literal, NamedTuple
 import numpy as np
 
 from . import _checks, _core
-from ._checks import Array, Floats, PathLike
+from ._checks import Array, Floats, PathLike, Shape
 from ._homes import home_of
 from ._results import Result, Summary, make_summary
 from ._running import Loss, SolverOptions, Watcher
@@ -66,10 +64,10 @@ _LANDMARKS = _Part(
 )
 
 
-def _part(graph: PoseGraph, names: _Part, sizes: tuple[int, ...], first_id: int = 0) -> _Part:
+def _part(graph: PoseGraph, names: _Part, shapes: tuple[Shape, ...], first_id: int = 0) -> _Part:
     """Plain arrays of the right shapes. It makes no pass over those that already are."""
-    values, ids, fixed, ends, measurements, information = (getattr(graph, name) for name in names)
-    values = _checks.reals(names.values, values, *(("n", size) for size in sizes))
+    values, ids, fixed, ends, measurements, information = map(graph.__getattribute__, names)
+    values = _checks.reals(names.values, values, *shapes)
     count, size = values.shape
     ids = (
         np.arange(first_id, first_id + count)
@@ -83,21 +81,21 @@ def _part(graph: PoseGraph, names: _Part, sizes: tuple[int, ...], first_id: int 
     return _Part(
         values,
         _checks.plain(ids, np.int64),
-        _checks.indices(names.fixed, fixed, count, ("k",), ()),
+        _checks.narrowed(names.fixed, fixed, ("k",), ()),
         ends,
         _checks.reals(names.measurements, measurements, (len(ends), size)),
-        information if information.ndim == 3 else np.tile(information, (len(ends), 1, 1)),
+        information if information.ndim == 3 else information[None].repeat(len(ends), axis=0),
     )
 
 
 def _parts(graph: PoseGraph) -> list[_Part]:
     _checks.instance("graph", graph, PoseGraph)
-    poses = _part(graph, _POSES, (3, 7))
+    poses = _part(graph, _POSES, (("n", 3), ("n", 7)))
     if graph.landmarks is None and graph.sightings is None:
         return [poses]
     if poses.values.shape[1] != 3:
         raise ValueError("landmarks need planar poses; in space, use a Problem")
-    return [poses, _part(graph, _LANDMARKS, (2,), poses.ids.max(initial=-1) + 1)]
+    return [poses, _part(graph, _LANDMARKS, (("n", 2),), poses.ids.max(initial=-1) + 1)]
 
 
 def _check_contents(parts: list[_Part]) -> None:
@@ -106,6 +104,7 @@ def _check_contents(parts: list[_Part]) -> None:
         _checks.finite(names.values, np.where(unplaced, 0, part.values))
         _checks.finite(names.measurements, part.measurements)
         _checks.finite(names.information, part.information)
+        _checks.indices(names.fixed, part.fixed, len(part.values), ("k",), ())
         for column, target in enumerate((parts[0], part)):
             name = f"{names.ends}[:, {column}]"
             _checks.indices(name, part.ends[:, column], len(target.values), ("m",))
@@ -213,20 +212,19 @@ def solve_pose_graph(
         "reject_outliers": reject_outliers,
         "inlier_probability": inlier_probability,
     }
-    with Watcher(settings) as watcher, _checks.Explained(lambda: _check_contents(parts)):
-        poses, landmarks, rejected, summary = _core.solve_graph(parts, settings, watcher)
+    values = [np.empty(part.values.shape) for part in parts]
+    with Watcher(settings) as watcher, _checks.Explained(_check_contents, parts):
+        rejected, summary = _core.solve_graph(parts, values, settings, watcher)
     home, edges = home_of(graph.poses), len(parts[0].ends)
-    split = bisect.bisect_left(rejected, edges)
-    values = [poses.reshape(parts[0].values.shape)]
-    if len(parts) > 1:
-        values.append(landmarks.reshape(-1, 2))
+    given = object.__new__(type(graph))  # As copy.copy, but in a fraction of its time.
+    vars(given).update(vars(graph))
     return PoseGraphResult(
         home.from_host(values[0]),
         home.from_host(values[1]) if len(parts) > 1 else None,
-        rejected[:split],
-        rejected[split:] - edges if split < len(rejected) else rejected[:0],
+        np.array([edge for edge in rejected if edge < edges], np.int64),
+        np.array([edge - edges for edge in rejected if edge >= edges], np.int64),
         make_summary(summary),
-        copy.copy(graph),
+        given,
         parts,
         values,
         robust,

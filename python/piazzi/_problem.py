@@ -107,10 +107,11 @@ class Problem:
             _checks.writable("values", values)
         home = self._home_for("values", values)
         given = _checks.reals_at(home, "values", values, ("n", size), (size,))
-        if home is NUMPY:
-            given = _checks.finite("values", given if self._in_place else given.copy())
+        if not self._in_place:  # Borrowed values may change, so it is a solve that checks them.
+            given = _checks.finite("values", given.copy())
         rows = given if given.ndim == 2 else given[None]
-        fixed = np.unique(_checks.indices("fixed_columns", fixed_columns, rows.shape[1], ("k",)))
+        fixed = _checks.indices("fixed_columns", fixed_columns, rows.shape[1], ("k",))
+        fixed = np.unique(fixed) if fixed.size > 1 else fixed
         if fixed.size > 0 and manifold is not None:
             raise ValueError("fixed_columns are for variables without a manifold")
         tangent = rows.shape[1] - fixed.size if manifold is None else MANIFOLDS[manifold][1]
@@ -159,7 +160,7 @@ class Problem:
             form = _form_of(residual, slots)
             if jacobian is not None:
                 raise ValueError("jacobian is for functions; a built-in residual has its own")
-            if home is NUMPY:
+            if not self._in_place or table is None or table.ndim != 2:
                 table = _checks.repeated("data", table, count, (form.data_size,))
             _checks.check_shape("data", tuple(table.shape), (count, form.data_size))
             rows = form.rows
@@ -307,7 +308,7 @@ class Problem:
         return residuals._number
 
     def _slots(self, variables: Sequence[object], data: Array, built_in: bool) -> list[Selection]:
-        """The selections, all of one length. The solver trusts those on the host not to change."""
+        """The selections, all of one length."""
         slots = [
             (select_anywhere if built_in else select)("variables", given, self._variables)
             for given in variables
@@ -320,12 +321,7 @@ class Problem:
         if data is not None and data.ndim > built_in:
             counts.append(len(data))
         count = counts[0] if counts else 1
-        return [
-            slot.variables[np.broadcast_to(slot.indices, count)]
-            if isinstance(slot.indices, np.ndarray)
-            else slot
-            for slot in slots
-        ]
+        return [slot._lasting(count) for slot in slots]
 
     def _snapshot(self) -> list[Array]:
         return [home_of(each._rows).copy(each._rows) for each in self._variables.values()]

@@ -68,10 +68,12 @@ class Summary:
         )
 
 
-def make_summary(fields: dict[str, Any]) -> Summary:
-    fields["plan"] = Plan(**fields["plan"])
-    fields["iterations"] = list(map(Iteration._make, fields["iterations"]))
-    return Summary(**fields)
+def make_summary(fields: tuple[Any, ...]) -> Summary:
+    (initial, final, *numbers), termination, message, plan, steps, warnings = fields
+    iterations = [tuple.__new__(Iteration, step) for step in steps]
+    return Summary(
+        initial, final, termination, message, Plan(*plan), iterations, warnings, *numbers
+    )
 
 
 class Result:

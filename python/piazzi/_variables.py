@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from . import _checks
-from ._checks import Array
+from ._checks import Array, Indices
 from ._homes import NUMPY, Home, home_of, solving_home
 
 # The stored values and the tangents of each.
@@ -60,7 +60,7 @@ class Variables:
     def __getitem__(self, index: int | slice | Array) -> Selection:
         label = f"the index of {self.name}"
         if isinstance(index, slice):
-            return Selection(self, np.arange(len(self), dtype=np.int32)[index].copy(), False)
+            return self._select(np.arange(*index.indices(len(self)), dtype=np.int32), False)
         if isinstance(index, int) and -len(self) <= index < 0:
             index += len(self)
         if (home := solving_home(self._rows)) is not NUMPY and _is_list_on_gpu(index):
@@ -73,10 +73,14 @@ class Variables:
             _checks.check_shape(label, array.shape, (len(self),))
             array = np.flatnonzero(array)
         rows = _checks.indices(label, array, len(self), ("n",), ())
-        return Selection(self, rows.flatten(), rows.ndim == 0)
+        return self._select(rows.flatten(), rows.ndim == 0)
 
     def __repr__(self) -> str:
         return f"<Variables {self.name}: {len(self)} of size {self.size}>"
+
+    def _select(self, rows: Indices, single: bool) -> Selection:
+        rows.flags.writeable = False  # So that a batch can borrow them.
+        return Selection(self, rows, single)
 
     def _label(self, index: int) -> str:
         return self.name if self._single else f"{self.name}[{index}]"
@@ -89,6 +93,13 @@ class Selection:
     variables: Variables
     indices: Array  # int32, of NumPy unless both they and the variables are on a GPU
     single: bool  # It was made with one integer, and so stands for as many as are needed.
+
+    def _lasting(self, count: int) -> Selection:
+        """With `count` indices. The solver trusts those on the host not to change."""
+        rows = self.indices
+        if type(rows) is np.ndarray and (rows.flags.writeable or len(rows) != count):
+            return self.variables[np.broadcast_to(rows, count)]
+        return self
 
     def _on_host(self) -> Selection:
         return Selection(self.variables, _checks.on_host("indices", self.indices), self.single)

@@ -9,7 +9,7 @@ import numpy as np
 
 from . import _checks, _core
 from ._checks import Array, PathLike
-from ._geometry import Geometry, from_astra, orbit
+from ._geometry import Geometry, from_astra, orbit, trusted
 from ._homes import NUMPY, Home, home_of, moved, solving_home
 from ._projector import Projector
 from ._results import Result, Summary, make_summary
@@ -163,11 +163,12 @@ def reconstruct(
     volume = None if home is NUMPY else home.empty(geometry.volume_shape, "float32")
     with Watcher(settings) as watcher, home.queue() as queue:
         arrays = tuple(None if each is None else home.lend(each) for each in (*measured, volume))
-        flat, fields, summary = _core.reconstruct(vars(geometry), arrays, settings | queue, watcher)
-    summary["warnings"][:0] = [] if scan is None else scan.warnings
+        flat, fields, found = _core.reconstruct(vars(geometry), arrays, settings | queue, watcher)
+    summary = make_summary(found)
+    summary.warnings[:0] = [] if scan is None else scan.warnings
     if volume is None:
         volume = home_of(projections).from_host(flat.reshape(geometry.volume_shape))
-    return Reconstruction(volume, Geometry(**fields), make_summary(summary), measured)
+    return Reconstruction(volume, trusted(fields), summary, measured)
 
 
 def denoise_tv(
