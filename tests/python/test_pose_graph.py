@@ -1,4 +1,5 @@
 import dataclasses
+import html
 from pathlib import Path
 
 import numpy as np
@@ -56,7 +57,7 @@ def test_landmarks_ids_and_fixed_vertices_survive_a_file():
     assert result.poses == pytest.approx(np.array([[4, 0, 0], [5, 0, 0]]), abs=1e-6)
     assert result.landmarks == pytest.approx(np.array([[6, 2]]))
     assert result.covariances()[1] == pytest.approx(np.eye(2)[None])
-    assert "edge -7 -&#62; 90000000000" in result.to_html()
+    assert "edge -7 -> 90000000000" in html.unescape(result.to_html())
 
 
 def test_a_false_closure_is_rejected():
