@@ -1,16 +1,18 @@
-"""Runs each GPU test in a process of its own under compute-sanitizer. scripts/sanitize calls this."""
+"""Runs the GPU tests under compute-sanitizer, with a verdict on each. scripts/sanitize calls this.
+
+A process takes seconds to start under the tool, and processes take turns on the GPU, so a few that
+each run many tests are the fastest.
+"""
 
 import argparse
-import os
 import re
 import subprocess
 import sys
-import time
 from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
-GPU_TESTS = "*Gpu*:*LaunchShape*:PlannerTest.*-*/Cpu"
+GPU_TESTS = "*Gpu*:*LaunchShape*:*Resident*:*Stored*:PlannerTest.*-*/Cpu"
 # The library checks every call's error itself, and some tests provoke one.
 SANITIZER = "compute-sanitizer --error-exitcode 1 --require-cuda-init no --report-api-errors no"
 TOOLS = {
@@ -18,6 +20,7 @@ TOOLS = {
     "racecheck": f"{SANITIZER} --tool racecheck --kernel-name kns=piazzi",
 }
 TIMED_OUT = 124
+FINDING = re.compile(r"(?m)^(=+ (Invalid|Error|Warning|Program hit)|\[  FAILED  \] \S+.* ms\))")
 
 
 def tests_of(program: Path, pattern: str) -> list[str]:
@@ -31,24 +34,29 @@ def tests_of(program: Path, pattern: str) -> list[str]:
     return names
 
 
-def run(tool: str, program: Path, test: str, seconds: float, logs: Path) -> str:
-    log = logs / f"{tool}-{test.replace('/', '-')}.txt"
-    start = time.monotonic()
-    status, text = TIMED_OUT, ""
-    if seconds >= 1:
-        limit = ["timeout", "--kill-after=5", f"{seconds:.0f}"]
-        command = [*limit, *TOOLS[tool].split(), str(program), f"--gtest_filter={test}"]
-        with log.open("w") as output:
-            status = subprocess.call(command, stdout=output, stderr=subprocess.STDOUT)
-        text = log.read_text(errors="replace")
-    if status == 0:
-        verdict = "skipped" if "[  SKIPPED ]" in text else "passed"
-    elif status == TIMED_OUT and not re.search(r"(?m)^=+ (Invalid|Error: Race|Warning)", text):
-        verdict = "unfinished"
-    else:
-        verdict = "FAILED"
-    print(f"{tool} {verdict:10} {time.monotonic() - start:6.1f} s  {test}", flush=True)
-    return verdict
+def verdict_on(test: str, output: str) -> str:
+    own = output.partition(f"[ RUN      ] {test}\n")[2].partition("[ RUN      ]")[0]
+    if FINDING.search(own):
+        return "FAILED"
+    if "[       OK ]" in own:
+        return "passed"
+    return "skipped" if "[  SKIPPED ]" in own else "unfinished"
+
+
+def run(tool: str, program: Path, tests: list[str], seconds: int, logs: Path) -> list[str]:
+    log = logs / f"{tool}-{tests[0].replace('/', '-')}.txt"
+    command = ["timeout", str(seconds), *TOOLS[tool].split(), str(program)]
+    with log.open("w") as output:
+        status = subprocess.call(
+            [*command, "--gtest_filter=" + ":".join(tests)], stdout=output, stderr=subprocess.STDOUT
+        )
+    text = log.read_text(errors="replace")
+    verdicts = {test: verdict_on(test, text) for test in tests}
+    if status not in (0, TIMED_OUT):
+        verdicts[program.name] = "FAILED"
+    for test, verdict in verdicts.items():
+        print(f"{tool} {verdict:10} {test}", flush=True)
+    return list(verdicts.values())
 
 
 def main() -> int:
@@ -56,25 +64,22 @@ def main() -> int:
     parser.add_argument("tool", choices=TOOLS)
     parser.add_argument("programs", type=Path, nargs="+")
     parser.add_argument("--filter", default=GPU_TESTS, help="as --gtest_filter takes it")
-    parser.add_argument("--jobs", type=int, default=os.cpu_count())
-    parser.add_argument("--seconds", type=float, default=1800, help="for each test")
-    parser.add_argument("--total-seconds", type=float, default=float("inf"))
+    parser.add_argument("--shards", type=int, default=1, help="processes for each program")
+    parser.add_argument("--jobs", type=int, default=4, help="processes at a time")
+    parser.add_argument("--seconds", type=int, default=0, help="for each process; 0 is no limit")
     parser.add_argument("--logs", type=Path, default=Path("build/gpu-sanitizer"))
     arguments = parser.parse_args()
     arguments.logs.mkdir(parents=True, exist_ok=True)
-    deadline = time.monotonic() + arguments.total_seconds
 
-    def run_in_time(program: Path, test: str) -> str:
-        seconds = min(arguments.seconds, deadline - time.monotonic())
-        return run(arguments.tool, program, test, seconds, arguments.logs)
-
+    futures = []
     with ThreadPoolExecutor(arguments.jobs) as pool:
-        futures = [
-            pool.submit(run_in_time, program.resolve(), test)
-            for program in arguments.programs
-            for test in tests_of(program.resolve(), arguments.filter)
-        ]
-    verdicts = Counter(future.result() for future in futures)
+        for program in map(Path.resolve, arguments.programs):
+            tests = tests_of(program, arguments.filter)
+            for first in range(min(arguments.shards, len(tests))):
+                shard = tests[first :: arguments.shards]
+                limits = arguments.seconds, arguments.logs
+                futures.append(pool.submit(run, arguments.tool, program, shard, *limits))
+    verdicts = Counter(verdict for future in futures for verdict in future.result())
     counts = ", ".join(f"{count} {verdict}" for verdict, count in verdicts.items())
     print(f"{arguments.tool}: {counts}; the logs are in {arguments.logs}")
     return 0 if verdicts["passed"] and not verdicts["FAILED"] + verdicts["unfinished"] else 1
