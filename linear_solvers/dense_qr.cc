@@ -50,7 +50,9 @@ void DenseQr::RotateIn(int64_t column, double weight) {
   for (int64_t i = column; i < columns_; ++i) {
     if (extra[i] == 0) continue;
     double* row = triangle_.data() + i * width;
-    const double radius = std::hypot(row[i], extra[i]);
+    // The columns are scaled, so only an extreme weight needs the slow, safe hypot.
+    const double square = row[i] * row[i] + extra[i] * extra[i];
+    const double radius = std::isnormal(square) ? std::sqrt(square) : std::hypot(row[i], extra[i]);
     const double cosine = row[i] / radius, sine = extra[i] / radius;
     for (int64_t j = i; j < width; ++j) {
       const double upper = row[j], lower = extra[j];

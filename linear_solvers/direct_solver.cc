@@ -45,7 +45,7 @@ DirectSolver::DirectSolver(Backend& host, Backend& backend, DirectMethod method)
   if (&factor_backend_ != &backend_) {
     downloaded_ = Array<double>(host, matrix_.value_count + 2 * matrix_.order);
   }
-  if (method_.precision == FactorPrecision::kFloat) {
+  if (method_.precision != FactorPrecision::kDouble) {
     refinement_.emplace(factor_backend_, matrix_.order);
   }
   MakeFactorization();
@@ -108,7 +108,8 @@ bool DirectSolver::SolveWhereFactored(const SymmetricView& matrix, const double*
       return true;
     }
     refinement_.reset();
-    fell_back_ = true;
+    // A wary factor was only a try, and later solves are glad to be spared it.
+    fell_back_ = method_.precision == FactorPrecision::kFloat;
     method_.precision = FactorPrecision::kDouble;
     MakeFactorization();
   }

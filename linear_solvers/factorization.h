@@ -21,7 +21,9 @@ class Factorization {
   virtual void Solve(const double* b, double* x) = 0;
 };
 
-enum class FactorPrecision { kFloat, kDouble };
+// kWaryFloat is for sparse factors. It fails at the first pivot that has lost half its digits:
+// refinement would then be slow, or would miss the matrix's weakest directions.
+enum class FactorPrecision { kFloat, kWaryFloat, kDouble };
 
 // Threaded panels on the host; cuSOLVER on a GPU. `pattern` is on the back end, and outlives the
 // result.

@@ -1,6 +1,7 @@
 #include "piazzi/linear_solvers/panel_cholesky.h"
 
 #include <algorithm>
+#include <cfloat>
 #include <cmath>
 #include <thread>
 
@@ -18,9 +19,10 @@ Range SliceRows(const Panel& panel, int64_t slice) {
 
 template <typename T>
 PanelCholesky<T>::PanelCholesky(Backend& host, const BlockPatternView& pattern,
-                                const SparseAnalysis& analysis)
+                                const SparseAnalysis& analysis, T least_pivot)
     : host_(host),
       kernels_(host.kernels<PanelKernels<T>>()),
+      least_pivot_(least_pivot),
       layout_(pattern, analysis),
       tasks_(host.threads().size() > 1 ? layout_.Schedule() : std::vector<PanelTask>()),
       factor_(host, layout_.value_count),
@@ -34,7 +36,7 @@ PanelCholesky<T>::PanelCholesky(Backend& host, const BlockPatternView& pattern,
 template <typename T>
 bool PanelCholesky<T>::Factor(const double* values, double shift) {
   FindScale(values);
-  return Run({values, shift, 0, true});
+  return Run({values, shift, least_pivot_, true});
 }
 
 template <typename T>
@@ -145,8 +147,9 @@ std::unique_ptr<Factorization> MakeSparseCholesky(Backend& host, const BlockPatt
   if (analysis.form == FactorForm::kSimplicial) {
     return std::make_unique<SimplicialCholesky>(host, pattern, analysis);
   }
-  if (precision == FactorPrecision::kFloat) {
-    return std::make_unique<PanelCholesky<float>>(host, pattern, analysis);
+  if (precision != FactorPrecision::kDouble) {
+    const float least_pivot = precision == FactorPrecision::kWaryFloat ? std::sqrt(FLT_EPSILON) : 0;
+    return std::make_unique<PanelCholesky<float>>(host, pattern, analysis, least_pivot);
   }
   return std::make_unique<PanelCholesky<double>>(host, pattern, analysis);
 }

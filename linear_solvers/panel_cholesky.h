@@ -17,7 +17,9 @@ namespace piazzi::internal {
 template <typename T>
 class PanelCholesky final : public Factorization {
  public:
-  PanelCholesky(Backend& host, const BlockPatternView& pattern, const SparseAnalysis& analysis);
+  // Factor() fails at a pivot of the scaled matrix that is not above `least_pivot`.
+  PanelCholesky(Backend& host, const BlockPatternView& pattern, const SparseAnalysis& analysis,
+                T least_pivot = 0);
 
   bool Factor(const double* values, double shift) override;
   void Solve(const double* b, double* x) override;
@@ -52,6 +54,7 @@ class PanelCholesky final : public Factorization {
 
   Backend& host_;
   const PanelKernels<T>& kernels_;
+  T least_pivot_;
   PanelLayout layout_;
   std::vector<PanelTask> tasks_;
   Array<T> factor_;

@@ -203,10 +203,11 @@ SparseAnalysis KeepBlocksApart(const BlockGraph& graph, const EliminationTree& t
   return analysis;
 }
 
-// METIS saves a third of the work at best on most graphs, over perhaps ten factorisations.
+// METIS takes as long as 5e4 flops of an FP32 factor for each link. Near that size it saves about a
+// tenth of the time, in each of perhaps five factorisations.
 bool MetisMayPay(const BlockGraph& graph, double amd_flops) {
-  constexpr double kMetisFlopsPerLink = 4e4;  // Its time, as flops of a factorisation.
-  return amd_flops > kMetisFlopsPerLink * static_cast<double>(graph.neighbours.size());
+  constexpr double kLeastFlopsPerLink = 1e5;
+  return amd_flops > kLeastFlopsPerLink * static_cast<double>(graph.neighbours.size());
 }
 
 }  // namespace

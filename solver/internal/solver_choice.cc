@@ -29,7 +29,7 @@ class Chooser {
         costs_(shape, plan.device == Device::kGpu),
         eliminate_(plan.layout.form == JacobianForm::kEliminated),
         order_(evaluator.jacobian().page(0).kept_columns),
-        mixed_requested_(options.precision == Precision::kMixed),
+        requested_(options.precision),
         ordering_(options.ordering == Ordering::kAmd     ? FillOrdering::kAmd
                   : options.ordering == Ordering::kMetis ? FillOrdering::kMetis
                                                          : FillOrdering::kAuto) {}
@@ -71,10 +71,15 @@ class Chooser {
     const bool moved = candidate.method.dense_on != nullptr;
     plan_.factor_moved = moved;
     if (moved) plan_.reason += "; the fill is heavy, so the GPU factors a dense matrix";
-    const bool mixed =
-        !moved && plan_.precision == Precision::kMixed &&
-        (mixed_requested_ || (candidate.seconds > kLeastMixedSeconds && !costs_.gpu));
+    const bool mixed = !moved && plan_.precision == Precision::kMixed &&
+                       (requested_ == Precision::kMixed ||
+                        (candidate.seconds > kLeastMixedSeconds && !costs_.gpu));
     candidate.method.precision = mixed ? FactorPrecision::kFloat : FactorPrecision::kDouble;
+    if (!moved && FactorDominates(candidate)) {
+      candidate.method.precision = FactorPrecision::kWaryFloat;
+      plan_.precision = Precision::kMixed;
+      plan_.reason += "; only the factor is FP32, while its pivots allow";
+    }
     if (plan_.adaptive) {
       const bool sparse = candidate.method.analysis && !moved;
       plan_.linear_solver =
@@ -85,6 +90,14 @@ class Chooser {
   }
 
  private:
+  // Then FP32 saves a third of a solve. The Jacobian stays FP64: it is small beside the factor, and
+  // rounding it costs an ill-conditioned graph whole iterations.
+  bool FactorDominates(const Candidate& candidate) const {
+    const std::optional<SparseAnalysis>& analysis = candidate.method.analysis;
+    return requested_ == Precision::kAuto && !eliminate_ && !costs_.gpu && analysis &&
+           analysis->form == FactorForm::kSupernodal && candidate.seconds > kLeastMixedSeconds;
+  }
+
   bool MoveToGpu(Candidate& sparse) const {
     const double flops = sparse.method.analysis->flops;
     if (plan_.gpu_context == nullptr || !FillWantsGpu(flops, order_)) return false;
@@ -104,7 +117,7 @@ class Chooser {
   SchurCosts costs_;
   bool eliminate_;
   int64_t order_;
-  bool mixed_requested_;
+  Precision requested_;
   FillOrdering ordering_;
 };
 

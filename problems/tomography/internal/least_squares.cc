@@ -354,7 +354,8 @@ Stored LeastSquares(const ReconstructionTask& task) {
     volume = Fit(joint, Start(joint));
     task.scan.geometry = blurred.geometry;
   }
-  if (task.summary.termination == Termination::kInterrupted) return volume;
+  const Termination end = task.summary.termination;
+  if (end == Termination::kInterrupted || end == Termination::kTimeLimit) return volume;
   tomography::ReconstructOptions held = task.options;
   held.calibration = {};
   return Fit({task.scan, held, task.context, task.clock, task.summary, task.slabs, task.journal},
