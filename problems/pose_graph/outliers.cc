@@ -122,13 +122,18 @@ class Graduation {
   }
 
   // Information is often stated too low, which hides false edges. So the threshold falls to that
-  // for three times the noise that the fit shows, if there is enough redundancy to tell.
+  // for three times the noise that the fit shows, if there is enough redundancy to tell. That
+  // margin is for the long tails of single edges. The errors of the many edges round a loop add up
+  // to something nearer to a Gaussian, and get twice the noise.
   void MeasureNoise() {
-    constexpr double kLeastRedundancy = 100, kMargin = 3 * 3, kLeastLimit = 0.1;
+    constexpr double kLeastRedundancy = 100, kMargin = 3 * 3, kLoopMargin = 2 * 2,
+                     kLeastLimit = 0.1;
     auto redundancy = static_cast<double>(summary_.residual_rows - summary_.parameters);
     for (int64_t i = 0; i < suspects_.size(); ++i) redundancy -= weights_[i] == 0 ? degrees_[i] : 0;
     if (redundancy < kLeastRedundancy) return;
-    limit_ = std::clamp(kMargin * 2 * summary_.final_cost / redundancy, kLeastLimit, limit_);
+    const double variance = std::max(2 * summary_.final_cost / redundancy, kLeastLimit / kMargin);
+    limit_ = std::min(kMargin * variance, limit_);
+    loop_limit_ = std::min(kLoopMargin * variance, loop_limit_);
   }
 
   // A false edge that has bent the solution to itself has a small residual. It also raises the
@@ -142,7 +147,8 @@ class Graduation {
     double most = limit_;
     for (int64_t i = 0; i < suspects_.size(); ++i) {
       if (weights_[i] == 0 || tried_[i]) continue;
-      const double excess = Influence(context_.host(), problem_.data(), covariance, suspects_[i]) /
+      const double excess = Influence(context_.host(), problem_.data(), covariance, suspects_[i],
+                                      loop_limit_ / limit_) /
                             thresholds_[degrees_[i]];
       if (excess <= most) continue;
       most = excess;
@@ -177,7 +183,8 @@ class Graduation {
   std::vector<int> degrees_;
   std::vector<bool> tried_;  // Rejected for its influence, which happens only once.
   std::vector<double> excess_, weights_;
-  double limit_ = 1;  // On influence, and on the excess of a suspect that is to return.
+  double limit_ = 1;       // On influence, and on the excess of a suspect that is to return.
+  double loop_limit_ = 1;  // The same for the part of an error that the other residuals make.
   OutlierSummary summary_;
 };
 

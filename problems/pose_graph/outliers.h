@@ -22,8 +22,9 @@ struct OutlierSummary : Summary {
 // of the chi-squared distribution at `inlier_probability`. Other residuals are trusted.
 //
 // A suspect is also rejected if leaving it out would lower the whole sum of squares by more than
-// that. Where the fit shows under a third of the stated noise, this second threshold follows it
-// down, to a tenth at most.
+// that. Where the fit shows much less than the stated noise, this second test assumes three times
+// what it shows for the suspect, and twice for the others, but at least a third and a fifth of
+// what is stated.
 //
 // The suspects are left with weight 1, and the rejected ones switched off. The time limit covers
 // all the rounds; the callback and the iteration limit are for the last solve. After an error the

@@ -1,5 +1,6 @@
 #include "piazzi/solver/internal/influence.h"
 
+#include <algorithm>
 #include <vector>
 
 #include "piazzi/evaluation/internal/batch_evaluator.h"
@@ -54,7 +55,7 @@ struct Linearized {
 }  // namespace
 
 double Influence(Backend& host, const ProblemData& data, const Covariance& covariance,
-                 ResidualId residual) {
+                 ResidualId residual, double others_variance) {
   // Nothing else checks a residual that alone places a variable, and it would give 0 / 0.
   constexpr double kLeastRedundancy = 1e-4;
   Linearized at(host, data, residual);
@@ -71,8 +72,21 @@ double Influence(Backend& host, const ProblemData& data, const Covariance& covar
         redundancy[InTriangle(a, b)] -= sum * at.jacobian[b * columns + j];
     }
   }
-  InvertPackedFactor(rows, redundancy.data());
-  Whiten(rows, redundancy.data(), at.residual.data());
+  // With R for that redundancy, the error is R^-1 r, and the others' part of its variance R^-1 - I.
+  const auto entry_of = [&](int a, int b) {
+    return redundancy[InTriangle(std::max(a, b), std::min(a, b))];
+  };
+  std::vector<double> variance(redundancy.size());
+  for (int a = 0; a < rows; ++a) {
+    for (int b = 0; b <= a; ++b) {
+      double square = 0;
+      for (int k = 0; k < rows; ++k) square += entry_of(a, k) * entry_of(k, b);
+      variance[InTriangle(a, b)] =
+          others_variance * entry_of(a, b) + (1 - others_variance) * square;
+    }
+  }
+  InvertPackedFactor(rows, variance.data());
+  Whiten(rows, variance.data(), at.residual.data());
   double influence = 0;
   for (const double entry : at.residual) influence += entry * entry;
   return influence;

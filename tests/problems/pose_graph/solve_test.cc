@@ -161,6 +161,21 @@ TEST(PoseGraphTest, RepeatsAtAnyThreadCount) {
   EXPECT_EQ(one.vertices.back().value, three.vertices.back().value);
 }
 
+// The FP32 factor serves sphere2500. On cubicle it would cost an iteration, and has to give way.
+TEST(PoseGraphTest, HeavyFactorsInFp32CostNoIteration) {
+  for (const char* name : {"sphere2500", "cubicle"}) {
+    PIAZZI_SKIP_WITHOUT_FILE(SharedGraph(name));
+    PoseGraph planned = *ReadG2o(SharedGraph(name)), exact = planned;
+    PoseGraphOptions options;
+    options.start = Start::kChordal;
+    options.max_iterations = 2;
+    const PoseGraphSummary summary = Solved(planned, options);
+    EXPECT_THAT(summary.plan.reason, HasSubstr("only the factor is FP32"));
+    options.precision = Precision::kDouble;
+    EXPECT_NEAR(summary.final_cost / Solved(exact, options).final_cost, 1, 1e-6) << name;
+  }
+}
+
 TEST(OutliersTest, RejectsExactlyTheFalseClosures) {
   for (const char* name : {"intel", "sphere2500"}) {
     PIAZZI_SKIP_WITHOUT_FILE(SharedGraph(name));
@@ -176,16 +191,18 @@ TEST(OutliersTest, RejectsExactlyTheFalseClosures) {
   }
 }
 
-// The graph can bend to one of these edges at a cost below the stated threshold.
+// In each draw the graph can bend to one edge at a cost below the stated threshold.
 TEST(OutliersTest, FindsAFalseClosureThatTheGraphCanFollow) {
   PIAZZI_SKIP_WITHOUT_FILE(SharedGraph("intel"));
-  PoseGraph graph = *ReadG2o(SharedGraph("intel"));
-  std::vector<int64_t> added(78);
-  std::iota(added.begin(), added.end(), graph.edges.size());
-  testing::AddFalseClosures(graph, added.size(), 4);
-  PoseGraphOptions options;
-  options.reject_outliers = true;
-  EXPECT_EQ(Solved(graph, options).rejected, added);
+  for (const uint32_t seed : {4, 36}) {
+    PoseGraph graph = *ReadG2o(SharedGraph("intel"));
+    std::vector<int64_t> added(78);
+    std::iota(added.begin(), added.end(), graph.edges.size());
+    testing::AddFalseClosures(graph, added.size(), seed);
+    PoseGraphOptions options;
+    options.reject_outliers = true;
+    EXPECT_EQ(Solved(graph, options).rejected, added) << seed;
+  }
 }
 
 TEST(OutliersTest, KeepsTheTrueClosuresAfterALongDrift) {
@@ -209,6 +226,18 @@ TEST(OutliersTest, InfluenceIsTheFallOfTheSquaresWithoutTheResidual) {
   EXPECT_GT(influence, 10 * 2 * problem.Evaluate(stiff)->cost);
   ASSERT_TRUE(problem.SetEnabled(stiff, false).ok());
   EXPECT_NEAR(influence / (2 * (with - Solve(problem)->final_cost)), 1, 0.01);
+}
+
+TEST(OutliersTest, InfluenceTakesTheVarianceOfTheOthersAsOftenAsAsked) {
+  double value[2] = {};
+  Problem problem;
+  const auto variable = problem.AddVariable<2>(value);
+  problem.AddResidual(VectorPrior<2>{2}, {0, 0}, variable);
+  const ResidualId own = problem.AddResidual(VectorPrior<2>{1}, {3, 4}, variable);
+  ASSERT_TRUE(Solve(problem).ok());
+  EXPECT_NEAR(internal::Influence(testing::SharedContext().host(), problem.data(),
+                                  *EstimateCovariance(problem), own, 0.25),
+              25 / (1 + 0.25 * 4), 0.02);
 }
 
 TEST(OutliersTest, UsesTheChiSquaredQuantileOfEachResidual) {
