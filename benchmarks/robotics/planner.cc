@@ -250,7 +250,7 @@ Status Run(const std::vector<std::string>& arguments) {
   absl::PrintF("|---|---|---|---|---|---|\n");
   const std::string& data = words[0];
   compare("NIST's 27 curves", [&] { return NistTasks(data + "/nist/"); });
-  for (const int points : {10, 100, 10000, 1000000}) {
+  for (const int points : {10, 100, 10000, 300000}) {
     compare(absl::StrFormat("One pose, %d points", points),
             [&] { return PoseTask(MakePoseFit(points)); });
   }

@@ -63,7 +63,9 @@ class BlurTest : public testing::OnEachDevice {
 };
 PIAZZI_ON_EACH_DEVICE(BlurTest);
 
-TEST_P(BlurTest, DirectMatchesTheSampledGaussian) { CheckGaussians(kDirect, {0.1, 1, 2.3, 8, 32}); }
+TEST_P(BlurTest, DirectMatchesTheSampledGaussian) {
+  CheckGaussians(kDirect, {0.1, 1, 2.3, 5, 7, 8, 32});
+}
 
 TEST_P(BlurTest, RecursiveMatchesAnEndlessLine) {
   CheckGaussians(kRecursive, {0.5, 2, 2.5, 8, 40});
