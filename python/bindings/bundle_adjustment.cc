@@ -1,5 +1,6 @@
 #include "piazzi/base/internal/backend.h"
 #include "piazzi/problems/bundle_adjustment/generate.h"
+#include "piazzi/problems/bundle_adjustment/internal/scene_marginals.h"
 #include "python/bindings/module.h"
 #include "python/bindings/running.h"
 #include "report/scene.h"
@@ -86,6 +87,17 @@ nb::tuple SolveScene(nb::handle arrays, nb::dict given, nb::handle watcher) {
   return ToPython(summary);
 }
 
+nb::tuple Marginals(nb::handle arrays, nb::dict given) {
+  const SceneArrays scene(arrays);
+  Keywords keywords(given);
+  const Loss loss = ReadLoss(keywords);
+  Lease lease(keywords);
+  internal::SceneMarginals marginals;
+  WithoutGil([&] { marginals = *EstimateMarginals(scene.view(), loss, lease.context()); });
+  return nb::make_tuple(ToNumpy(std::move(marginals.cameras)),
+                        ToNumpy(std::move(marginals.points)));
+}
+
 void DescribeScene(report::Page& page, bool after, nb::handle arrays) {
   const SceneArrays scene(arrays);
   WithoutGil([&] { AddScene(after ? report::kAfter : report::kBefore, scene.view(), page); });
@@ -162,6 +174,7 @@ void BindBundleAdjustment(nb::module_& module) {
   module.def("write_bal", WriteScene);
   module.def("generate_scene", Generate);
   module.def("solve_bal", SolveScene);
+  module.def("bal_marginals", Marginals);
   module.def("describe_bal", DescribeScene);
   module.def("read_colmap", ReadModel);
   nb::class_<ColmapModel>(module, "ColmapModel")

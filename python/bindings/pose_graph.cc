@@ -5,8 +5,8 @@
 #include <cstring>
 
 #include "piazzi/problems/pose_graph/g2o.h"
-#include "piazzi/problems/pose_graph/internal/graph_problem.h"
-#include "piazzi/solver/covariance.h"
+#include "piazzi/problems/pose_graph/internal/graph_marginals.h"
+#include "piazzi/problems/pose_graph/internal/kinds.h"
 #include "python/bindings/module.h"
 #include "python/bindings/running.h"
 #include "report/graph.h"
@@ -174,21 +174,9 @@ nb::object Marginals(nb::handle parts, nb::handle rejected, nb::dict given) {
   const PoseGraph graph = ToGraph(parts);
   const Borrowed<const int64_t> unused(rejected);
   std::vector<double> marginals;
-  WithoutGil([&] {
-    internal::CheckGraph(graph);
-    internal::GraphProblem problem(graph, loss);
-    problem.SetValues(graph.vertices);
-    for (const int64_t edge : unused.span()) {
-      internal::ThrowIfError(problem.problem().SetEnabled(problem.residual(edge), false));
-    }
-    const Covariance covariance = *EstimateCovariance(problem.problem());
-    for (size_t vertex = 0; vertex < graph.vertices.size(); ++vertex) {
-      const size_t rows = internal::Traits(graph.vertices[vertex].kind).error_size;
-      const Result<std::vector<double>> marginal = covariance.Marginal(problem.variable(vertex));
-      for (size_t k = 0; k < rows * rows; ++k)
-        marginals.push_back(marginal.ok() ? (*marginal)[k] : NAN);
-    }
-  });
+  Lease lease(keywords);
+  WithoutGil(
+      [&] { marginals = *internal::EstimateMarginals(graph, unused, loss, lease.context()); });
   return ToNumpy(std::move(marginals));
 }
 

@@ -21,3 +21,9 @@ class Projection(torch.autograd.Function):  # type: ignore[misc]
     @staticmethod
     def jvp(context: Any, tangent: Any, *_: None) -> Any:
         return Projection.apply(tangent, context.projector, context.transposed)
+
+    @staticmethod
+    def vmap(
+        _info: Any, axes: tuple[Any, ...], array: Any, projector: Any, transposed: bool
+    ) -> tuple[Any, int]:
+        return Projection.apply(array.movedim(axes[0], 0), projector, transposed), 0

@@ -10,16 +10,11 @@ import numpy as np
 from . import _checks, _core
 from ._checks import Array, PathLike
 from ._homes import NUMPY, Home, home_of, moved, solving_home
-from ._problem import Problem, Residuals
 from ._results import Result, Summary, make_summary
 from ._running import Loss, SolverOptions, Watcher
-from ._variables import Selection
-from .residuals import BalReprojection
 
 if TYPE_CHECKING:
     from typing_extensions import Unpack
-
-_GAUGE = 7  # Position, orientation and scale.
 
 
 class BalScene(NamedTuple):
@@ -101,30 +96,6 @@ def generate_scene(
     )
 
 
-def _leave_out_the_weak(
-    problem: Problem, batch: Residuals, slots: tuple[Selection, Selection]
-) -> list[Selection]:
-    """Switches off the cameras and points that are nearly free even while all the others are held.
-
-    They would blur the line between the gauge and the rest. It returns those that remain.
-    """
-    used = np.ones(len(batch), bool)
-    while True:
-        count = used.sum()
-        for own, other in slots, slots[::-1]:
-            problem.set_constant(other.variables)
-            problem.set_constant(own.variables)
-            problem.set_constant(own.variables[own.indices[used]], False)
-            for weak in problem.covariance(rank_tolerance=1e-9).free_variables:
-                used &= ~np.isin(own.indices, weak.indices)
-            problem.set_weights(batch, used)
-        if used.sum() == count:
-            break
-    sound = [slot.variables[np.unique(slot.indices[used])] for slot in slots]
-    problem.set_constant(sound[0], False)
-    return sound
-
-
 @dataclass(repr=False, eq=False)
 class BundleResult(Result):
     """`cameras` and `points` are of the same library and device as those that went in."""
@@ -148,26 +119,11 @@ class BundleResult(Result):
         their own observations do not determine, such as a point at infinity, are left out: theirs
         are NaN. A scene whose parts can move against each other raises `NumericalError`.
         """
-        scene = _checked(self.scene)
-        problem = Problem()
-        cameras = problem.add_variables(scene.cameras, name="cameras")
-        points = problem.add_variables(scene.points, name="points")
-        slots = cameras[scene.camera_indices], points[scene.point_indices]
-        batch = problem.add_residuals(BalReprojection(), *slots, data=scene.pixels, **self._loss)
-        sound = _leave_out_the_weak(problem, batch, slots)
-        covariance = problem.covariance(gauge=sound[0])
-        if covariance.nullity > _GAUGE:
-            raise _core.NumericalError(
-                f"the scene can move in {covariance.nullity} directions without changing any "
-                f"error, and only {_GAUGE} of them move it as a whole"
-            )
-        marginals = []
-        for kept in sound:
-            size = kept.variables.size
-            matrices = np.full((len(kept.variables), size, size), np.nan)
-            matrices[kept.indices] = covariance.marginals(kept, free="nan")
-            marginals.append(home_of(self.cameras).from_host(matrices))
-        return marginals[0], marginals[1]
+        cameras, points = _core.bal_marginals(_checked(self.scene), self._loss)
+        return (
+            home_of(self.cameras).from_host(cameras.reshape(-1, 9, 9)),
+            home_of(self.points).from_host(points.reshape(-1, 3, 3)),
+        )
 
     def _describe(self, page: _core.Page, summary: dict[str, Any]) -> tuple[str, str]:
         if not self._in_place:
@@ -196,7 +152,7 @@ def bundle_adjust(
     That saves a copy, and the report then lacks the start.
     """
     given = BalScene(cameras, points, camera_indices, point_indices, pixels)
-    if in_place:
+    if _checks.flag("in_place", in_place):
         _checks.writable("cameras", cameras)
         _checks.writable("points", points)
         if home_of(cameras).gpu != home_of(points).gpu:

@@ -174,6 +174,19 @@ def number(name: str, value: Any) -> float:
     return float(reals(name, value, ()))
 
 
+def finite_numbers(**values: Any) -> None:
+    """None stands for a default."""
+    for name, value in values.items():
+        if value is not None:
+            finite(name, reals(name, value, ()))
+
+
+def flag(name: str, value: object) -> bool:
+    if not isinstance(value, int | np.bool_ | np.integer | None) or value not in (0, 1, None):
+        raise TypeError(f"{name} must be True or False, not {type(value).__name__}")
+    return bool(value)
+
+
 def instance(name: str, value: object, kind: type) -> None:
     if not isinstance(value, kind):
         raise TypeError(f"{name} must be a {kind.__name__}, not {type(value).__name__}")

@@ -115,6 +115,7 @@ def orbit(
         "yaw": yaw,
         "rise_per_turn": rise_per_turn,
     }
+    _checks.finite_numbers(**{name: value for name, value in settings.items() if name != "beam"})
     turns = _checks.finite("angles", _checks.reals("angles", angles, ("n",)))
     return Geometry(**_core.make_orbit(turns, settings))
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import html
 import importlib
 import importlib.util
 import inspect
@@ -65,6 +66,10 @@ class OptimizeResult(Result, dict[str, Any]):
             f"{name:>12}: {value!r}".replace("\n", "\n" + 14 * " ") for name, value in self.items()
         )
         return "\n".join(lines)
+
+    def _repr_html_(self) -> str:
+        fields = f"<pre>{html.escape(repr(self))}</pre>"
+        return fields + (super()._repr_html_() if "summary" in vars(self) else "")
 
     def _describe(self, page: _core.Page, summary: dict[str, Any]) -> tuple[str, str]:
         for after, values in (False, self._start), (True, self.fun):

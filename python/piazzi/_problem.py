@@ -80,7 +80,7 @@ class Problem:
     """
 
     def __init__(self, *, in_place: bool = False) -> None:
-        self._in_place = bool(in_place)
+        self._in_place = _checks.flag("in_place", in_place)
         self._home = NUMPY  # Or that of its arrays on a GPU.
         self._core = _core.Problem()
         self._variables: dict[int, Variables] = {}
@@ -207,7 +207,7 @@ class Problem:
     def set_constant(self, variables: Variables | Selection, constant: bool = True) -> None:
         selection = select("variables", variables, self._variables)
         with self._use(changes=True):
-            self._core.set_constant(numbered(selection), bool(constant))
+            self._core.set_constant(numbered(selection), _checks.flag("constant", constant))
 
     def set_bounds(
         self, variables: Variables | Selection, lower: Array = -np.inf, upper: Array = np.inf

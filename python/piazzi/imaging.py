@@ -71,11 +71,10 @@ def _spread(sigma: float | None, psf: Array) -> dict[str, Any]:
         raise ValueError("give either sigma or psf")
     if psf is None:
         return {"sigma": sigma}
-    return {
-        "psf": _checks.finite(
-            "psf", _checks.reals("psf", psf, ("rows", "columns"), dtype=np.float32)
-        )
-    }
+    values = _checks.reals("psf", psf, ("rows", "columns"), dtype=np.float32)
+    if values.size == 0:
+        raise ValueError(f"psf must not be empty, but has shape {values.shape}")
+    return {"psf": _checks.finite("psf", values)}
 
 
 def blur(

@@ -100,6 +100,7 @@ def simulate_scan(
     `attenuation` is the skull's. With `photons` in each open pixel, the scan has Poisson noise.
     """
     _checks.instance("geometry", geometry, Geometry)
+    _checks.finite_numbers(attenuation=attenuation)
     settings = {"attenuation": attenuation, "photons": photons, "seed": seed}
     volume, fields = _core.simulate_scan(vars(geometry), settings)
     return _scan(fields), volume.reshape(geometry.volume_shape)

@@ -1,5 +1,7 @@
 #include "piazzi/solver/internal/vector_problem.h"
 
+#include <absl/strings/str_replace.h>
+
 #include <algorithm>
 #include <cmath>
 #include <map>
@@ -225,6 +227,11 @@ std::vector<double> DampingOf(const std::vector<double>& scales, VectorEvaluator
   return squares;
 }
 
+// To the planner, a linear solver that this file chooses looks like the user's request.
+void GiveReason(const char* reason, Plan& plan) {
+  absl::StrReplaceAll({{"the linear solver was requested", reason}}, &plan.reason);
+}
+
 // Solves, and begins again from the latest point whenever the Jacobian's pattern grows.
 Summary Minimize(const VectorFunction& function, VectorEvaluator& evaluator, Span<double> x,
                  const Options& options, Context& context) {
@@ -263,6 +270,9 @@ Summary Minimize(const VectorFunction& function, VectorEvaluator& evaluator, Spa
         return MinimizeSparse(model, own, since, summary);
       };
       ThrowIfError(Drive(blocks.problem(), own, context, summary, minimize));
+      if (own.linear_solver != options.linear_solver) {
+        GiveReason("some rows are so full that J'J would be dense", summary.plan);
+      }
       summary.initial_cost = history.front().cost;
       summary.iterations = std::move(history);
       summary.setup_seconds += begun;
@@ -319,15 +329,15 @@ Result<VectorSolution> SolveVectorFunction(const VectorFunction& function,
   // Each pass of a polish would cost a whole Jacobian.
   if (options.polish == Polish::kAuto) options.polish = Polish::kNever;
   // Dense fits are often ill-conditioned, and QR does not square that.
-  if (sparsity.starts.empty() && options.linear_solver == LinearSolver::kAuto &&
-      options.device != Device::kGpu && options.precision != Precision::kMixed) {
-    options.linear_solver = LinearSolver::kDenseQr;
-  }
+  const bool by_qr = sparsity.starts.empty() && options.linear_solver == LinearSolver::kAuto &&
+                     options.device != Device::kGpu && options.precision != Precision::kMixed;
+  if (by_qr) options.linear_solver = LinearSolver::kDenseQr;
   return Guard([&]() -> Result<VectorSolution> {
     VectorEvaluator evaluator(function,
                               PatternOf(function.rows, static_cast<int32_t>(size), sparsity));
     VectorSolution solution;
     solution.summary = Minimize(function, evaluator, x, options, context);
+    if (by_qr) GiveReason("the Jacobian is dense", solution.summary.plan);
     Describe(function, evaluator, x, solution);
     return solution;
   });

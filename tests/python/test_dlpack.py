@@ -121,6 +121,8 @@ def test_a_projector_is_differentiable(tensors):
     assert_close(tensors.get(x.grad), PROJECTOR.back(PROJECTOR(np.ones_like(x0))))
     _, tangent = torch.func.jvp(PROJECTOR.back, (tensors.put(y),), (tensors.put(2 * y),))
     assert_close(tensors.get(tangent), PROJECTOR.back(2 * y))
+    stacked = torch.vmap(PROJECTOR.back, in_dims=3)(tensors.put(np.stack([y, 2 * y], axis=3)))
+    assert_close(tensors.get(stacked[1]), PROJECTOR.back(2 * y))
 
 
 def test_python_residuals_feed_a_solve_on_the_gpu():

@@ -327,3 +327,13 @@ def test_a_result_prints_and_pickles():
 def test_a_bad_argument_is_named(name, value):
     with pytest.raises((TypeError, ValueError), match=name):
         piazzi.least_squares(**{"fun": decay, "x0": START, name: value})
+
+
+def test_a_notebook_shows_the_fields_and_the_report():
+    seen = []
+    result = piazzi.least_squares(
+        decay, START, callback=lambda intermediate_result: seen.append(intermediate_result)
+    )
+    assert result.summary.plan.reason == "the Jacobian is dense"
+    assert re.fullmatch(r"<pre>.* x: array.*</pre><iframe .*", result._repr_html_(), re.DOTALL)
+    assert seen[0]._repr_html_().endswith("</pre>")

@@ -293,3 +293,38 @@ def test_a_bad_argument_is_named_and_changes_nothing(name, call):
     with pytest.raises((TypeError, ValueError), match=name):
         call(problem, x)
     assert problem.solve().summary.final_cost < 1e-12
+
+
+def test_a_problem_in_place_works_in_the_given_arrays():
+    values, data = np.zeros((4, 2)), np.ones((4, 2))
+    problem = piazzi.Problem(in_place=True)
+    variables = problem.add_variables(values)
+    problem.add_residuals(piazzi.residuals.Prior(), variables, data=data)
+    for expected in 1, 3:
+        data[:] = expected
+        problem.solve()
+        assert values == pytest.approx(np.full((4, 2), expected))
+    assert np.shares_memory(variables.values, values)
+    data[2, 1] = np.nan
+    with pytest.raises(piazzi.NumericalError, match=r"Prior\[2\]"):
+        problem.solve()
+    assert values == pytest.approx(np.full((4, 2), 3))
+    for other in [0.0], np.zeros(2, np.float32), np.zeros((2, 3)).T:
+        with pytest.raises(ValueError, match="in_place needs values"):
+            problem.add_variables(other)
+    with pytest.raises(ValueError, match="overlaps"):
+        problem.add_variables(values[1:])
+    with pytest.raises(TypeError, match="in_place"):
+        piazzi.Problem(in_place="no")
+
+
+def test_a_batch_keeps_the_indices_that_it_was_given():
+    problem, indices = piazzi.Problem(), np.arange(3, dtype=np.int32)
+    variables = problem.add_variables(np.zeros((3, 1)))
+    selection = variables[indices]
+    problem.add_residuals(piazzi.residuals.Prior(), selection, data=[[1], [2], [3]])
+    indices[:] = 10**9
+    with pytest.raises(ValueError, match="read-only"):
+        selection.indices[:] = 10**9
+    problem.solve()
+    assert variables.values.ravel() == pytest.approx([1, 2, 3])
