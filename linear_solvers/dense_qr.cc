@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cmath>
+#include <numeric>
 
 namespace piazzi::internal {
 
@@ -26,6 +27,7 @@ void DenseQr::Factor() {
 
 // Clears the column below its diagonal.
 void DenseQr::Reflect(int64_t column) {
+  constexpr int kLongestInlineColumn = 48;  // Up to here a kernel's call costs more than its work.
   const int64_t length = rows_ - column;
   double* normal = jacobian() + column * rows_ + column;
   const double norm = std::sqrt(vectors_.Dot(length, normal, normal));
@@ -34,8 +36,14 @@ void DenseQr::Reflect(int64_t column) {
   normal[0] -= diagonal;
   for (int64_t later = 1; column + later <= columns_; ++later) {
     double* other = normal + later * rows_;
-    const double along = vectors_.Dot(length, normal, other) / diagonal / normal[0];
-    vectors_.Combine(length, along, normal, 1, other);
+    if (length > kLongestInlineColumn) {
+      const double along = vectors_.Dot(length, normal, other) / diagonal / normal[0];
+      vectors_.Combine(length, along, normal, 1, other);
+      continue;
+    }
+    const double along =
+        std::transform_reduce(normal, normal + length, other, 0.0) / diagonal / normal[0];
+    for (int64_t i = 0; i < length; ++i) other[i] += along * normal[i];
   }
   normal[0] = diagonal;
 }
