@@ -43,14 +43,15 @@ def astra_algorithms(beam: str, kernel: str, views: range) -> list[Any]:
 
 def astra_milliseconds(beam: str, kernel: str, threads: int) -> float:
     shares = [astra_algorithms(beam, kernel, range(k, VIEWS, threads)) for k in range(threads)]
-    times = []
     with ThreadPoolExecutor(threads) as pool:
-        for _ in range(3):
-            start = time.perf_counter()
-            for algorithms in zip(*shares, strict=True):
-                list(pool.map(astra.algorithm.run, algorithms))
-            times.append(1e3 * (time.perf_counter() - start))
-    return statistics.median(times)
+        start = time.perf_counter()
+        for algorithms in zip(*shares, strict=True):
+            list(pool.map(astra.algorithm.run, algorithms))
+        return 1e3 * (time.perf_counter() - start)
+
+
+def piazzi_milliseconds(beam: str) -> float:
+    return float(subprocess.check_output([PROGRAM, "--cpu", f"{beam}-slice"]).split()[-1])
 
 
 def main() -> None:
@@ -59,10 +60,14 @@ def main() -> None:
         f"| Beam | Piazzi | ASTRA's kernel | 1 thread | {threads} threads |\n|---|---|---|---|---|"
     )
     for beam, kernels in KERNELS.items():
-        ours = subprocess.check_output([PROGRAM, "--cpu", f"{beam}-slice"], text=True).split()[-1]
         for kernel in kernels:
-            theirs = " | ".join(f"{astra_milliseconds(beam, kernel, n):.0f}" for n in (1, threads))
-            print(f"| {beam} | {float(ours):.0f} | `{kernel}` | {theirs} |", flush=True)
+            # They take turns, so that a change in the machine's speed meets both.
+            turns = [
+                (piazzi_milliseconds(beam), *(astra_milliseconds(beam, kernel, n) for n in (1, threads)))
+                for _ in range(3)
+            ]
+            ours, alone, shared = map(statistics.median, zip(*turns, strict=True))
+            print(f"| {beam} | {ours:.0f} | `{kernel}` | {alone:.0f} | {shared:.0f} |", flush=True)
 
 
 if __name__ == "__main__":
