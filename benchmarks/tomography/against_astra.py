@@ -63,7 +63,10 @@ def main() -> None:
         for kernel in kernels:
             # They take turns, so that a change in the machine's speed meets both.
             turns = [
-                (piazzi_milliseconds(beam), *(astra_milliseconds(beam, kernel, n) for n in (1, threads)))
+                (
+                    piazzi_milliseconds(beam),
+                    *(astra_milliseconds(beam, kernel, n) for n in (1, threads)),
+                )
                 for _ in range(3)
             ]
             ours, alone, shared = map(statistics.median, zip(*turns, strict=True))
