@@ -1,4 +1,6 @@
-#include "piazzi/base/internal/backend.h"
+#include <algorithm>
+
+#include "piazzi/base/internal/copy_between.h"
 #include "piazzi/problems/bundle_adjustment/generate.h"
 #include "piazzi/problems/bundle_adjustment/internal/scene_marginals.h"
 #include "python/bindings/module.h"
@@ -68,8 +70,23 @@ nb::tuple Generate(nb::dict options) {
   return ToArrays(std::move(scene));
 }
 
-nb::tuple SolveScene(nb::handle arrays, nb::dict given, nb::handle watcher) {
+// One thread would take a twentieth as long over this as a GPU takes to solve.
+void CopyStart(Span<const double> start, Span<double> target, const internal::BalView& scene,
+               Context& context) {
+  constexpr int64_t kGrain = 1 << 14;
+  if (start.empty()) return;
+  if (scene.gpu != nullptr) {
+    return CopyBetween(*scene.gpu, start.data(), *scene.gpu, target.data(), target.size());
+  }
+  context.host().threads().ForRanges(target.size(), kGrain, [&](internal::Range range) {
+    std::copy_n(&start[range.begin], range.size(), &target[range.begin]);
+  });
+}
+
+// `start` has the cameras and points to begin from, or two Nones if the scene has them.
+nb::tuple SolveScene(nb::handle arrays, nb::tuple start, nb::dict given, nb::handle watcher) {
   const SceneArrays scene(arrays);
+  const Borrowed<const double> cameras(start[0]), points(start[1]);
   Keywords keywords(given);
   Options options;
   ReadOptions(keywords, options);
@@ -82,6 +99,8 @@ nb::tuple SolveScene(nb::handle arrays, nb::dict given, nb::handle watcher) {
   monitor.Run([&] {
     internal::BalView view = scene.view();
     if (scene.on_gpu()) view.gpu = &lease.context().gpu();
+    CopyStart(cameras, view.cameras, view, lease.context());
+    CopyStart(points, view.points, view, lease.context());
     summary = *SolveBal(view, options, lease.context(), loss);
   });
   return ToPython(summary);

@@ -159,14 +159,17 @@ def bundle_adjust(
             raise ValueError("in_place needs cameras and points to be on one device")
     home = solving_home(points) if in_place else solving_home(pixels, *given)
     start = _plain(given, home)
-    solved = start[:2] if in_place else (home.copy(start.cameras), home.copy(start.points))
+    solved = start[:2]
+    if not in_place:
+        solved = home.empty(solved[0].shape, "float64"), home.empty(solved[1].shape, "float64")
 
     robust = {"loss": loss, "loss_scale": loss_scale}
     settings = {**options, **robust}
     explained = _checks.Explained(_checked, given)
     with Watcher(settings) as watcher, explained, home.queue() as queue:
         arrays = tuple(map(home.lend, solved + start[2:]))
-        summary = make_summary(_core.solve_bal(arrays, settings | queue, watcher))
+        sources = (None, None) if in_place else (home.lend(start[0]), home.lend(start[1]))
+        summary = make_summary(_core.solve_bal(arrays, sources, settings | queue, watcher))
     if not in_place:
         cameras, points = moved(solved[0], home_of(cameras)), moved(solved[1], home_of(points))
     return BundleResult(cameras, points, summary, start, robust, in_place)
