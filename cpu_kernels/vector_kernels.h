@@ -14,9 +14,6 @@ class VectorKernels : public Kernels {
   virtual void Fill(int64_t size, double value, T* y) = 0;
   // y = a x + b y. With b = 0, y need not be initialised.
   virtual void Combine(int64_t size, double a, const T* x, double b, T* y) = 0;
-  // y += a d x, element by element.
-  virtual void AddDiagonal(int64_t size, double a, const double* d, const T* x, T* y) = 0;
-
   // y = a x, rounded to T.
   virtual void FromDouble(int64_t size, double a, const double* x, T* y) = 0;
   // y = a double(x) + b y. With b = 0, y need not be initialised.

@@ -22,10 +22,6 @@ class GpuVectorKernels final : public VectorKernels<T> {
   void Combine(int64_t size, double a, const T* x, double b, T* y) override {
     Blend(gpu_, size, a, x, b, y);
   }
-  void AddDiagonal(int64_t size, double a, const double* d, const T* x, T* y) override {
-    ForEach(gpu_, size,
-            [=] __device__(int64_t i) { y[i] = static_cast<T>(y[i] + a * d[i] * x[i]); });
-  }
   void FromDouble(int64_t size, double a, const double* x, T* y) override {
     Blend(gpu_, size, a, x, 0, y);
   }

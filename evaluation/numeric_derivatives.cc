@@ -24,7 +24,15 @@ void CentralDifference(Probe probe, double step, Span<double> derivative) {
   }
 }
 
+// Far out, a scale cannot be less than what the value resolves.
+double ScaleAt(double value, double scale) { return std::max(scale, 1e-8 * std::abs(value)); }
+
 }  // namespace
+
+double CentralStep(double value, double scale) {
+  scale = ScaleAt(value, scale);
+  return scale * std::cbrt(kEpsilon * std::max(1.0, std::abs(value) / scale));
+}
 
 void ExtrapolateDifferences(Probe probe, double scale, Span<double> derivative,
                             Span<double> error) {
@@ -63,14 +71,10 @@ void DifferentiateNumerically(FunctionRef<void(double* residual)> evaluate, int 
       evaluate(residual);
       return std::exchange(values[column], value) - value;
     };
-    // Far out, the scale cannot be less than what the value resolves.
-    const double scale = std::max(differences.scale, 1e-8 * std::abs(value));
     if (differences.method == Differences::Method::kRidders) {
-      ExtrapolateDifferences(probe, scale, derivative, error);
+      ExtrapolateDifferences(probe, ScaleAt(value, differences.scale), derivative, error);
     } else {
-      // This step balances the error of the formula with that of rounding the value.
-      const double rounding = kEpsilon * std::max(1.0, std::abs(value) / scale);
-      CentralDifference(probe, scale * std::cbrt(rounding), derivative);
+      CentralDifference(probe, CentralStep(value, differences.scale), derivative);
     }
     for (int row = 0; row < rows; ++row) jacobian[row * values.size() + column] = derivative[row];
   }

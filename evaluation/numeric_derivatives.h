@@ -26,6 +26,9 @@ namespace internal {
 // Writes the residual for a step along some direction, and returns the step as it was rounded.
 using Probe = FunctionRef<double(double step, double* residual)>;
 
+// The step of a central difference that balances the error of the formula with that of rounding.
+double CentralStep(double value, double scale);
+
 // Ridders' method. Gives the derivative of each row at a step of 0, and an estimate of its error.
 // Steps at which the residual is not finite are passed over.
 void ExtrapolateDifferences(Probe probe, double scale, Span<double> derivative, Span<double> error);

@@ -26,7 +26,6 @@ struct Refined {
 class Refinement {
  public:
   Refinement(Backend& backend, int64_t size);
-  static int64_t BytesNeeded(int64_t size) { return 3 * size * 8; }
 
   // Solves A x = b for a symmetric positive definite A. `multiply` writes A x in FP64, and
   // `approximate` writes an approximation of A^-1 r, or returns false if it cannot.

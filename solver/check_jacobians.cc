@@ -10,7 +10,7 @@
 
 #include "piazzi/base/internal/guard.h"
 #include "piazzi/evaluation/numeric_derivatives.h"
-#include "piazzi/solver/internal/information.h"
+#include "piazzi/solver/internal/problem_data.h"
 
 namespace piazzi {
 namespace internal {

@@ -1,19 +1,12 @@
 #include "piazzi/evaluation/internal/array_residuals.h"
 
 #include <algorithm>
-#include <cmath>
-#include <limits>
 #include <numeric>
+
+#include "piazzi/evaluation/numeric_derivatives.h"
 
 namespace piazzi::internal {
 namespace {
-
-// Balances the error of a central difference with that of rounding, as NumericDerivatives does.
-double StepAt(double value) {
-  const double scale = std::max(1.0, 1e-8 * std::abs(value));
-  return scale *
-         std::cbrt(std::numeric_limits<double>::epsilon() * std::max(1.0, std::abs(value) / scale));
-}
 
 class ArrayResiduals final : public WholeBatch {
  public:
@@ -79,7 +72,7 @@ class ArrayResiduals final : public WholeBatch {
     std::vector<double> start(count_), steps(count_);
     for (int64_t i = 0; i < count_; ++i) {
       start[i] = moved[i * size];
-      steps[i] = StepAt(start[i]);
+      steps[i] = CentralStep(start[i], Differences().scale);
     }
     const auto probe = [&](double sign) {
       for (int64_t i = 0; i < count_; ++i) moved[i * size] = start[i] + sign * steps[i];

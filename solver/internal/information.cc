@@ -216,26 +216,6 @@ std::vector<ResidualList> SelectResiduals(const ProblemData& data,
   return lists;
 }
 
-bool IsSwitchedOn(const ResidualSet& set, int32_t position) {
-  return set.settings.weights.empty() || set.settings.weights[position] > 0;
-}
-
-VariableId HandleOf(const ProblemData& data, int32_t set, int32_t index) {
-  return {{set, index, data.variable_sets[set]->handles.serial(index)}};
-}
-
-bool HasColumns(const ProblemData& data, VariableId variable) {
-  const VariableSet* set = data.Find(variable);
-  return set != nullptr && set->tangent > 0 && !set->IsConstant(variable.index);
-}
-
-std::string NameOf(const ProblemData& data, VariableId variable) {
-  VariableGroup group;
-  group.set = variable.set;
-  group.names = &data.variable_sets[variable.set]->names;
-  return group.Describe(variable.index);
-}
-
 VariableNumbers::VariableNumbers(const ProblemData& data) {
   for (const auto& set : data.variable_sets) {
     numbers_.emplace_back(set != nullptr ? set->handles.capacity() : 0, -1);

@@ -25,13 +25,6 @@ struct ResidualList {
 // The residuals for which wanted(set, position) holds. It throws if any residual has a bad index.
 std::vector<ResidualList> SelectResiduals(const ProblemData& data,
                                           FunctionRef<bool(const ResidualSet&, int32_t)> wanted);
-bool IsSwitchedOn(const ResidualSet& set, int32_t position);
-
-VariableId HandleOf(const ProblemData& data, int32_t set, int32_t index);
-// Whether a solve may move it.
-bool HasColumns(const ProblemData& data, VariableId variable);
-std::string NameOf(const ProblemData& data, VariableId variable);
-
 // Numbers some of a problem's variables. It keeps no reference to the problem.
 class VariableNumbers {
  public:

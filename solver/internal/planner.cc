@@ -25,11 +25,6 @@ constexpr int kMostFp64Slowdown = 64;
 constexpr int kMostPages = 256;
 constexpr int kLongestReason = 512;
 
-bool IsSchur(LinearSolver solver) {
-  return solver == LinearSolver::kIterativeSchur || solver == LinearSolver::kDenseSchur ||
-         solver == LinearSolver::kSparseSchur;
-}
-
 bool EliminationPays(const ProblemShape& shape) {
   return shape.tracks > 0 && shape.columns >= 2 * shape.kept_columns() &&
          shape.columns > kMostQrColumns;
@@ -188,6 +183,11 @@ int64_t LinearSolverBytes(const ProblemShape& shape, const SolvePlan& plan) {
 }
 
 }  // namespace
+
+bool IsSchur(LinearSolver solver) {
+  return solver == LinearSolver::kIterativeSchur || solver == LinearSolver::kDenseSchur ||
+         solver == LinearSolver::kSparseSchur;
+}
 
 int64_t BytesNeeded(const ProblemShape& shape, const SolvePlan& plan) {
   constexpr int64_t kSmallArrays = 64 << 10;

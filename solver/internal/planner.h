@@ -28,6 +28,8 @@ struct SolvePlan : Plan {
   bool factor_moved = false;
 };
 
+bool IsSchur(LinearSolver solver);
+
 // Whether to open the GPU before planning. Small problems never pay for that.
 bool WantsGpu(const ProblemShape& shape, const Options& options);
 

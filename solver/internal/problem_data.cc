@@ -61,6 +61,26 @@ Status ProblemData::Restructure(const char* call) {
   return {};
 }
 
+bool IsSwitchedOn(const ResidualSet& set, int32_t position) {
+  return set.settings.weights.empty() || set.settings.weights[position] > 0;
+}
+
+VariableId HandleOf(const ProblemData& data, int32_t set, int32_t index) {
+  return {{set, index, data.variable_sets[set]->handles.serial(index)}};
+}
+
+bool HasColumns(const ProblemData& data, VariableId variable) {
+  const VariableSet* set = data.Find(variable);
+  return set != nullptr && set->tangent > 0 && !set->IsConstant(variable.index);
+}
+
+std::string NameOf(const ProblemData& data, VariableId variable) {
+  VariableGroup group;
+  group.set = variable.set;
+  group.names = &data.variable_sets[variable.set]->names;
+  return group.Describe(variable.index);
+}
+
 Status Unknown(const char* call, VariableId variable) {
   return UnknownHandle(call, "variable", variable.set, variable.index);
 }

@@ -170,6 +170,13 @@ struct ProblemData {
   }
 };
 
+bool IsSwitchedOn(const ResidualSet& set, int32_t position);
+
+VariableId HandleOf(const ProblemData& data, int32_t set, int32_t index);
+// Whether a solve may move it.
+bool HasColumns(const ProblemData& data, VariableId variable);
+std::string NameOf(const ProblemData& data, VariableId variable);
+
 // The errors for a handle that Find() does not know.
 Status Unknown(const char* call, VariableId variable);
 Status Unknown(const char* call, ResidualId residual);

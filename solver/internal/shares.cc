@@ -10,11 +10,6 @@
 namespace piazzi::internal {
 namespace {
 
-bool IsSchur(LinearSolver solver) {
-  return solver == LinearSolver::kIterativeSchur || solver == LinearSolver::kDenseSchur ||
-         solver == LinearSolver::kSparseSchur;
-}
-
 // The ranks' copies of CG take the same decisions only if they round alike.
 void RequireSameArithmetic(const Ranks& ranks, const Hardware& hardware, Device device) {
   ranks.RequireSame(static_cast<uint64_t>(BestIsa()),

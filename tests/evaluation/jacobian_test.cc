@@ -102,10 +102,10 @@ TEST_P(JacobianTest, VectorKernelsConvertUpdateAndReduce) {
   Array<double> x(backend(), start);
   Array<float> y(backend(), 3);
   floats.FromDouble(3, 1, x.data(), y.data());
-  floats.AddDiagonal(3, 0.5, x.data(), y.data(), y.data());
-  EXPECT_THAT(y.ToVector(), ElementsAre(1.5, 0, 12));
+  floats.Combine(3, 0.5, y.data(), 1, y.data());
+  EXPECT_THAT(y.ToVector(), ElementsAre(1.5, -3, 6));
   floats.ToDouble(3, 1, y.data(), 1, x.data());
-  EXPECT_THAT(x.ToVector(), ElementsAre(2.5 + 0x1p-40, -2, 16));
+  EXPECT_THAT(x.ToVector(), ElementsAre(2.5 + 0x1p-40, -5, 10));
 
   // An FP32 sum would stop growing at 2^24.
   constexpr int64_t kLong = 3000001;

@@ -18,9 +18,6 @@ class SlabVectors final : public VectorKernels<float> {
   void Combine(int64_t size, double a, const float* x, double b, float* y) override {
     own_.Combine(size, a, x, b, y);
   }
-  void AddDiagonal(int64_t size, double a, const double* d, const float* x, float* y) override {
-    own_.AddDiagonal(size, a, d, x, y);
-  }
   void FromDouble(int64_t size, double a, const double* x, float* y) override {
     own_.FromDouble(size, a, x, y);
   }
