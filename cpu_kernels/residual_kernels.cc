@@ -27,7 +27,7 @@ class Chunk {
     variables_ = take(columns_);
     residuals_ = take(rows_);
     jacobian_ = take(int64_t{rows_} * columns_);
-    spare_ = take(int64_t{rows_} * SpareColumns(batch, columns_));
+    spare_ = take(int64_t{rows_} * SpareColumns(batch));
     square_ = take(1);
     rho_ = take(1);
     slope_ = take(1);

@@ -46,17 +46,21 @@ struct BatchOutput {
   double* residuals = nullptr;    // Of the range, weighted as the Jacobian is.
 };
 
-// The width of the scratch matrix that manifolds and square-root information need.
-inline int64_t SpareColumns(const BatchInput& batch, int64_t columns) {
-  return columns + (batch.settings.information != nullptr ? batch.rows : 0);
+// The width of the scratch matrix that manifolds, and then square-root information, need.
+inline int SpareColumns(const BatchInput& batch) {
+  int columns = batch.settings.information != nullptr ? batch.rows + 1 : 0;
+  for (const SlotInput& slot : batch.slots) {
+    if (slot.plus_jacobians != nullptr && slot.tangent > columns) columns = slot.tangent;
+  }
+  return columns;
 }
 
 // Doubles of scratch memory that a call needs.
 inline int64_t ResidualScratchSize(const BatchInput& batch) {
   int64_t columns = 0;
   for (const SlotInput& slot : batch.slots) columns += slot.size;
-  return kChunk * (batch.data_size + 2 * columns + 8 +
-                   batch.rows * (1 + columns + SpareColumns(batch, columns)));
+  return kChunk *
+         (batch.data_size + 2 * columns + 8 + batch.rows * (1 + columns + SpareColumns(batch)));
 }
 
 // Robust losses scale the residual and its Jacobian by sqrt(weight rho'). Each call returns the
