@@ -29,7 +29,7 @@ struct LieManifold {
 
   PIAZZI_INLINE void PlusJacobian(const double* x, double* jacobian) const {
     using G = Group<double>;
-    const G point = G::Load(x);
+    [[maybe_unused]] const G point = G::Load(x);
     Matrix<double, kAmbient, kTangent> result{};
     if constexpr (std::is_same_v<G, SO2<double>>) {
       result[0] = 1;
@@ -37,23 +37,25 @@ struct LieManifold {
       result.SetBlock(0, 0, point.rotation.ToMatrix());
       result(2, 2) = 1;
     } else if constexpr (std::is_same_v<G, SO3<double>>) {
-      result = QuaternionJacobian(point);
+      result = QuaternionJacobian(x);
     } else if constexpr (std::is_same_v<G, SE3<double>>) {
       result.SetBlock(0, 0, point.rotation.ToMatrix());
-      result.SetBlock(3, 3, QuaternionJacobian(point.rotation));
+      result.SetBlock(3, 3, QuaternionJacobian(x + 3));
     } else {
       static_assert(std::is_same_v<G, Sim3<double>>);
       result.SetBlock(0, 0, point.scale * point.rotation.ToMatrix());
-      result.SetBlock(3, 3, QuaternionJacobian(point.rotation));
+      result.SetBlock(3, 3, QuaternionJacobian(x + 3));
       result(7, 6) = point.scale;
     }
     result.Store(jacobian);
   }
 
  private:
-  static PIAZZI_INLINE Matrix<double, 4, 3> QuaternionJacobian(const SO3<double>& q) {
-    const Vector<double, 3> v = 0.5 * q.imaginary;
-    const double w = 0.5 * q.real;
+  // Of the quaternion as it is stored, whatever its length: that is where residuals are
+  // differentiated, and a step of one radian moves a longer quaternion further.
+  static PIAZZI_INLINE Matrix<double, 4, 3> QuaternionJacobian(const double* quaternion) {
+    const Vector<double, 3> v = 0.5 * Vector<double, 3>::Load(quaternion);
+    const double w = 0.5 * quaternion[3];
     return {w, -v[2], v[1], v[2], w, -v[0], -v[1], v[0], w, -v[0], -v[1], -v[2]};
   }
 };

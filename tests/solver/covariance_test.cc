@@ -7,6 +7,7 @@
 #include <cmath>
 #include <numeric>
 
+#include "piazzi/evaluation/manifolds.h"
 #include "piazzi/problems/pose_graph/residuals.h"
 #include "piazzi/solver/marginalize.h"
 #include "piazzi/solver/solve.h"
@@ -238,6 +239,24 @@ TEST(CovarianceTest, ReportsEachFailedAllocation) {
     failures += status.ok() ? 0 : 1;
   }
   EXPECT_GT(failures, 20);
+}
+
+struct Turn {
+  static constexpr int kResiduals = 3;
+  template <typename T>
+  void operator()(const T* quaternion, T* residual) const {
+    SO3<T>::Load(quaternion).Log().Store(residual);
+  }
+};
+
+TEST(CovarianceTest, DoesNotDependOnTheLengthOfAQuaternion) {
+  for (const double length : {1.0, 0.1, 3.0}) {
+    double quaternion[] = {0, 0, 0, length};
+    Problem problem;
+    const Variable<4> rotation = problem.AddVariable(quaternion, SO3Manifold{});
+    problem.AddResidual(Turn{}, rotation);
+    EXPECT_LT(Distance(JointOf(problem, {rotation}), {1, 0, 0, 0, 1, 0, 0, 0, 1}), 1e-14) << length;
+  }
 }
 
 // A back end serves one thread at a time, and the caller's may be busy with the next solve.
