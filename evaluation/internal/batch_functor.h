@@ -192,28 +192,47 @@ class OwnFunctors final : public BatchFunctor {
 
   void Evaluate(const ResidualChunk& chunk) const override {
     for (int lane = 0; lane < chunk.count; ++lane) {
-      EvaluateLanes<F, SlotList, 0, double>(functors_[chunk.positions[lane]], 0, chunk, lane,
-                                            nullptr);
+      EvaluateLanes<F, SlotList, 0, double>(At(chunk.positions[lane]), 0, chunk, lane, nullptr);
     }
   }
   void EvaluateLoss(const ResidualChunk& chunk, const double* squared_norm, double* rho,
                     double* slope) const override {
     for (int lane = 0; lane < chunk.count; ++lane) {
-      EvaluateOwnLoss<double>(functors_[chunk.positions[lane]], lane, squared_norm, rho, slope);
+      EvaluateOwnLoss<double>(At(chunk.positions[lane]), lane, squared_norm, rho, slope);
     }
   }
-  void Append(void* functor) override { functors_.push_back(std::move(*static_cast<F*>(functor))); }
+  void Append(void* functor) override {
+    F& added = *static_cast<F*>(functor);
+    if constexpr (kInPlace) {
+      functors_.push_back(std::move(added));
+    } else {
+      functors_.push_back(std::make_unique<F>(std::move(added)));
+    }
+  }
   void MoveLastTo(int32_t position) override {
-    F* target = &functors_[position];
+    Kept* target = &functors_[position];
     if (target != &functors_.back()) {  // Functors often have const members, and no assignment.
-      target->~F();
-      new (target) F(std::move(functors_.back()));
+      target->~Kept();
+      new (target) Kept(std::move(functors_.back()));
     }
     functors_.pop_back();
   }
 
  private:
-  std::vector<F> functors_;
+  // Removing must not fail, and moving a functor that has a const container allocates.
+  static constexpr bool kInPlace =
+      std::is_nothrow_move_constructible_v<F> || std::is_trivially_destructible_v<F>;
+  using Kept = std::conditional_t<kInPlace, F, std::unique_ptr<F>>;
+
+  const F& At(int32_t position) const {
+    if constexpr (kInPlace) {
+      return functors_[position];
+    } else {
+      return *functors_[position];
+    }
+  }
+
+  std::vector<Kept> functors_;
 };
 
 template <typename F, typename SlotList>

@@ -17,7 +17,8 @@ namespace piazzi::internal {
   inline constexpr bool trait<F, std::void_t<__VA_ARGS__>> = true
 PIAZZI_DETECT(kIsBatched, decltype(F::kData));
 PIAZZI_DETECT(kIsAnalytic, decltype(&F::template Linearize<double>));
-PIAZZI_DETECT(kHasTangentJacobians, decltype(F::kTangentSizes));
+// Dual numbers give derivatives by the stored values, whatever the functor declares.
+PIAZZI_DETECT(kHasTangentJacobians, decltype(F::kTangentSizes), std::enable_if_t<kIsAnalytic<F>>);
 PIAZZI_DETECT(kHasLoss, decltype(std::declval<const F&>().loss(0.0)));
 PIAZZI_DETECT(kHasGuess, typename F::Guess);
 #undef PIAZZI_DETECT
@@ -46,6 +47,8 @@ inline constexpr int kStartOf = SlotList::Start(kSlot);
 template <typename F, typename SlotList, int kSlot>
 constexpr int JacobianWidth() {
   if constexpr (kHasTangentJacobians<F>) {
+    // Clang 14 gives an array in a class template its bound only when its size is asked for.
+    static_assert(sizeof(F::kTangentSizes) >= sizeof(int));
     return F::kTangentSizes[kSlot];
   } else {
     return SlotList::Size(kSlot);
@@ -68,10 +71,8 @@ struct Differentiator<F, SlotList, S, std::integer_sequence<int, kSlot...>> {
   static PIAZZI_INLINE void Call(const F& functor, const S* data, const T* x, T* residual) {
     if constexpr (kIsBatched<F>) {
       functor(data, x + kStartOf<SlotList, kSlot>..., residual);
-    } else if constexpr (std::is_void_v<decltype(functor(x + kSlot..., residual))>) {
-      functor(x + kStartOf<SlotList, kSlot>..., residual);
-    } else if (!functor(x + kStartOf<SlotList, kSlot>..., residual)) {
-      residual[0] = NAN;
+    } else {
+      CallSingle(residual, [&] { return functor(x + kStartOf<SlotList, kSlot>..., residual); });
     }
   }
 
@@ -85,8 +86,10 @@ struct Differentiator<F, SlotList, S, std::integer_sequence<int, kSlot...>> {
         functor.Linearize(data, x + kStartOf<SlotList, kSlot>..., residual,
                           cells + kRows * kStartOf<SlotList, kSlot>...);
       } else {
-        functor.Linearize(x + kStartOf<SlotList, kSlot>..., residual,
-                          cells + kRows * kStartOf<SlotList, kSlot>...);
+        CallSingle(residual, [&] {
+          return functor.Linearize(x + kStartOf<SlotList, kSlot>..., residual,
+                                   cells + kRows * kStartOf<SlotList, kSlot>...);
+        });
       }
       (Interleave<kStartOf<SlotList, kSlot>, JacobianWidth<F, SlotList, kSlot>()>(cells, jacobian),
        ...);
@@ -108,6 +111,16 @@ struct Differentiator<F, SlotList, S, std::integer_sequence<int, kSlot...>> {
   }
 
  private:
+  // A functor of the single form returns nothing, or whether it is defined here.
+  template <typename T, typename Invoke>
+  static PIAZZI_INLINE void CallSingle(T* residual, const Invoke& invoke) {
+    if constexpr (std::is_void_v<decltype(invoke())>) {
+      invoke();
+    } else if (!invoke()) {
+      for (int r = 0; r < kRows; ++r) residual[r] = NAN;
+    }
+  }
+
   template <int kStart, int kWidth>
   static PIAZZI_INLINE void Interleave(const S* cells, S* jacobian) {
     PIAZZI_UNROLL
