@@ -20,9 +20,10 @@ class GpuBackend;
 enum class Device { kAuto, kCpu, kGpu };
 
 struct ContextOptions {
-  int threads = 0;           // 0: one for each processor.
-  int64_t memory_limit = 0;  // Bytes of working memory on the device that solves; 0: no limit.
-  int gpu_index = 0;
+  int threads = 0;  // 0: one for each processor.
+  // Bytes of working memory on the device that solves; 0: all that it has.
+  int64_t memory_limit = 0;
+  int gpu_index = 0;            // As CUDA numbers the visible GPUs.
   void* cuda_stream = nullptr;  // A cudaStream_t to queue work on; null: a stream of our own.
   // Makes this process one of several ranks that share the work; see docs/clusters.md. The ranks of
   // one machine divide its processors, and take its GPUs in turn from `gpu_index` on.

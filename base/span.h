@@ -9,7 +9,8 @@
 namespace piazzi {
 
 // A borrowed array. It converts from any lvalue with data() and size(), such as std::vector,
-// std::array or an Eigen matrix, and from a C array. It never binds to a temporary container.
+// std::array or an Eigen matrix, and from a C array. It never binds to a temporary container. The
+// elements must lie side by side, which those of a row or a block of a matrix need not.
 template <typename T>
 class Span {
  public:

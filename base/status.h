@@ -12,7 +12,7 @@ enum class StatusCode {
   kOk,
   kInvalidInput,      // A bad argument, handle, option or file.
   kUnavailable,       // A valid request that this build or machine cannot meet.
-  kOutOfMemory,       // The message gives the bytes needed.
+  kOutOfMemory,       // The message gives the bytes needed, where they are known.
   kNumericalFailure,  // Non-finite values, or a singular matrix.
   kDeviceFailure,     // An error from CUDA.
 };

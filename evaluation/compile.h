@@ -4,7 +4,8 @@
 //   PIAZZI_COMPILE_RESIDUAL(Reprojection, 9, 3);  // The functor, and its variables' sizes.
 //   PIAZZI_COMPILE_MANIFOLD(Circle);
 //
-// The types must not be in an unnamed namespace, since they are found again by name.
+// The types must not be in an unnamed namespace, since they are found again by name. A shared
+// library that holds such lines must stay loaded; link a plug-in with `-z nodelete`.
 #pragma once
 
 #include <algorithm>

@@ -14,8 +14,8 @@ inline namespace PIAZZI_ISA {
 //
 // Most intermediate values depend on few of the variables. `active` has a bit for each derivative
 // that may be other than zero; once a functor is inlined these bits are constants, and the compiler
-// drops the arithmetic on the zeros. Plain doubles on the host
-// ignore the bits, because there the loop over the derivatives is what gets vectorised.
+// drops the arithmetic on the zeros. Plain doubles on the host ignore the bits, because there the
+// loop over the derivatives is what gets vectorised.
 template <typename S, int N>
 struct Dual {
   static constexpr bool kSparse = N <= 64 && std::is_same_v<S, Lanes>;

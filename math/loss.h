@@ -46,7 +46,10 @@ struct Loss {
 };
 
 // A residual functor joined to a loss of your own, which then runs wherever the functor runs.
-// Any functor with a member named `loss` is treated in the same way.
+// Any functor with a member named `loss` is treated in the same way. It takes the place of whatever
+// Problem::SetLoss gives:
+//
+//   problem.AddResidual(WithLoss<Distance, Welsch>{Distance{}, Welsch{0.5}}, {range}, a, b);
 template <typename Functor, typename CustomLoss>
 struct WithLoss : Functor {
   CustomLoss loss;

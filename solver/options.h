@@ -63,13 +63,15 @@ struct Options {
   Polish polish = Polish::kAuto;
 
   Strategy strategy = Strategy::kLevenbergMarquardt;
-  double initial_radius = 1e4;  // Levenberg-Marquardt damps by diag(J'J) / radius.
+  // With D^2 = diag(J'J), Levenberg-Marquardt damps by D^2 / radius, and a dogleg keeps |D step|
+  // within the radius.
+  double initial_radius = 1e4;
   // How many steps in a row may end above the best cost so far. In a curved valley an undamped step
   // often overshoots, and the next lands far lower. If it does not, the solve goes back to its best
   // point, and from then on only downhill.
   int max_uphill_steps = 0;
 
-  int max_iterations = 100;
+  int max_iterations = 100;  // Rejected steps count.
   double time_limit_seconds = std::numeric_limits<double>::infinity();
   // A step changes the cost by less than this share of it.
   double function_tolerance = 1e-6;
@@ -81,12 +83,13 @@ struct Options {
 
   // CG stops when a step adds less than this share of the mean gain of its steps so far.
   double linear_tolerance = 0.1;
-  int max_linear_iterations = 500;
+  int max_linear_iterations = 500;  // In one linear solve.
 
   // Called after the first evaluation and after each iteration. An exception passes through Solve,
   // and leaves the variables as they were.
   std::function<Action(const Iteration&)> callback;
-  // Write the current values to the variables before each callback.
+  // Write the best point so far to the variables before each callback. They then keep it after an
+  // error or an exception too.
   bool update_values_for_callback = false;
   // When another thread or a signal handler sets this, the solve ends with its best point so far.
   const std::atomic<bool>* interrupt = nullptr;

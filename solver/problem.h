@@ -56,7 +56,11 @@ struct ResidualValue {
 //     uses it to place such variables afresh after a rough start.
 //
 // A refused Add call changes nothing, and returns a handle that is not ok(). Its error waits for
-// TakeError(), or for the next Solve, which returns it instead of solving.
+// TakeError(), or for the next Solve, which returns it instead of solving. Any other call that
+// gives an error, even for want of memory, changes nothing either.
+//
+// Several threads may make the const calls at once. A solve calls functors from several threads
+// too. Its callback may read the problem, but not add, remove, fix or bound anything.
 class Problem {
  public:
   Problem();
@@ -95,11 +99,13 @@ class Problem {
     static_assert(internal::kIsBatched<F>, "AddResiduals needs a functor that declares kData");
     const VariableId arrays[] = {slots.first...};
     const Span<const int32_t> indices[] = {slots.indices...};
-    return AddBatch(internal::MakeBatchFunctor<F, internal::Slots<N...>>(&functor), data, arrays,
-                    indices);
+    const int sizes[] = {N...};
+    return AddBatch(&internal::MakeBatchFunctor<F, internal::Slots<N...>>, &functor, data, arrays,
+                    indices, sizes);
   }
 
-  // One residual of the batch form. It is copied into a batch of its type.
+  // One residual of the batch form. It is copied into the batch of the functors that are equal to
+  // it, so what differs from one residual to the next belongs in `data`, and not in a member.
   template <typename F, int... N>
   ResidualId AddResidual(F functor, const std::array<double, F::kData>& data,
                          const Variable<N>&... variables) {
@@ -118,6 +124,7 @@ class Problem {
   // The first error of a refused Add call since the last TakeError() or Solve, which it clears.
   Status TakeError();
 
+  // A solve neither moves nor writes a constant variable.
   Status SetConstant(VariableId variable, bool constant = true);
   Status SetConstant(const VariableArray& variables, bool constant = true);
   // For one value of a variable that has no manifold. An infinite bound is no bound. A start
@@ -130,6 +137,7 @@ class Problem {
   // variables alike, and the cost is the sum over the residuals of all ranks.
   Status SetLocal(const VariableArray& variables);
 
+  // In place of the plain square. A functor with a loss of its own keeps that.
   Status SetLoss(ResidualId residual, const Loss& loss);
   Status SetLoss(const Residuals& residuals, const Loss& loss);
   // Multiplies the residual's cost. It is finite and not negative.
@@ -142,17 +150,22 @@ class Problem {
   Status SetData(ResidualId residual, Span<const double> data);
 
   // Removes what one Add call made. A variable takes the residuals that read it along; it is an
-  // error if a batch of AddResiduals reads it.
+  // error if a batch of AddResiduals reads it. A residual goes in constant time, while a variable
+  // costs a pass over the residuals that read variables of its size and manifold.
   Status Remove(ResidualId residual);
   Status Remove(const Residuals& residuals);
   Status Remove(VariableId variable);
   Status Remove(const VariableArray& variables);
 
+  // False for a handle that is stale or foreign.
   bool Has(VariableId variable) const;
   bool Has(ResidualId residual) const;
+  // Of blocks, with those that are constant or switched off.
   int64_t variable_count() const;
   int64_t residual_count() const;
 
+  // These three evaluate at the variables' present values, on the calling thread. A residual that
+  // is not defined there gives NaN, and no error.
   Result<ResidualValue> Evaluate(ResidualId residual) const;
   // |W r|^2 of each residual, whether or not it is switched on.
   Result<std::vector<double>> SquaredNorms(const Residuals& residuals) const;
@@ -173,8 +186,9 @@ class Problem {
                       &functor, data, ids, sizes);
   }
 
-  Residuals AddBatch(std::unique_ptr<internal::BatchFunctor> functor, Span<const double> data,
-                     Span<const VariableId> arrays, const Span<const int32_t>* indices);
+  Residuals AddBatch(FunctorFactory make, const void* functor, Span<const double> data,
+                     Span<const VariableId> arrays, const Span<const int32_t>* indices,
+                     const int* sizes);
   ResidualId AddToBatch(const internal::FunctorTraits& traits, FunctorFactory make, void* functor,
                         const double* data, Span<const VariableId> variables, const int* sizes);
 

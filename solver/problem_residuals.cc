@@ -16,7 +16,6 @@
 namespace piazzi {
 namespace {
 
-using internal::BatchFunctor;
 using internal::FunctorTraits;
 using internal::Guard;
 using internal::ProblemData;
@@ -190,21 +189,23 @@ void internal::RemoveFromPool(ProblemData& data, int32_t set, int32_t position) 
   MoveLastTo(pool.settings.information, position, count);
 }
 
-Residuals Problem::AddBatch(std::unique_ptr<BatchFunctor> functor, Span<const double> data,
-                            Span<const VariableId> arrays, const Span<const int32_t>* indices) {
+Residuals Problem::AddBatch(FunctorFactory make, const void* functor, Span<const double> data,
+                            Span<const VariableId> arrays, const Span<const int32_t>* indices,
+                            const int* sizes) {
   return data_->KeepError<Residuals>([&]() -> Result<Residuals> {
-    const FunctorTraits& traits = functor->traits();
+    auto set = std::make_unique<ResidualSet>();
+    set->functor = make(functor);
+    const FunctorTraits& traits = set->functor->traits();
     const int64_t count = indices[0].size();
     if (data.size() != count * traits.data_size) {
       return InvalidInput(
           absl::StrFormat("AddResiduals: %d residuals need %d numbers of data, not %d", count,
                           count * traits.data_size, data.size()));
     }
-    auto set = std::make_unique<ResidualSet>();
     for (int slot = 0; slot < arrays.size(); ++slot) {
       const VariableSet* variables = data_->FindWhole(arrays[slot]);
       if (variables == nullptr) return Unknown("AddResiduals", arrays[slot]);
-      PIAZZI_RETURN_IF_ERROR(CheckSlot("AddResiduals", traits, slot, variables->size, *variables));
+      PIAZZI_RETURN_IF_ERROR(CheckSlot("AddResiduals", traits, slot, sizes[slot], *variables));
       if (indices[slot].size() != count) {
         return InvalidInput(
             absl::StrFormat("AddResiduals: slot %d has %d indices, but slot 0 has %d", slot,
@@ -213,7 +214,6 @@ Residuals Problem::AddBatch(std::unique_ptr<BatchFunctor> functor, Span<const do
       set->variable_sets.push_back(arrays[slot].set);
       set->borrowed_indices.push_back(indices[slot].data());
     }
-    set->functor = std::move(functor);
     set->borrowed_data = data.data();
     return InsertBatch(*data_, std::move(set), count);
   });

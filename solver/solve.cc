@@ -1,6 +1,7 @@
 #include "piazzi/solver/solve.h"
 
 #include <absl/cleanup/cleanup.h>
+#include <unistd.h>
 
 #include <algorithm>
 #include <memory>
@@ -46,7 +47,10 @@ Status PlanSolve(const Options& options, Prepared& prepared) {
   const Ranks& ranks = prepared.program.ranks;
   ProblemShape own = ShapeOf(prepared.program, nullptr);
   Hardware hardware;
-  if (context.options().memory_limit > 0) hardware.host_bytes = context.options().memory_limit;
+  // Linux grants more memory than it has, and then kills the process that touches it.
+  static const int64_t installed = sysconf(_SC_PHYS_PAGES) * sysconf(_SC_PAGESIZE);
+  const int64_t limit = context.options().memory_limit;
+  hardware.host_bytes = limit > 0 ? limit : installed;
   if (WantsGpu(WholeShape(ranks, own), options)) {
     const Result<GpuInfo> gpu = context.OpenGpu();
     hardware.why_no_gpu = gpu.status().message();

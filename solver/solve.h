@@ -9,7 +9,8 @@
 namespace piazzi {
 
 // Minimises the problem's cost, and writes the best point to its variables. After an error they
-// are as they were. Separate problems with separate contexts may be solved at the same time.
+// are as they were, unless Options::update_values_for_callback is set. Separate problems with
+// separate contexts may be solved at the same time.
 Result<Summary> Solve(Problem& problem, const Options& options, Context& context);
 
 // With a default context that the problem keeps.

@@ -1,6 +1,7 @@
 // A place where arrays live and kernels run: the host, or one GPU.
 #pragma once
 
+#include <atomic>
 #include <cstddef>
 #include <cstdint>
 #include <cstring>
@@ -34,7 +35,8 @@ struct GpuKernelsKey {
 };
 
 // Work is queued in call order. On a GPU it runs later, and only calls that return data wait for
-// it. Failures throw Failure. One thread at a time may use a back end.
+// it. Failures throw Failure. One thread at a time may use a back end, but any may free its
+// arrays: a Problem keeps some between solves, and may be changed or destroyed anywhere.
 class Backend {
  public:
   explicit Backend(ThreadPool& threads) : threads_(threads) {}
@@ -83,10 +85,9 @@ class Backend {
       throw Failure(Status(StatusCode::kOutOfMemory,
                            std::string("out of ") + (is_gpu() ? "GPU" : "host") + " memory: " +
                                std::to_string(bytes) + " bytes are needed on top of the " +
-                               std::to_string(used_bytes_) + " in use"));
+                               std::to_string(used_bytes()) + " in use"));
     }
-    used_bytes_ += bytes;
-    if (used_bytes_ > peak_bytes_) peak_bytes_ = used_bytes_;
+    if (const int64_t used = used_bytes_ += bytes; used > peak_bytes_) peak_bytes_ = used;
     return memory;
   }
   void Free(void* memory, int64_t bytes) noexcept {
@@ -132,7 +133,8 @@ class Backend {
 
   ThreadPool& threads_;
   std::vector<std::pair<const char*, std::unique_ptr<Kernels>>> families_;
-  int64_t memory_limit_ = kUnlimited, used_bytes_ = 0, peak_bytes_ = 0;
+  int64_t memory_limit_ = kUnlimited, peak_bytes_ = 0;
+  std::atomic<int64_t> used_bytes_ = 0;
 };
 
 // A buffer of the pinned ring, lent to one thread, with a transfer stream to empty it.

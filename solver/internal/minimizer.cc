@@ -127,7 +127,7 @@ class TrustRegion {
     }
     if (!state_.polishing) return trial;
     trial.cost = model_.Polish(trial.cost);
-    const double polished = state_.cost - trial.cost;
+    const double polished = cost_here() - trial.cost;
     if (options_.polish == Polish::kAuto && polished - decrease < kLeastPolish * polished) {
       state_.polishing = false;
     }

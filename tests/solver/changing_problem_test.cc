@@ -348,6 +348,25 @@ TEST(ChangingProblemTest, ThePeakLeavesOutWhatOtherProblemsKeepOnTheContext) {
   EXPECT_TRUE(again > alone / 2 && again <= alone) << again << " against " << alone;
 }
 
+// This and the next are for the thread sanitizer.
+TEST(ChangingProblemTest, OneGoesOnAnotherThreadWhileItsContextServesTheNext) {
+  Context context({/*threads=*/1});
+  auto earlier = std::make_unique<Survey>(1), later = std::make_unique<Survey>(2);
+  ASSERT_TRUE(Solve(earlier->problem, {}, context).ok());
+  std::thread collector([&] { earlier = nullptr; });
+  EXPECT_TRUE(Solve(later->problem, {}, context).ok());
+  collector.join();
+}
+
+TEST(ChangingProblemTest, SeveralThreadsEvaluateOneProblem) {
+  const Survey survey(1);
+  double elsewhere = 0;
+  std::thread other([&] { elsewhere = *survey.problem.Cost(); });
+  const double here = *survey.problem.Cost();
+  other.join();
+  EXPECT_EQ(elsewhere, here);
+}
+
 TEST(ChangingProblemTest, SeparateProblemsSolveAtOnceOnSeparateThreads) {
   const auto work = [](uint32_t seed) {
     std::vector<double> costs;

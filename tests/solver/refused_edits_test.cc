@@ -22,9 +22,10 @@ using ::testing::HasSubstr;
 using Anchor = testing::Affine<1, 2>;
 using Link = testing::Affine<1, 2, 2>;
 
+// Moving it copies its member, which allocates.
 struct Tether {
   static constexpr int kResiduals = 2;
-  std::vector<double> place;
+  const std::vector<double> place;
   template <typename T>
   void operator()(const T* x, T* residual) const {
     for (int i = 0; i < 2; ++i) residual[i] = x[i] - place[i];
@@ -98,6 +99,8 @@ const Edit kEdits[] = {
        return ErrorOf(s, s.problem.AddResidual(Anchor{}, {2, 1, 5}, s.points[1]).ok()); }},
     {"ResidualOfANewKind", [](Scene& s) {
        return ErrorOf(s, s.problem.AddResidual(s.function, {s.points.data(), 1}).ok()); }},
+    {"Residuals", [](Scene& s) {
+       return ErrorOf(s, s.problem.AddResiduals(Anchor{}, s.sightings, s.marks.At(s.seen)).ok()); }},
     {"Constant", [](Scene& s) { return s.problem.SetConstant(s.marks); }},
     {"Bounds", [](Scene& s) { return s.problem.SetBounds(s.marks[1], 0, 3, 3.5); }},
     {"Removal", [](Scene& s) { return s.problem.Remove(s.tethers[0]); }},
@@ -170,6 +173,25 @@ TEST(RefusedSolveTest, OfAProblemThatIsBeingSolved) {
   };
   EXPECT_THROW(static_cast<void>(Solve(scene.problem, options)), std::runtime_error);
   EXPECT_EQ(scene.problem.Remove(scene.batch).message(), "");
+}
+
+TEST(RefusedAddTest, OfABatchWhoseArrayHasAnotherSize) {
+  Scene scene;
+  const Variables<2> miscast{scene.problem.AddVariables(scene.values[4], 1)};
+  EXPECT_FALSE(scene.problem.AddResiduals(Anchor{}, scene.sightings, miscast.At(scene.seen)).ok());
+  EXPECT_THAT(scene.problem.TakeError().message(),
+              HasSubstr("slot 0 has size 2, but its variable has size 1"));
+}
+
+TEST(RefusedSolveTest, OfADenseMatrixThatNoMachineHolds) {
+  std::vector<double> x(1 << 22);
+  const std::vector<int32_t> index = {0};
+  const double row[] = {1, 2, 3};
+  Problem problem;
+  problem.AddResiduals(Anchor{}, row, problem.AddVariables<2>(x).At(index));
+  Options options;
+  options.linear_solver = LinearSolver::kDenseCholesky;
+  EXPECT_THAT(Solve(problem, options).status().message(), HasSubstr("the leanest plan needs"));
 }
 
 TEST(RefusedAddTest, OfAnArrayOfNegativeLength) {
