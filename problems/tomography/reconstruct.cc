@@ -171,6 +171,7 @@ Reconstruction Run(const StoredScan& scan, ReconstructOptions options, Context& 
       RunMethod(part, frame.ToUpright(own).grid, options, context, clock, summary);
   if (on_gpu) {
     Deliver(volume, frame.VolumeFromUpright(own.grid), context.gpu(), gpu_volume);
+    context.gpu().Synchronize();  // So that the summary has the true time.
   } else {
     result.volume = volume.Permuted(frame.VolumeFromUpright(own.grid)).Release();
   }

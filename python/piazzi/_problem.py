@@ -76,7 +76,8 @@ class Problem:
 
     It may be changed and solved again. It keeps its own copies of all arrays on the host, unless it
     is `in_place`. Then a solve writes to the very arrays that were added as variables, and reads
-    data where they are, on a GPU too, as it does indices that are on their variables' GPU.
+    data where they are, on a GPU too, as it does indices that are on their variables' GPU. Its
+    report then lacks the start.
     """
 
     def __init__(self, *, in_place: bool = False) -> None:
@@ -244,12 +245,15 @@ class Problem:
         """Leaves the best point in the variables' `values`, which a callback may read too."""
         settings = dict(options)
         with self._use(), Watcher(settings) as watcher, self._home.queue() as queue:
-            before = self._snapshot()
+            # Values are written before the end only for a callback.
+            before = self._snapshot() if watcher.has_callback or not self._in_place else None
             try:
                 summary = make_summary(self._core.solve(settings | queue, watcher))
             except Exception:
                 self._restore(before)
                 raise
+            if self._in_place:
+                return ProblemResult(summary, self, self._edition, None, None)
             return ProblemResult(summary, self, self._edition, before, self._snapshot())
 
     def covariance(
@@ -326,6 +330,8 @@ class Problem:
     def _snapshot(self) -> list[Array]:
         return [home_of(each._rows).copy(each._rows) for each in self._variables.values()]
 
-    def _restore(self, snapshot: list[Array]) -> None:
+    def _restore(self, snapshot: list[Array] | None) -> None:
+        if snapshot is None:
+            return
         for variables, rows in zip(self._variables.values(), snapshot, strict=True):
             variables._rows[:] = rows

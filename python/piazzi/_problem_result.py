@@ -23,17 +23,18 @@ class ProblemResult(Result):
     summary: Summary
     _problem: Problem
     _edition: int
-    _before: list[Array]
-    _after: list[Array]
+    _before: list[Array] | None  # A problem in place keeps neither, and shows its present values.
+    _after: list[Array] | None
 
     def _describe(self, page: _core.Page, summary: dict[str, Any]) -> tuple[str, str]:
         problem = self._problem
         if problem._edition != self._edition:
             return "Problem", "It has changed since this solve, so its residuals are not shown."
         with problem._use(), problem._home.queue() as queue:
-            present = problem._snapshot()
+            present = None if self._after is None else problem._snapshot()
+            stages = [] if self._before is None else [(False, self._before)]
             try:
-                for after, values in (False, self._before), (True, self._after):
+                for after, values in [*stages, (True, self._after)]:
                     problem._restore(values)
                     self._add_residuals(page, after, queue)
                     self._add_figure(page, after)

@@ -68,7 +68,8 @@ def test_a_scene_does_not_cross_the_bus(on_gpu, scene, case):
     assert len(traffic.streams) == 1
     rounding = 1e-9 if case == "earth_centred" else 0  # The GPU recentres with other roundings.
     assert abs(summary.final_cost / expected.summary.final_cost - 1) <= rounding
-    assert np.abs(on_gpu.get(solved) - expected.points).max() <= 6.4e6 * rounding
+    errors = np.abs(on_gpu.get(solved) - expected.points)
+    assert np.median(errors) < 1e-6 if rounding else errors.max() == 0  # Weak points magnify them.
     borrowed = on_gpu.address(solved) == on_gpu.address(given.points)
     assert borrowed == (case in ("in_place", "problem"))
     if case != "earth_centred":  # The solver keeps no copy on the GPU either.

@@ -305,6 +305,10 @@ def test_a_problem_in_place_works_in_the_given_arrays():
         problem.solve()
         assert values == pytest.approx(np.full((4, 2), expected))
     assert np.shares_memory(variables.values, values)
+    assert "Worst residuals" in problem.solve().to_html()
+    data[:] = 7
+    with pytest.raises(ZeroDivisionError):
+        problem.solve(callback=lambda step: 1 / (step.number - 1))
     data[2, 1] = np.nan
     with pytest.raises(piazzi.NumericalError, match=r"Prior\[2\]"):
         problem.solve()
