@@ -93,9 +93,12 @@ class Chooser {
   // Then FP32 saves a third of a solve. The Jacobian stays FP64: it is small beside the factor, and
   // rounding it costs an ill-conditioned graph whole iterations.
   bool FactorDominates(const Candidate& candidate) const {
+    // Below this, refinement's passes over the factor take back what FP32 saves.
+    constexpr double kLeastFlopsPerEntry = 150;
     const std::optional<SparseAnalysis>& analysis = candidate.method.analysis;
     return requested_ == Precision::kAuto && !eliminate_ && !costs_.gpu && analysis &&
-           analysis->form == FactorForm::kSupernodal && candidate.seconds > kLeastMixedSeconds;
+           analysis->form == FactorForm::kSupernodal && candidate.seconds > kLeastMixedSeconds &&
+           analysis->flops > kLeastFlopsPerEntry * static_cast<double>(analysis->factor_entries);
   }
 
   bool MoveToGpu(Candidate& sparse) const {
