@@ -26,6 +26,9 @@ struct ColumnIndex {
   const int32_t* order = nullptr;           // [entries]
   const int32_t* start = nullptr;           // [variables + 1]
   const int32_t* first_variable = nullptr;  // [chunks]
+  // The chunks in the order of their first residuals, or null. Those that run at the same time then
+  // gather from one region of a large array, which stays in the cache.
+  const int32_t* schedule = nullptr;
 
   PIAZZI_INLINE int64_t chunks() const { return DivideUp(entries, chunk_size); }
   PIAZZI_INLINE int64_t table_size() const { return chunks() + variables; }
@@ -52,6 +55,7 @@ struct BatchView {
   int rows = 0;
   int32_t count = 0;
   int first_slot = 0, slot_count = 0;  // Its kept slots, among the Jacobian's.
+  int kept_width = 0;                  // Of those together.
   CellView eliminated;
   // For each variable of the track group, its first residual in the whole batch; or null.
   const int32_t* track_start = nullptr;

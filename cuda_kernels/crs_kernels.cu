@@ -117,7 +117,7 @@ class GpuCrsProducts final : public CrsProducts {
   template <typename V>
   void Transposed(const V* t, double damping, const double* scale, const V* x, V* y,
                   const CgState* cg) {
-    V* table = reinterpret_cast<V*>(table_.Reserve(gpu_, LargestTable(jacobian_, false)));
+    V* table = reinterpret_cast<V*>(table_.Reserve(gpu_, LargestTable(jacobian_)));
     sums_.Zero();
     for (const BatchView& batch : jacobian_.batches) {
       for (const CellView& slot : jacobian_.KeptSlots(batch)) {

@@ -29,6 +29,13 @@ __device__ inline double SumWarp(double value) {
   return value;
 }
 
+// The row of entry k of a packed triangle.
+__device__ constexpr int RowInTriangle(int k) {
+  int row = 0;
+  while (k > row) k -= ++row;
+  return row;
+}
+
 // Runs of neighbouring lanes with one key. Idle lanes have the key -1.
 class Segments {
  public:
@@ -41,6 +48,7 @@ class Segments {
 
   // True in the first lane of each run, which is where Sum() gives the run's total.
   __device__ bool leads() const { return leads_; }
+  __device__ int length() const { return followers_ + 1; }  // From this lane on.
   __device__ double Sum(double value) const {
 #pragma unroll
     for (int offset = 1; offset < kWarp; offset *= 2) {

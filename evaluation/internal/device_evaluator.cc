@@ -12,8 +12,8 @@ ResidualLauncher FindGpuResidual(const Backend& gpu, const BatchFunctor& functor
 
 DeviceEvaluator::DeviceEvaluator(Backend& host, GpuBackend& gpu, const Program& program,
                                  const std::vector<OrderedBatch>& ordered,
-                                 const std::vector<int>& batches)
-    : BatchEvaluator(host, gpu, program, ordered, batches), gpu_(gpu) {
+                                 const std::vector<int>& batches, Array<double>& scratch)
+    : BatchEvaluator(host, gpu, program, ordered, batches), gpu_(gpu), scratch_(scratch) {
   for (Member& member : members_) {
     launchers_.push_back(FindGpuResidual(gpu, *member.batch->functor));
     BatchInput& input = member.input;
@@ -93,7 +93,7 @@ double DeviceEvaluator::Linearize(const State& x, const Jacobian& jacobian, int 
       outputs_[slot].diagonal = sums.diagonal + cells->first_column;
       if (slot == launch.track_slot) continue;
       column_indices_[slot] = cells->column_index;
-      launch.table = table_.Reserve(gpu_, cells->column_index.table_size() * 2 * cells->width);
+      launch.table = scratch_.Reserve(gpu_, cells->column_index.table_size() * 2 * cells->width);
     }
     launch.range = {batch.first_residual, batch.first_residual + batch.count};
     launch.output = {outputs_.data(), view.single_precision, nullptr};

@@ -13,7 +13,8 @@ ResidualLauncher FindGpuResidual(const Backend& gpu, const BatchFunctor& functor
 class DeviceEvaluator final : public BatchEvaluator {
  public:
   DeviceEvaluator(Backend& host, GpuBackend& gpu, const Program& program,
-                  const std::vector<OrderedBatch>& ordered, const std::vector<int>& batches);
+                  const std::vector<OrderedBatch>& ordered, const std::vector<int>& batches,
+                  Array<double>& scratch);
 
   // Goes between ForkTransfers() and JoinTransfers().
   void Reload() override;
@@ -41,7 +42,7 @@ class DeviceEvaluator final : public BatchEvaluator {
   std::vector<Array<double>> aligned_data_;  // Of measurements that lie askew on the GPU.
   std::vector<SlotOutput> outputs_;
   std::vector<ColumnIndex> column_indices_;
-  Array<double> table_;
+  Array<double>& scratch_;
 };
 
 }  // namespace piazzi::internal

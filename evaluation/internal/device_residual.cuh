@@ -1,6 +1,9 @@
 // One residual in the registers of one GPU thread.
 #pragma once
 
+#include <utility>
+
+#include "piazzi/cuda_kernels/wide_loads.cuh"
 #include "piazzi/evaluation/internal/differentiate.h"
 #include "piazzi/evaluation/internal/launches.h"
 
@@ -16,28 +19,40 @@ struct DeviceBatch {
   SlotOutput outputs[SlotList::kCount];
 };
 
+// A slot's derivatives by its tangent vectors, weighted as the residual is. The columns beyond the
+// tangent's size are zero.
+template <int kRows, int kColumns>
+struct DeviceCell {
+  static constexpr int kWidth = kColumns;
+  double column[kColumns][kRows];
+
+  __device__ double Dot(int a, const double* other) const {
+    double sum = 0;
+    PIAZZI_UNROLL
+    for (int r = 0; r < kRows; ++r) sum += column[a][r] * other[r];
+    return sum;
+  }
+};
+
 template <typename F, typename SlotList>
 class DeviceResidual {
   static constexpr int kRows = F::kResiduals, kColumns = SlotList::kTotal;
   using Derivatives = Differentiator<F, SlotList, double>;
 
  public:
-  // `residual` counts in the order of evaluation.
-  __device__ DeviceResidual(const DeviceBatch<F, SlotList>& batch, int64_t residual)
+  // `residual` counts in the order of evaluation. The variable of one slot may already be known.
+  __device__ DeviceResidual(const DeviceBatch<F, SlotList>& batch, int64_t residual,
+                            int known_slot = -1, int32_t known = 0)
       : batch_(batch), settings_(batch.launch.batch.settings) {
     const BatchInput& input = batch.launch.batch;
     position_ = input.order != nullptr ? __ldg(input.order + residual) : residual;
-    PIAZZI_UNROLL
-    for (int k = 0; k < F::kData; ++k) data_[k] = __ldg(input.data + position_ * F::kData + k);
-    PIAZZI_UNROLL
-    for (int slot = 0; slot < SlotList::kCount; ++slot) {
-      variables_[slot] = __ldg(batch.slots[slot].index + residual);
-      const double* values =
-          batch.slots[slot].values + int64_t{variables_[slot]} * SlotList::Size(slot);
-      PIAZZI_UNROLL
-      for (int k = 0; k < SlotList::Size(slot); ++k)
-        x_[SlotList::Start(slot) + k] = __ldg(values + k);
+    const double* data = input.data + position_ * F::kData;
+    if constexpr (F::kData > 0 && F::kData % 2 == 0) {
+      LoadPairs(data, data_);
+    } else {
+      LoadValues<F::kData>(data, data_);
     }
+    LoadVariables(residual, known_slot, known, std::make_integer_sequence<int, SlotList::kCount>());
   }
 
   __device__ void Evaluate() {
@@ -55,43 +70,57 @@ class DeviceResidual {
   __device__ double cost() const { return cost_; }
   __device__ const double* residual() const { return residual_; }
 
-  // Writes a slot's cell, row-major: by its tangent vectors, and weighted as the residual is.
   template <int kSlot>
-  __device__ void WriteCell(double* cell) const {
+  __device__ auto Cell() const {
     constexpr int kStart = kStartOf<SlotList, kSlot>, kWidth = JacobianWidth<F, SlotList, kSlot>();
     const SlotInput& slot = batch_.slots[kSlot];
     const int64_t variable = variables_[kSlot];
-    const double factor = slot.constant != nullptr && slot.constant[variable] != 0 ? 0 : factor_;
-    const auto write = [&](double(&column)[kRows], int t, int tangent) {
-      ApplyInformation(column);
-      PIAZZI_UNROLL
-      for (int r = 0; r < kRows; ++r) cell[r * tangent + t] = factor == 0 ? 0 : factor * column[r];
-    };
-    if (slot.plus_jacobians == nullptr) {
+    DeviceCell<kRows, kWidth> cell;
+    PIAZZI_UNROLL
+    for (int k = 0; k < kWidth * kRows; ++k) {
+      cell.column[k / kRows][k % kRows] = jacobian_[k % kRows * kColumns + kStart + k / kRows];
+    }
+    if (slot.plus_jacobians != nullptr) {
+      const auto ambient = cell;
+      cell = {};
+      const double* plus = slot.plus_jacobians + variable * kWidth * slot.tangent;
       PIAZZI_UNROLL
       for (int t = 0; t < kWidth; ++t) {
-        double column[kRows];
+        if (t >= slot.tangent) break;
         PIAZZI_UNROLL
-        for (int r = 0; r < kRows; ++r) column[r] = jacobian_[r * kColumns + kStart + t];
-        write(column, t, kWidth);
+        for (int a = 0; a < kWidth; ++a) {
+          const double entry = __ldg(plus + a * slot.tangent + t);
+          PIAZZI_UNROLL
+          for (int r = 0; r < kRows; ++r) {
+            cell.column[t][r] += ambient.column[a][r] * entry;
+          }
+        }
       }
-      return;
     }
-    const double* plus = slot.plus_jacobians + variable * kWidth * slot.tangent;
-#pragma unroll 1
-    for (int t = 0; t < slot.tangent; ++t) {
-      double column[kRows] = {};
+    const double factor = slot.constant != nullptr && slot.constant[variable] != 0 ? 0 : factor_;
+    if (factor == 1 && settings_.information == nullptr) return cell;
+    PIAZZI_UNROLL
+    for (int t = 0; t < kWidth; ++t) {
+      ApplyInformation(cell.column[t]);
       PIAZZI_UNROLL
-      for (int a = 0; a < kWidth; ++a) {
-        const double entry = __ldg(plus + a * slot.tangent + t);
-        PIAZZI_UNROLL
-        for (int r = 0; r < kRows; ++r) column[r] += jacobian_[r * kColumns + kStart + a] * entry;
-      }
-      write(column, t, slot.tangent);
+      for (double& entry : cell.column[t]) entry = factor == 0 ? 0 : factor * entry;
     }
+    return cell;
   }
 
  private:
+  template <int... kSlot>
+  __device__ void LoadVariables(int64_t residual, int known_slot, int32_t known,
+                                std::integer_sequence<int, kSlot...> /*slots*/) {
+    ((variables_[kSlot] =
+          kSlot == known_slot ? known : __ldg(batch_.slots[kSlot].index + residual)),
+     ...);
+    (LoadValues<SlotList::Size(kSlot)>(
+         batch_.slots[kSlot].values + int64_t{variables_[kSlot]} * SlotList::Size(kSlot),
+         x_ + kStartOf<SlotList, kSlot>),
+     ...);
+  }
+
   __device__ void ApplyInformation(double (&column)[kRows]) const {
     if (settings_.information == nullptr) return;
     const double* matrix = settings_.information + position_ * kRows * kRows;

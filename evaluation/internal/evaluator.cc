@@ -38,7 +38,7 @@ Evaluator::Evaluator(Backend& host, Backend& backend, const Program& program,
     auto& gpu = static_cast<GpuBackend&>(backend);
     if (!device_batches.empty()) {
       device_evaluator_ =
-          std::make_unique<DeviceEvaluator>(host, gpu, program, on_gpu_, device_batches);
+          std::make_unique<DeviceEvaluator>(host, gpu, program, on_gpu_, device_batches, scratch_);
     }
     gpu.ForkTransfers();  // Values and measurements travel while the GPU sorts the columns.
   }
@@ -52,6 +52,18 @@ Evaluator::Evaluator(Backend& host, Backend& backend, const Program& program,
 }
 
 Evaluator::~Evaluator() = default;
+
+// Only the solvers of an eliminated form read the Jacobian through ForEachPage, which restores it.
+double* Evaluator::Borrow(int64_t count) {
+  const int64_t bytes = count * int64_t{sizeof(double)};
+  if (count > scratch_.size() && jacobian_->layout().form == JacobianForm::kEliminated &&
+      bytes <= jacobian_->bytes()) {
+    resident_page_ = -1;
+    return static_cast<double*>(jacobian_->Address(0));
+  }
+  if (bytes - scratch_.bytes() > backend_.available_bytes()) return nullptr;
+  return scratch_.Reserve(backend_, count);
+}
 
 void Evaluator::Reload() {
   if (backend_.is_gpu()) static_cast<GpuBackend&>(backend_).ForkTransfers();

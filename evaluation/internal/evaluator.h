@@ -27,6 +27,9 @@ class Evaluator {
   State& current() { return current_; }
   // Memory that any one pass at a time may grow and overwrite.
   Array<double>& scratch() { return scratch_; }
+  // Memory that is the caller's until the next pass over the Jacobian, or null if the limit leaves
+  // none. It may be the Jacobian's own, which a step that is accepted has no more use for.
+  double* Borrow(int64_t count);
 
   // Reads the caller's values, measurements and settings again.
   void Reload();

@@ -4,12 +4,26 @@
 #include <utility>
 
 #include "piazzi/cpu_kernels/index_kernels.h"
+#include "piazzi/math/internal/small_cholesky.h"
 
 namespace piazzi::internal {
 namespace {
 
-// Enough warps to fill a large GPU.
-constexpr int64_t kBusyWarps = 4096;
+// The weight of a tile, given the whole's and the bytes of its cells. A CPU's tile fits the
+// first-level cache, and several of a GPU's fit the shared memory of a multiprocessor.
+int TileWeight(bool gpu, int64_t weight, int64_t bytes, int eliminated_width) {
+  if (!gpu) return 256;
+  constexpr int64_t kTileBytes = 7 << 10, kBusyBlocks = 1024, kLeast = 16;
+  const int64_t point_bytes = int64_t{8} * (eliminated_width + TriangleSize(eliminated_width));
+  const int64_t each = std::max(bytes / (weight + 1), point_bytes / kPointWeight);
+  return static_cast<int>(std::max(kLeast, std::min(weight / kBusyBlocks, kTileBytes / each)));
+}
+
+// The entries of a ColumnIndex that one warp takes.
+int ColumnChunkSize(int64_t entries) {
+  constexpr int64_t kBusyWarps = 2048;
+  return static_cast<int>(std::clamp<int64_t>(RoundUp(entries / kBusyWarps, 32), 32, 96));
+}
 
 int32_t ReadOne(Backend& backend, const int32_t* source) {
   int32_t value = 0;
@@ -18,18 +32,6 @@ int32_t ReadOne(Backend& backend, const int32_t* source) {
 }
 
 }  // namespace
-
-// A CPU's tile fits its first-level cache. A warp's sums for its tile fit shared memory, and the
-// tiles of all running warps fit the second-level cache.
-int TileWeight(bool gpu, int64_t total_weight, int eliminated_width) {
-  if (!gpu) return 256;
-  const int64_t most = eliminated_width <= 3 ? 88 : 32;
-  return static_cast<int>(std::clamp<int64_t>(total_weight / kBusyWarps, 32, most));
-}
-
-int ColumnChunkSize(int64_t entries) {
-  return static_cast<int>(std::clamp<int64_t>(RoundUp(entries / kBusyWarps, 32), 32, 256));
-}
 
 Jacobian::Jacobian(Backend& backend, const Program& program,
                    const std::vector<OrderedBatch>& batches, const JacobianLayout& layout)
@@ -79,14 +81,17 @@ JacobianView Jacobian::CutTiles(const std::vector<OrderedBatch>& batches) {
   whole.eliminated_width = program_.track_width();
 
   std::vector<const int32_t*> starts;
-  int64_t weight = kPointWeight * whole.points.size();
+  int64_t weight = kPointWeight * whole.points.size(), entries = 0;
   for (size_t batch = 0; batch < batches.size(); ++batch) {
     if (batches[batch].track_start.empty()) continue;
     starts.push_back(batches[batch].track_start.data());
-    weight += program_.batches[batch].count;
+    const ProgramBatch& source = program_.batches[batch];
+    weight += source.count;
+    entries += int64_t{source.count} * source.rows() * program_.Width(source);
   }
   track_starts_ = Array<const int32_t*>(backend_, starts);
-  const int tile_weight = TileWeight(backend_.is_gpu(), weight, whole.eliminated_width);
+  const int tile_weight =
+      TileWeight(backend_.is_gpu(), weight, entries * value_bytes(), whole.eliminated_width);
   whole.tile_count = static_cast<int32_t>(DivideUp(weight, tile_weight));
   whole.most_tile_points = tile_weight / kPointWeight + 1;
   tile_start_ = Array<int32_t>(backend_, int64_t{whole.tile_count} + 1);
@@ -159,6 +164,7 @@ void Jacobian::AddBatch(Page& page, int index, const OrderedBatch& ordered, Rang
       batch.track_start = ordered.track_start.data();
       continue;
     }
+    batch.kept_width += cells.width;
     cells.first_diagonal = diagonal_runs_[source.slots[slot].group].first_value;
     if (backend_.is_gpu()) cells.column_index = IndexColumns(cells.index, batch.count, group.count);
   }
@@ -192,6 +198,14 @@ ColumnIndex Jacobian::IndexColumns(const int32_t* index, int32_t count, int32_t 
   columns.order = order;
   columns.start = start;
   columns.first_variable = first_variable;
+
+  constexpr int32_t kMostCached = 1 << 20;
+  if (count <= kMostCached) return columns;
+  const auto chunks = static_cast<int32_t>(columns.chunks());
+  int32_t* schedule = index_storage_.emplace_back(backend_, chunks).data();
+  kernels.Sample(chunks, columns.chunk_size, order, sorted.data());
+  kernels.Sort(chunks, sorted.data(), count, sorted.data() + chunks, schedule);
+  columns.schedule = schedule;
   return columns;
 }
 

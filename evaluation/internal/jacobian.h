@@ -37,6 +37,7 @@ class Jacobian {
   // The cells of a slot of the program's batch, or null if its variables are constant.
   const CellView* Cells(int page, int batch, int slot) const;
   void* Address(int64_t value) const { return values_ + value * value_bytes(); }
+  int64_t bytes() const { return storage_.bytes(); }
   int value_bytes() const { return layout_.single_precision ? 4 : 8; }
 
   // The diagonal blocks of the kept columns.
@@ -80,10 +81,5 @@ class Jacobian {
   Array<std::byte> storage_;
   std::byte* values_ = nullptr;
 };
-
-// The points and residuals of a tile add up to about this weight.
-int TileWeight(bool gpu, int64_t total_weight, int eliminated_width);
-// The entries of a ColumnIndex that one warp takes.
-int ColumnChunkSize(int64_t entries);
 
 }  // namespace piazzi::internal

@@ -16,6 +16,16 @@
 namespace piazzi::internal {
 inline namespace PIAZZI_ISA {
 
+// Of arrays in shared memory with a number for each lane. An odd one has no bank conflicts.
+inline constexpr int kPitch = kWarp + 1;
+
+__device__ inline double SumOfRun(const double* values, int begin, int end) {
+  double sum = 0;
+#pragma unroll 4
+  for (int k = begin; k < end; ++k) sum += values[k];
+  return sum;
+}
+
 // A warp's cells of one slot pass through shared memory, so that they are stored side by side.
 template <typename F, typename SlotList>
 struct Staging {
@@ -23,11 +33,11 @@ struct Staging {
     int widest = 0;
     for (int slot = 0; slot < SlotList::kCount; ++slot)
       widest = std::max(widest, SlotList::Size(slot));
-    return kWarp * F::kResiduals * widest;
+    return (kPitch + 1) * std::max(2, F::kResiduals) * widest;
   }
   static constexpr int kDoubles = Doubles();
-  static constexpr int kWarps = kDoubles <= 1280 ? kWarpsPerBlock : 1;
-  static_assert(kDoubles <= 12000, "the cells of this residual are too large for the GPU");
+  static constexpr int kWarps = kDoubles <= 1360 ? kWarpsPerBlock : 1;
+  static_assert(kDoubles <= 12750, "the cells of this residual are too large for the GPU");
 
   static Grid GridOf(int64_t warps) {
     return {static_cast<unsigned>(DivideUp(warps, kWarps)), kWarps * kWarp,
@@ -70,6 +80,26 @@ class TrackAdder {
     if (tracks_.leads()) atomicAdd(sums + int64_t{track_} * stride, sum);
   }
 
+  // Adds many kinds of value at once, in a third of the instructions. Kind k of the lanes' values
+  // is at stage[k * kPitch], and goes to sum_at(track, k). A lane takes one kind of one track.
+  template <typename SumAt>
+  __device__ void AddStaged(const double* stage, int kinds, const SumAt& sum_at) const {
+    unsigned leaders = __ballot_sync(kWholeWarp, tracks_.leads());
+    const Teams teams(kinds);
+    __syncwarp();
+    const auto skip = [&](int count) {
+      for (int k = 0; k < count; ++k) leaders &= leaders - 1;
+    };
+    skip(teams.team);
+    for (; __shfl_sync(kWholeWarp, leaders, 0) != 0; skip(teams.count)) {
+      const int first = __ffs(static_cast<int>(leaders)) - 1;
+      const int32_t track = __shfl_sync(kWholeWarp, track_, first);
+      const int end = first + __shfl_sync(kWholeWarp, tracks_.length(), first);
+      if (leaders == 0 || teams.team == teams.count) continue;
+      atomicAdd(sum_at(track, teams.member), SumOfRun(stage + teams.member * kPitch, first, end));
+    }
+  }
+
  private:
   int32_t track_;
   Segments tracks_;
@@ -99,49 +129,62 @@ __global__ void __launch_bounds__(kWarpsPerBlock* kWarp)
   FinishCost(cost, reduction);
 }
 
-// Stores `count` staged cells of rows x width.
-template <typename T>
-__device__ void StoreCells(const double* stage, int count, int rows, int width, int64_t first,
-                           const SlotOutput& output) {
+// Stores the cells of the first `count` lanes, whose first is the `first` of the range.
+template <typename T, int kRows, int kWidth>
+__device__ void StoreCells(const DeviceCell<kRows, kWidth>& cell, int width, T* stage,
+                           int64_t first, int count, const SlotOutput& output) {
+  __syncwarp();
+  PIAZZI_UNROLL
+  for (int k = 0; k < kRows * kWidth; ++k) {
+    const int r = k / kWidth, t = k % kWidth;
+    if (t < width) stage[(Lane() * kRows + r) * width + t] = static_cast<T>(cell.column[t][r]);
+  }
+  __syncwarp();
   T* cells = static_cast<T*>(output.cells) + first * output.cell_stride;
-  if (output.row_stride == width) {
-#pragma unroll 3
-    for (int k = Lane(); k < count * rows * width; k += kWarp) cells[k] = static_cast<T>(stage[k]);
+  if (output.row_stride != width) {
+#pragma unroll 1
+    for (int k = Lane(); k < count * kRows * width; k += kWarp) {
+      cells[k / width * output.row_stride + k % width] = stage[k];
+    }
     return;
   }
-#pragma unroll 1
-  for (int k = Lane(); k < count * rows * width; k += kWarp) {
-    cells[k / width * output.row_stride + k % width] = static_cast<T>(stage[k]);
+  constexpr int kEach = kRows % 2 == 0 ? 2 : 1;
+  struct alignas(kEach * sizeof(T)) Piece {
+    T values[kEach];
+  };
+#pragma unroll 3
+  for (int k = Lane(); k < count * (kRows / kEach) * width; k += kWarp) {
+    reinterpret_cast<Piece*>(cells)[k] = reinterpret_cast<const Piece*>(stage)[k];
   }
 }
 
 // The lane's share of its track's gradient and diagonal, or of its TrackSumsSize() sums.
-template <int kRows>
+template <int kRows, int kWidth>
 __device__ void AddToTrack(const ResidualLaunch& launch, const SlotOutput& output,
-                           const TrackAdder& adder, int width, const double* cell,
-                           const double* residual, double cost) {
-  const auto dot = [&](int a, const double* other, int stride) {
-    double sum = 0;
-    PIAZZI_UNROLL
-    for (int r = 0; r < kRows; ++r) sum += cell[r * width + a] * other[r * stride];
-    return sum;
-  };
+                           const TrackAdder& adder, int width,
+                           const DeviceCell<kRows, kWidth>& cell, const double* residual,
+                           double cost, double* stage) {
   if (launch.task == ResidualTask::kLinearize) {
-#pragma unroll 1
-    for (int a = 0; a < width; ++a) {
-      adder.Add(output.gradient + a, width, dot(a, residual, 1));
-      adder.Add(output.diagonal + a, width, dot(a, cell + a, width));
+    PIAZZI_UNROLL
+    for (int a = 0; a < kWidth; ++a) {
+      stage[2 * a * kPitch + Lane()] = cell.Dot(a, residual);
+      stage[(2 * a + 1) * kPitch + Lane()] = cell.Dot(a, cell.column[a]);
     }
-    return;
+    return adder.AddStaged(stage, 2 * width, [&](int64_t track, int k) {
+      return (k % 2 == 0 ? output.gradient : output.diagonal) + track * width + k / 2;
+    });
   }
+  // Few solves come here, so the loops are not unrolled, and the cell is in shared memory.
+  auto& own = reinterpret_cast<DeviceCell<kRows, kWidth>*>(stage)[Lane()];
+  own = cell;
   const int size = TrackSumsSize(width);
   adder.Add(launch.track_sums, size, cost);
 #pragma unroll 1
   for (int a = 0; a < width; ++a) {
-    adder.Add(launch.track_sums + 1 + a, size, dot(a, residual, 1));
+    adder.Add(launch.track_sums + 1 + a, size, own.Dot(a, residual));
 #pragma unroll 1
     for (int b = 0; b <= a; ++b) {
-      adder.Add(launch.track_sums + 1 + width + InTriangle(a, b), size, dot(a, cell + b, width));
+      adder.Add(launch.track_sums + 1 + width + InTriangle(a, b), size, own.Dot(a, own.column[b]));
     }
   }
 }
@@ -156,18 +199,16 @@ __device__ void FinishSlot(const DeviceBatch<F, SlotList>& batch,
   if (output.cells == nullptr && !sums) return;
   const int width = batch.slots[kSlot].tangent;
   double* stage = SharedOfWarp(Staging<F, SlotList>::kDoubles);
-  double* cell = stage + Lane() * F::kResiduals * width;
-  __syncwarp();
-  residual.template WriteCell<kSlot>(cell);
-  __syncwarp();
+  const auto cell = residual.template Cell<kSlot>();
   if (output.cells != nullptr && launch.output.single_precision) {
-    StoreCells<float>(stage, count, F::kResiduals, width, first - launch.range.begin, output);
+    StoreCells(cell, width, reinterpret_cast<float*>(stage), first - launch.range.begin, count,
+               output);
   } else if (output.cells != nullptr) {
-    StoreCells<double>(stage, count, F::kResiduals, width, first - launch.range.begin, output);
+    StoreCells(cell, width, stage, first - launch.range.begin, count, output);
   }
   if (!sums) return;
-  AddToTrack<F::kResiduals>(launch, output, TrackAdder(batch.slots[kSlot].index, first, count),
-                            width, cell, residual.residual(), residual.cost());
+  AddToTrack(launch, output, TrackAdder(batch.slots[kSlot].index, first, count), width, cell,
+             residual.residual(), residual.cost(), stage);
 }
 
 // Traffic for each residual: its data and indices in, and its cells out.
@@ -192,31 +233,36 @@ __global__ void __launch_bounds__(kWarpsPerBlock* kWarp)
 template <typename F, typename SlotList, int kSlot>
 __global__ void __launch_bounds__(kWarpsPerBlock* kWarp)
     GradientKernel(const __grid_constant__ DeviceBatch<F, SlotList> batch, ColumnIndex index) {
-  constexpr int kRows = F::kResiduals, kSize = SlotList::Size(kSlot);
+  constexpr int kSize = JacobianWidth<F, SlotList, kSlot>();
   const int width = batch.slots[kSlot].tangent;
-  double* cell = SharedOfWarp(Staging<F, SlotList>::kDoubles) + Lane() * kRows * width;
-  ForVariablesOfChunk(index, [&](int32_t begin, int32_t end, int64_t place) {
+  ForVariablesOfChunk(index, [&](int32_t variable, int32_t begin, int32_t end, int64_t place) {
     double gradient[kSize] = {}, diagonal[kSize] = {};
+    int32_t next = __ldg(index.order + min(begin + Lane(), end - 1));
 #pragma unroll 1
     for (int32_t entry = begin + Lane(); entry < end; entry += kWarp) {
-      DeviceResidual<F, SlotList> residual(batch,
-                                           batch.launch.range.begin + __ldg(index.order + entry));
-      residual.template Linearize<kStartOf<SlotList, kSlot>, kSize>();
-      residual.template WriteCell<kSlot>(cell);
+      DeviceResidual<F, SlotList> residual(batch, batch.launch.range.begin + next, kSlot, variable);
+      next = __ldg(index.order + min(entry + kWarp, end - 1));
+      residual.template Linearize<kStartOf<SlotList, kSlot>, SlotList::Size(kSlot)>();
+      const auto cell = residual.template Cell<kSlot>();
       PIAZZI_UNROLL
-      for (int k = 0; k < kRows * kSize; ++k) {
-        const int r = k / kSize, t = k % kSize;
-        const double value = t < width ? cell[r * width + t] : 0;
-        gradient[t] += value * residual.residual()[r];
-        diagonal[t] += value * value;
+      for (int t = 0; t < kSize; ++t) {
+        gradient[t] += cell.Dot(t, residual.residual());
+        diagonal[t] += cell.Dot(t, cell.column[t]);
       }
     }
-    double* sums = batch.launch.table + place * 2 * width;
+    // The lanes' sums turn through shared memory, after which each lane adds up one kind.
+    double* stage = SharedOfWarp(Staging<F, SlotList>::kDoubles);
+    __syncwarp();
     PIAZZI_UNROLL
     for (int t = 0; t < kSize; ++t) {
-      if (t >= width) break;
-      const double first = SumWarp(gradient[t]), second = SumWarp(diagonal[t]);
-      if (Lane() < 2) sums[Lane() * width + t] = Lane() == 0 ? first : second;
+      stage[t * kPitch + Lane()] = gradient[t];
+      stage[(kSize + t) * kPitch + Lane()] = diagonal[t];
+    }
+    __syncwarp();
+#pragma unroll 1
+    for (int k = Lane(); k < 2 * width; k += kWarp) {
+      batch.launch.table[place * 2 * width + k] =
+          SumOfRun(stage + (k < width ? k : k - width + kSize) * kPitch, 0, kWarp);
     }
   });
 }
@@ -230,7 +276,7 @@ void AddGradient(cudaStream_t stream, const DeviceBatch<F, SlotList>& batch) {
   Launch(stream, GradientKernel<F, SlotList, kSlot>, Staging<F, SlotList>::GridOf(index.chunks()),
          batch, index);
   AddTable(stream, index, static_cast<const double*>(batch.launch.table),
-           {output.gradient, width, output.diagonal, width});
+           {width, output.gradient, output.diagonal});
 }
 
 // A Guess functor is only ever asked for the sums over tracks.

@@ -8,6 +8,7 @@
 
 #include "piazzi/cpu_kernels/vector_kernels.h"
 #include "piazzi/solver/internal/solver_choice.h"
+#include "piazzi/solver/internal/track_polisher.h"
 
 namespace piazzi::internal {
 namespace {
@@ -217,14 +218,10 @@ DoglegTerms SparseModel::Dogleg() {
 }
 
 double SparseModel::Polish(double cost) {
-  if (!polisher_ && program_.track_group >= 0 &&
-      TrackPolisher::BytesNeeded(evaluator_) <= backend_.available_bytes()) {
-    polisher_.emplace(evaluator_);
-  }
-  if (!program_.ranks.Any(polisher_.has_value())) return cost;
   // A dogleg needs the solver's step again after a rejection.
-  if (polisher_) polisher_->Polish(candidate_, dogleg_ ? mixed_step_.data() : newton_.data());
-  return evaluator_.Cost(candidate_);
+  const bool polished =
+      PolishTracks(evaluator_, candidate_, dogleg_ ? mixed_step_.data() : newton_.data());
+  return program_.ranks.Any(polished) ? evaluator_.Cost(candidate_) : cost;
 }
 
 bool SparseModel::IsRounding(double decrease) {

@@ -2,12 +2,10 @@
 #pragma once
 
 #include <memory>
-#include <optional>
 
 #include "piazzi/linear_solvers/step_solver.h"
 #include "piazzi/solver/internal/model.h"
 #include "piazzi/solver/internal/planner.h"
-#include "piazzi/solver/internal/track_polisher.h"
 
 namespace piazzi::internal {
 
@@ -71,7 +69,6 @@ class SparseModel final : public Model {
   Array<double> remembered_, fixed_scale_;
   Array<float> floor_;
   std::unique_ptr<StepSolver> solver_;
-  std::optional<TrackPolisher> polisher_;
   CgRule rule_;
   double damping_ = 0, largest_diagonal_ = 0;
   bool first_ = true, dogleg_ = false, raised_ = false;

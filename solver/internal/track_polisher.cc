@@ -9,62 +9,56 @@
 namespace piazzi::internal {
 namespace {
 
-int64_t SumCount(const Program& program) {
-  return int64_t{program.track_count()} * TrackSumsSize(program.track_width());
+// For each track: its sums, and the cost and the values of its best place so far.
+int64_t DoublesNeeded(const Program& program) {
+  const VariableGroup& group = program.groups[program.track_group];
+  return int64_t{group.count} * (TrackSumsSize(group.tangent) + 1 + group.size);
+}
+
+bool HasGuess(const ProgramBatch& batch) {
+  return batch.track_slot >= 0 && batch.functor->guess() != nullptr;
 }
 
 }  // namespace
 
-TrackPolisher::TrackPolisher(Evaluator& evaluator)
-    : evaluator_(evaluator),
-      kernels_(evaluator.backend().kernels<StepKernels>()),
-      group_(evaluator.program().groups[evaluator.program().track_group]),
-      trial_(evaluator.host(), evaluator.backend(), evaluator.program().value_count),
-      best_costs_(evaluator.backend(), group_.count) {
-  for (const ProgramBatch& batch : evaluator.program().batches) {
-    has_guess_ = has_guess_ || (batch.track_slot >= 0 && batch.functor->guess() != nullptr);
-  }
-}
-
-int64_t TrackPolisher::BytesNeeded(Evaluator& evaluator) {
+bool PolishTracks(Evaluator& evaluator, State& point, double* step) {
   const Program& program = evaluator.program();
-  return 8 * (program.value_count + program.track_count() +
-              std::max<int64_t>(0, SumCount(program) - evaluator.scratch().size()));
-}
+  if (program.track_group < 0) return false;
+  double* best = evaluator.Borrow(DoublesNeeded(program));
+  if (best == nullptr) return false;
 
-void TrackPolisher::Polish(State& point, double* step) {
-  const Program& program = evaluator_.program();
-  Backend& backend = evaluator_.backend();
-  double* sums = evaluator_.scratch().Reserve(backend, SumCount(program));
-  // Sums over the trial's tracks, and keeps its variables where they are the best so far.
+  Backend& backend = evaluator.backend();
+  auto& kernels = backend.kernels<StepKernels>();
+  const VariableGroup& group = program.groups[program.track_group];
+  const int64_t bytes = group.value_count() * int64_t{sizeof(double)};
+  double *best_costs = best + group.value_count(), *sums = best_costs + group.count;
+  // Sums over the tracks, and keeps their variables where they are the best so far.
   const auto judge = [&](TrackQuantity quantity) {
-    evaluator_.SumTracks(trial_, quantity, sums);
-    kernels_.KeepBetter(group_.count, group_.size, sums,
-                        quantity == TrackQuantity::kCost ? 1 : TrackSumsSize(group_.tangent),
-                        trial_.data() + group_.first_value, best_costs_.data(),
-                        point.Write() + group_.first_value);
+    evaluator.SumTracks(point, quantity, sums);
+    kernels.KeepBetter(group.count, group.size, sums,
+                       quantity == TrackQuantity::kCost ? 1 : TrackSumsSize(group.tangent),
+                       point.data() + group.first_value, best_costs, best);
   };
   const auto move = [&] {
-    kernels_.SolveTracks(group_.count, group_.tangent, sums, step);
-    evaluator_.space().Plus(program.track_group, trial_, step, trial_);
-  };
-  const auto start = [&] {
-    backend.Copy(trial_.Write(), point.data(), program.value_count * int64_t{sizeof(double)});
+    kernels.SolveTracks(group.count, group.tangent, sums, step);
+    evaluator.space().Plus(program.track_group, point, step, point);
   };
   const auto refit = [&] {
     judge(TrackQuantity::kSums);
     move();
     judge(TrackQuantity::kCost);
+    backend.Copy(point.Write() + group.first_value, best, bytes);
   };
 
-  backend.kernels<VectorKernels<double>>().Fill(group_.count, HUGE_VAL, best_costs_.data());
-  start();
+  backend.kernels<VectorKernels<double>>().Fill(group.count, HUGE_VAL, best_costs);
+  backend.Copy(best, point.data() + group.first_value, bytes);
   refit();
-  if (!has_guess_) return;
-  start();
-  evaluator_.SumTracks(trial_, TrackQuantity::kGuessSums, sums);
-  move();
-  refit();
+  if (std::any_of(program.batches.begin(), program.batches.end(), HasGuess)) {
+    evaluator.SumTracks(point, TrackQuantity::kGuessSums, sums);
+    move();
+    refit();
+  }
+  return true;
 }
 
 }  // namespace piazzi::internal
