@@ -18,8 +18,9 @@ constexpr int64_t kLeastGpuResiduals = 20000;
 constexpr int64_t kLeastMixedEntries = 1 << 17;
 constexpr int64_t kMostDenseColumns = 64;
 constexpr int64_t kMostQrColumns = 32, kMostQrRows = 128;
-// Over a whole solve, CG rarely takes fewer steps than this for each iteration.
-constexpr double kFewCgSteps = 10;
+// Over a whole solve, CG rarely takes fewer steps than this for each iteration. On a GPU, making
+// its preconditioner and the iterations that inexact steps add count as much again.
+constexpr double kFewCgSteps = 10, kFewGpuCgSteps = 19;
 // Where FP64 is slower than this, a GPU's dual numbers lose to streaming from the CPU's.
 constexpr int kMostFp64Slowdown = 64;
 constexpr int kMostPages = 256;
@@ -46,7 +47,8 @@ LinearSolver ChooseLinearSolver(const ProblemShape& shape, const Options& option
     const double direct = costs.Assembly(pairs) + costs.DenseFactor(shape.kept_columns());
     const bool small = !gpu && shape.jacobian_entries < kLeastMixedEntries;
     if (shape.kept_columns() <= kFewKeptColumns && !gpu) return LinearSolver::kDenseSchur;
-    if (direct < kFewCgSteps * costs.Product()) return LinearSolver::kDenseSchur;
+    if (direct < (gpu ? kFewGpuCgSteps : kFewCgSteps) * costs.Product())
+      return LinearSolver::kDenseSchur;
     return small || options.strategy == Strategy::kDogleg ? LinearSolver::kSparseSchur
                                                           : LinearSolver::kIterativeSchur;
   }
@@ -259,7 +261,7 @@ bool FillWantsGpu(double sparse_flops, int64_t order, int fp64_slowdown) {
 
 double SchurCosts::Product() const {
   const auto entries = static_cast<double>(shape.jacobian_entries);
-  return gpu ? 20e-6 + 3.5e-12 * entries : 7e-10 * entries;
+  return gpu ? 30e-6 + 3e-12 * entries : 7e-10 * entries;
 }
 
 double SchurCosts::Assembly(double pairs) const {
@@ -271,7 +273,7 @@ double SchurCosts::Assembly(double pairs) const {
   const double kept = static_cast<double>(shape.cells - shape.track_residuals) /
                       static_cast<double>(shape.residuals);
   const double more_blocks = pairs * std::max(0.0, kept * kept - 1);
-  return gpu ? 1e-4 + 1.2e-11 * updates + 5e-10 * more_blocks
+  return gpu ? 5e-5 + 8e-12 * updates + 5e-10 * more_blocks
              : 3e-10 * updates + 1.5e-8 * more_blocks;
 }
 
