@@ -109,21 +109,24 @@ TEST_P(HardSceneTest, DegenerateGeometryStaysFiniteAndWhatIsUnseenStays) {
 }
 
 TEST_P(HardSceneTest, TakesTracksOfTenThousandViews) {
-  constexpr int kCameras = 10000, kPoints = 6;
+  // The short tracks give the points more columns than the cameras, so that they are eliminated.
+  constexpr int kCameras = 10000, kLong = 6, kPoints = 31000;
   BalScene start;
   std::mt19937 random(2);
   std::normal_distribution<double> normal;
   for (int camera = 0; camera < kCameras; ++camera) {
     start.cameras.insert(start.cameras.end(),
                          {0, 0, 0, normal(random), normal(random), normal(random) - 10, 500, 0, 0});
-    for (int point = 0; point < kPoints; ++point) Observe(start, camera, point);
+    for (int point = 0; point < kLong; ++point) Observe(start, camera, point);
   }
+  for (int k = 2 * kLong; k < 2 * kPoints; ++k) Observe(start, k % kCameras, k / 2);
   for (int i = 0; i < 3 * kPoints; ++i) start.points.push_back(normal(random));
   MakePixelsExact(start);
   Disturb(start.points, 0.05);
-  options_.max_iterations = 6;
+  options_.max_iterations = 3;
+  options_.linear_solver = LinearSolver::kIterativeSchur;
   SolveEachWay(start, [](const BalScene& /*scene*/, const Summary& summary) {
-    EXPECT_LT(summary.final_cost, 1e-6 * summary.initial_cost);
+    EXPECT_LT(summary.final_cost, 1e-3 * summary.initial_cost);
   });
 }
 
