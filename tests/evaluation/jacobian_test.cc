@@ -74,8 +74,8 @@ TEST_P(JacobianTest, CrsStructureValuesAndProductsAcrossPanels) {
   auto& kernels = backend().kernels<CrsKernels>();
   Array<int32_t> starts(backend(), 101 * 3 + 1), columns(backend(), 101 * 3 * kWidth);
   // The evaluator has freed its block structure.
-  std::vector<OrderedBatch> batches;
-  batches.push_back(OrderBatch(backend(), program, program.batches[0]));
+  std::vector<OrderedBatch> batches(1);
+  batches[0] = OrderBatch(backend(), program, program.batches[0]);
   kernels.BuildStructure(
       Jacobian(backend(), program, batches, {JacobianForm::kCrs}).page(0),
       {0, {50, 151}, 0, 0, 101 * 3, 101 * 3 * kWidth, starts.data(), columns.data()});
