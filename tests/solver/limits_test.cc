@@ -135,6 +135,7 @@ Summary SolveTangle(Device device, Context context, std::vector<double>& x) {
   Options options;
   options.device = device;
   options.max_iterations = 1;
+  options.precision = Precision::kDouble;  // Else the CPU would factor in FP32, and refine.
   return *Solve(problem, options, context);
 }
 
