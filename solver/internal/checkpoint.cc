@@ -142,8 +142,12 @@ void Checkpoint::Read(Progress& progress, Span<T> shared, Span<T> own) const {
   if (header.checksum != Checksum<T>(ranks_, header, shared, own)) {
     Refuse(path_, "the checkpoint is damaged");
   }
-  ForFields(progress, header.progress, [](auto& field, double number) {
-    field = static_cast<std::remove_reference_t<decltype(field)>>(number);
+  ForFields(progress, header.progress, [&](auto& field, double number) {
+    using Field = std::remove_reference_t<decltype(field)>;
+    if (std::is_integral_v<Field> && !(number >= 0 && number <= INT32_MAX)) {
+      Refuse(path_, "the checkpoint is damaged");
+    }
+    field = static_cast<Field>(number);
   });
 }
 

@@ -71,30 +71,32 @@ void Bal(const Input& input) {
 
 // Mutations never keep the checksum, so half of the inputs get a new one.
 void Checkpoint(const Input& input) {
-  constexpr int kCameraValues = 18, kPointValues = 9, kProgressValues = 10;
+  constexpr int64_t kValues = 27, kProgressValues = 10;
   struct {
     uint64_t magic, version, fingerprint, checksum, shared_bytes, own_bytes;
-    double progress[kProgressValues], cameras[kCameraValues], points[kPointValues];
+    double progress[kProgressValues], values[kValues];
   } file = {};
   std::copy_n(input.bytes.data(), std::min(input.bytes.size(), sizeof(file)),
               reinterpret_cast<char*>(&file));
+  const auto split = static_cast<int64_t>(file.shared_bytes / sizeof(double) % (kValues + 1));
+  const Span<double> shared(file.values, split), own(file.values + split, kValues - split);
   const internal::Ranks ranks(OneThread());
   if (input.bytes.size() >= sizeof(file) && input.OneIn(2)) {
     file.checksum = internal::Fingerprint()
                         .AddArray(file.progress, kProgressValues)
-                        .AddArray(file.cameras, kCameraValues)
-                        .AddStacked(ranks, file.points, kPointValues)
+                        .AddArray(shared.data(), shared.size())
+                        .AddStacked(ranks, own.data(), own.size())
                         .value();
     std::ofstream(input.file, std::ios::binary).write(reinterpret_cast<char*>(&file), sizeof(file));
   }
   Options options = Brief();
+  options.max_iterations = 3;
   options.checkpoint = {input.file, 60, true};
   const bool accepted = Accepts([&] {
     internal::Progress progress;
-    internal::Checkpoint(ranks, options.checkpoint, file.fingerprint)
-        .Read<double>(progress, {file.cameras, kCameraValues}, {file.points, kPointValues});
+    internal::Checkpoint(ranks, options.checkpoint, file.fingerprint).Read(progress, shared, own);
   });
-  if (!accepted || !input.OneIn(256)) return;
+  if (!accepted || !input.GoesFurther()) return;
   BalScene scene = *ReadBal("scene", OneThread());
   static_cast<void>(Solve(scene, options, OneThread()));
 }

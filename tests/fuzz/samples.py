@@ -8,6 +8,7 @@ from pathlib import Path
 
 import numpy as np
 import pycolmap
+import tifffile
 
 ROOT = Path(__file__).resolve().parents[2]
 
@@ -156,6 +157,24 @@ def grey_tiff() -> bytes:
     return b"II*\0\x0c\0\0\0abcd" + bytes([len(tags), 0]) + entries.tobytes() + bytes(4)
 
 
+def tiff_samples() -> list[Sample]:
+    """libtiff takes the file apart. ImageJ's fields, and putting the pieces together, are ours."""
+    stack, tiles = io.BytesIO(), io.BytesIO()
+    fields = {"axes": "ZYX", "spacing": 2, "unit": "um"}
+    tifffile.imwrite(stack, np.ones((3, 2, 5), "u2"), imagej=True, truncate=True, metadata=fields)
+    tifffile.imwrite(
+        tiles,
+        np.ones((3, 17, 5), "u1"),
+        photometric="rgb",
+        planarconfig="separate",
+        tile=(16, 16),
+        compression="zlib",
+        metadata=None,
+    )
+    files = {"stack.tif": stack.getvalue(), "tiles.tif": tiles.getvalue()}
+    return [Sample("image", name, files) for name in files]
+
+
 def samples() -> dict[str, list[Sample]]:
     """For each parser."""
 
@@ -185,6 +204,7 @@ def samples() -> dict[str, list[Sample]]:
         "npy": [Sample("image", "views.npy", scan)],
         "nrrd": [alone("image", "a.nrrd", NRRD)],
         "metaimage": [alone("image", "a.mha", META_IMAGE)],
+        "tiff": tiff_samples(),
         "xtekct": [Sample("scan", "a.xtekct", nikon)],
         "description": [
             Sample("scan", "scan.toml", scan),
