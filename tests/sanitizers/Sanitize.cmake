@@ -8,6 +8,9 @@ foreach(layer IN LISTS layers)
 endforeach()
 if(NOT PIAZZI_SANITIZED_ISA STREQUAL portable)
   target_compile_options(piazzi_cpu_kernels PRIVATE -O0)
+  # Their many functors would keep the optimiser busy for over five minutes.
+  file(GLOB residuals ${PROJECT_BINARY_DIR}/${PIAZZI_SANITIZED_ISA}/*_residuals_cu.cc)
+  set_property(SOURCE ${residuals} DIRECTORY ${PROJECT_SOURCE_DIR} APPEND PROPERTY COMPILE_OPTIONS -O0)
 endif()
 
 if(CMAKE_CXX_FLAGS MATCHES "sanitize=thread")

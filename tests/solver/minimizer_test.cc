@@ -3,6 +3,7 @@
 #include <cmath>
 #include <vector>
 
+#include "piazzi/solver/internal/checkpoint.h"
 #include "piazzi/solver/solve.h"
 #include "tests/support/environment.h"
 #include "tests/support/scratch_folder.h"
@@ -83,6 +84,17 @@ TEST(CheckpointTest, TakesOverAnEmptyFileAndResumesFromIt) {
     ASSERT_OK(summary);
     EXPECT_EQ(summary->iterations.front().index, done);
   }
+}
+
+TEST(CheckpointTest, RefusesACountThatNoRunCouldReach) {
+  const testing::ScratchFolder folder;
+  const Context context;
+  const internal::Checkpoint checkpoint(internal::Ranks(context), {folder.Path("run")}, 1);
+  internal::Progress progress;
+  progress.state.iteration = -1;
+  checkpoint.Write<double>(progress, {}, {});
+  EXPECT_THAT([&] { checkpoint.Read<double>(progress, {}, {}); },
+              ::testing::ThrowsMessage<Failure>(::testing::HasSubstr("damaged")));
 }
 
 // Its slope is steep enough that rounding alone exceeds the gradient tolerance.
