@@ -244,7 +244,7 @@ def test_bad_input_names_its_cause_and_leaves_the_output(arguments, cause):
     assert Path("out.png").read_bytes() == whole
 
 
-@pytest.mark.parametrize("kind", ["png", "plain", "deflated", "tiled"])
+@pytest.mark.parametrize("kind", ["png", "plain", "deflated", "tiled", "unknown codec"])
 def test_a_header_that_claims_more_than_its_file_holds_is_refused(kind):
     name, side = "a.png" if kind == "png" else "a.tif", 1 << 19
     blank = np.zeros((2048, 2048), np.uint8)  # Nothing packs better, and it must still be read.
@@ -261,6 +261,8 @@ def test_a_header_that_claims_more_than_its_file_holds_is_refused(kind):
             png.write_chunks(file, chunks)
     else:
         with tifffile.TiffFile(name, mode="r+") as file:
+            if kind == "unknown codec":
+                file.pages[0].tags["Compression"].overwrite(256)
             tags = ["TileWidth", "TileLength"] if kind == "tiled" else ["ImageWidth"]
             for tag in tags:
                 file.pages[0].tags[tag].overwrite(side if kind == "tiled" else side << 8, dtype=4)

@@ -166,6 +166,13 @@ def test_nikon_header_without_its_projections() -> None:
     assert "3142 projections, but there are 0" in refusal("R02_01.xtekct")
 
 
+def test_nikon_header_with_zeros_in_the_name_of_its_folder() -> None:
+    header = Path(write_nikon(CONE))
+    text = header.read_text().replace("WhiteLevel", "InputFolderName=\0\0\nWhiteLevel")
+    header.write_text(text)
+    assert "part_0001.tif" in refusal(str(header))
+
+
 def write_dicom(name: str, pixels: Array, compressed: bool = False, **fields: Any) -> None:
     data = pydicom.Dataset()
     data.SOPClassUID = pydicom.uid.XRayAngiographicImageStorage

@@ -66,6 +66,14 @@ Opener OpenerOf(const std::string& path) {
   return IsDicom(path) ? OpenDicom : nullptr;
 }
 
+std::unique_ptr<Frames> OpenOneFile(const std::string& path) {
+  const Opener open = OpenerOf(path);
+  if (open == nullptr) {
+    FailInFile(path, "images are read from npy, TIFF, PNG, HDF5, NRRD, mha and DICOM files");
+  }
+  return open(path);
+}
+
 // A name with each run of digits widened, so that the order of texts is that of the numbers.
 std::string SortKey(const std::string& name) {
   constexpr size_t kDigits = 24;
@@ -92,7 +100,7 @@ class Sequence final : public Frames {
   explicit Sequence(const std::vector<std::string>& names) {
     int64_t total = 0;
     for (const std::string& file : names) {
-      const Frames& part = *parts_.emplace_back(OpenFrames(file));
+      const Frames& part = *parts_.emplace_back(OpenOneFile(file));
       const Frames& first = *parts_.front();
       if (part.rows() != first.rows() || part.columns() != first.columns() ||
           part.channels != first.channels) {
@@ -159,11 +167,7 @@ std::unique_ptr<Frames> OpenFrames(const std::string& path) {
     CheckNoneIsMissing(files);
     return OpenSequence(files);
   }
-  const Opener open = OpenerOf(path);
-  if (open == nullptr) {
-    FailInFile(path, "images are read from npy, TIFF, PNG, HDF5, NRRD, mha and DICOM files");
-  }
-  return open(path);
+  return OpenOneFile(path);
 }
 
 std::vector<std::string> ListFiles(const std::string& path) {

@@ -205,8 +205,8 @@ class TiffFrames final : public Frames {
       case COMPRESSION_LZW:
       case COMPRESSION_PACKBITS:
         return kMostPacking;
-      default:
-        return HUGE_VAL;
+      default:  // Zstandard packs best: 32,768 bytes into one.
+        return 16 * kMostPacking;
     }
   }
 
