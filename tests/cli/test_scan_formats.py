@@ -170,7 +170,15 @@ def test_nikon_header_with_zeros_in_the_name_of_its_folder() -> None:
     header = Path(write_nikon(CONE))
     text = header.read_text().replace("WhiteLevel", "InputFolderName=\0\0\nWhiteLevel")
     header.write_text(text)
-    assert "part_0001.tif" in refusal(str(header))
+    assert "InputFolderName holds a zero byte" in refusal(str(header))
+    Path("scan.toml").write_text('projections = ".\\u0000"')
+    assert "scan.toml:1: projections must be a file's name" in refusal("scan.toml")
+
+
+def test_a_broken_link_whose_name_is_a_pattern() -> None:
+    write_tiffs(PARALLEL.counts(60000)[:1], "a!{}.tif")
+    Path("a*.tif").symlink_to("nowhere")
+    assert "a*.tif" in refusal("a?*.tif")
 
 
 def write_dicom(name: str, pixels: Array, compressed: bool = False, **fields: Any) -> None:

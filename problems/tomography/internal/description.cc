@@ -107,7 +107,9 @@ class Keys {
     const toml::node* node = Find(key);
     if (node == nullptr) return {};
     std::string name = node->value_or(std::string());
-    if (name.empty()) Fail(key, "must be a file's name, in quotes");
+    if (name.empty() || name.find('\0') != std::string::npos) {
+      Fail(key, "must be a file's name, in quotes");
+    }
     std::replace(name.begin(), name.end(), '\\', '/');
     return named_.emplace_back(std::filesystem::path(path_).parent_path() / name);
   }

@@ -164,7 +164,12 @@ class NikonHeader {
 
   std::string Text(const char* key, const std::string& otherwise) const {
     const auto found = fields_.find(absl::AsciiStrToLower(key));
-    return found == fields_.end() ? otherwise : found->second.first;
+    if (found == fields_.end()) return otherwise;
+    const auto& [text, line] = found->second;
+    if (absl::StrContains(text, '\0')) {
+      FailAtLine(path_, line, absl::StrFormat("%s holds a zero byte: %s", key, Quoted(text)));
+    }
+    return text;
   }
   double Number(const char* key, std::optional<double> otherwise = {}) const {
     constexpr double kLargest = 1e9;
