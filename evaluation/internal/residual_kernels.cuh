@@ -80,7 +80,7 @@ class TrackAdder {
     if (tracks_.leads()) atomicAdd(sums + int64_t{track_} * stride, sum);
   }
 
-  // Adds many kinds of value at once, in a third of the instructions. Kind k of the lanes' values
+  // Adds many kinds of value at once, without a chain of shuffles each. Kind k of the lanes' values
   // is at stage[k * kPitch], and goes to sum_at(track, k). A lane takes one kind of one track.
   template <typename SumAt>
   __device__ void AddStaged(const double* stage, int kinds, const SumAt& sum_at) const {
