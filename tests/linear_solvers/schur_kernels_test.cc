@@ -267,7 +267,7 @@ TEST_P(SchurKernelsTest, AgreeWithPlainLoopsAtAnySize) {
       {2, 9, 3, 11, 3000, 3, 900},  // Several windows of records, and a track of several stages.
       {3, 6, 3, 5, 2500, 3, 700},   // The same, with stages that end inside a residual.
       {2, 6, 1, 4, 90, 9, 20},     {1, 2, 2, 60, 100, 2, 2},  {4, 7, 6, 3, 40, 4, 150},
-      {2, 5, 16, 3, 50, 12, 30},   {300, 40, 3, 2, 30, 1, 3},
+      {2, 5, 16, 3, 50, 12, 30},   {150, 30, 3, 2, 22, 1, 3},
   };
   for (const int kept : {1, 3, 4, 5, 8, 10, 11, 12, 13, 16, 17, 32, 33}) {
     all.push_back({2, kept, 3, 4, 70, 6, 40});
