@@ -116,7 +116,9 @@ class Tile {
     ForResiduals(batch, range, [&](auto rows, auto width, int64_t k, const T* cell, int64_t point) {
       const double* u = u_ + (point - points_.begin) * width;
       __builtin_prefetch(cell + range.size() * rows * width, 0, 2);  // The next tile's.
-      __builtin_prefetch(system_.factors + (point + points_.size()) * TriangleSize(width), 0, 2);
+      if (system_.factors != nullptr) {
+        __builtin_prefetch(system_.factors + (point + points_.size()) * TriangleSize(width), 0, 2);
+      }
       for (int r = 0; r < rows; ++r) {
         t[k * rows + r] = static_cast<T>(t[k * rows + r] + sign * RowDot(width, cell, r, u));
       }
