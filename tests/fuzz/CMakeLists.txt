@@ -31,3 +31,9 @@ list(FILTER layers INCLUDE REGEX "kernels|_avx")
 foreach(layer IN LISTS layers ITEMS piazzi_deconvolution)
   target_compile_options(${layer} PRIVATE -g0 -fno-sanitize=all)
 endforeach()
+
+# On some bad syntax toml++ 3.3 trips an assertion of its own, or reaches a point that it has marked
+# as unreachable. A release build reports the syntax error in both cases.
+set_property(SOURCE ${PROJECT_SOURCE_DIR}/problems/tomography/internal/description.cc
+             DIRECTORY ${PROJECT_SOURCE_DIR} APPEND
+             PROPERTY COMPILE_OPTIONS -DNDEBUG -fno-sanitize=unreachable)
