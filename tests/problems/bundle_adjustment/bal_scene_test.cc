@@ -7,6 +7,7 @@
 
 #include "piazzi/problems/bundle_adjustment/bal_camera.h"
 #include "piazzi/problems/bundle_adjustment/generate.h"
+#include "tests/problems/bundle_adjustment/shifted_scene.h"
 #include "tests/support/environment.h"
 #include "tests/support/scratch_folder.h"
 
@@ -126,19 +127,9 @@ TEST(BalCameraTest, RayDistanceIsTheDistanceFromTheRay) {
 using BalSolveTest = testing::OnEachDevice;
 PIAZZI_ON_EACH_DEVICE(BalSolveTest);
 
-BalScene Shifted(BalScene scene, double distance) {
-  const double origin[] = {-distance, 0, 0};
-  for (size_t i = 0; i < scene.points.size(); i += 3) scene.points[i] += distance;
-  for (size_t i = 0; i < scene.cameras.size(); i += BalScene::kCameraSize) {
-    double translation[3];
-    ToBalCameraFrame(&scene.cameras[i], origin, translation);
-    std::copy_n(translation, 3, &scene.cameras[i + 3]);
-  }
-  return scene;
-}
-
 TEST_P(BalSolveTest, EarthCentredSceneReachesTheSameCost) {
-  BalScene near = *GenerateScene({SceneKind::kPhotos, 20, 300, 1200}), far = Shifted(near, 6.4e6);
+  BalScene near = *GenerateScene({SceneKind::kPhotos, 20, 300, 1200}),
+           far = testing::Shifted(near, 6.4e6);
   Options options;
   options.device = device();
   const double best = Solve(near, options, testing::SharedContext())->final_cost;
@@ -152,7 +143,8 @@ TEST_P(BalSolveTest, EarthCentredSceneReachesTheSameCost) {
 
 TEST_P(BalSolveTest, ErrorLeavesTheScene) {
   for (const double distance : {0.0, 6.4e6}) {
-    BalScene scene = Shifted(*GenerateScene({SceneKind::kPhotos, 20, 300, 1200}), distance);
+    BalScene scene =
+        testing::Shifted(*GenerateScene({SceneKind::kPhotos, 20, 300, 1200}), distance);
     scene.camera_indices[5] = 20;
     const BalScene before = scene;
     Options options;

@@ -8,6 +8,7 @@
 #include "piazzi/problems/bundle_adjustment/internal/bal_view.h"
 #include "piazzi/solver/internal/host_view.h"
 #include "piazzi/solver/solve.h"
+#include "tests/problems/bundle_adjustment/shifted_scene.h"
 #include "tests/support/environment.h"
 
 namespace piazzi::internal {
@@ -57,15 +58,7 @@ struct PlacedScene {
 };
 
 BalScene Scene(double distance = 0) {
-  BalScene scene = *GenerateScene({SceneKind::kPhotos, 20, 300, 1200});
-  const double origin[] = {-distance, 0, 0};
-  for (size_t i = 0; i < scene.points.size(); i += 3) scene.points[i] += distance;
-  for (size_t i = 0; i < scene.cameras.size(); i += BalScene::kCameraSize) {
-    double translation[3];
-    ToBalCameraFrame(&scene.cameras[i], origin, translation);
-    std::copy_n(translation, 3, &scene.cameras[i + 3]);
-  }
-  return scene;
+  return testing::Shifted(*GenerateScene({SceneKind::kPhotos, 20, 300, 1200}), distance);
 }
 
 TEST_P(ResidentTest, EveryPlanGivesTheBitsOfHostArrays) {
