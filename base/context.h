@@ -28,6 +28,9 @@ struct ContextOptions {
   // Makes this process one of several ranks that share the work; see docs/clusters.md. The ranks of
   // one machine divide its processors, and take its GPUs in turn from `gpu_index` on.
   std::shared_ptr<Communicator> communicator = nullptr;
+  // So many solves will follow that the time to open the GPU is of no account. Device::kAuto then
+  // takes it for problems of a few milliseconds too.
+  bool many_solves = false;
 };
 
 // The resources that solves share: threads, the GPU with its streams and pinned ring, and the

@@ -51,7 +51,8 @@ Status PlanSolve(const Options& options, Prepared& prepared) {
   static const int64_t installed = sysconf(_SC_PHYS_PAGES) * sysconf(_SC_PAGESIZE);
   const int64_t limit = context.options().memory_limit;
   hardware.host_bytes = limit > 0 ? limit : installed;
-  if (WantsGpu(WholeShape(ranks, own), options)) {
+  hardware.free_to_open = context.options().many_solves && !ranks.distributed();
+  if (WantsGpu(WholeShape(ranks, own), hardware, options)) {
     const Result<GpuInfo> gpu = context.OpenGpu();
     hardware.why_no_gpu = gpu.status().message();
     if (gpu.ok()) {
@@ -61,6 +62,10 @@ Status PlanSolve(const Options& options, Prepared& prepared) {
     }
   }
   prepared.shape = WholeShape(ranks, own);
+  if (hardware.gpu && !WantsGpu(prepared.shape, hardware, options)) {
+    hardware.gpu.reset();
+    hardware.free_to_open = false;
+  }
   Result<SolvePlan> plan = ranks.distributed()
                                ? PlanShare(ranks, prepared.shape, own, hardware, options)
                                : MakePlan(own, hardware, options);

@@ -225,6 +225,7 @@ std::vector<Setting> ExplicitSettings(bool gpu) {
 Status Run(const std::vector<std::string>& arguments) {
   bool all = false;
   ContextOptions resources;
+  resources.many_solves = true;  // No time here includes opening the GPU.
   std::vector<std::string> words;
   for (absl::string_view argument : arguments) {
     if (argument == "--all") {

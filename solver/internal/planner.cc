@@ -14,6 +14,9 @@ namespace {
 constexpr int64_t kFewKeptColumns = 96;
 // Below this many residuals a GPU's launches and transfers cost more than it saves.
 constexpr int64_t kLeastGpuResiduals = 20000;
+// An open GPU that evaluates every residual is ahead from this many entries of the Jacobian: sooner
+// where it eliminates too, and later where the CPU is left to factor.
+constexpr int64_t kLeastEliminatedGpuEntries = 1 << 15, kLeastGpuEntries = 1 << 18;
 // A smaller Jacobian stays in cache, where FP32 gains little.
 constexpr int64_t kLeastMixedEntries = 1 << 17;
 constexpr int64_t kMostDenseColumns = 64;
@@ -120,6 +123,15 @@ bool InsistsOnGpu(const Options& options) {
   return options.device == Device::kGpu || options.evaluate == Evaluation::kDevice;
 }
 
+// Which functors have GPU code is known only once the GPU is open.
+bool OpenGpuIsAhead(const ProblemShape& shape, const Hardware& hardware, const Options& options) {
+  const int64_t least = EliminationPays(shape) ? kLeastEliminatedGpuEntries : kLeastGpuEntries;
+  return options.linear_solver == LinearSolver::kAuto && options.evaluate == Evaluation::kAuto &&
+         shape.jacobian_entries >= least &&
+         (!hardware.gpu || (shape.gpu_residuals == shape.residuals &&
+                            hardware.gpu->fp64_slowdown <= kMostFp64Slowdown));
+}
+
 Status CheckRequests(const ProblemShape& shape, const Hardware& hardware, const Options& options) {
   if (options.device == Device::kCpu && options.evaluate == Evaluation::kDevice) {
     return InvalidInput("device evaluation needs the GPU, but the CPU was requested");
@@ -217,22 +229,24 @@ int64_t BytesNeeded(const ProblemShape& shape, const SolvePlan& plan) {
   return bytes + LinearSolverBytes(shape, plan);
 }
 
-bool WantsGpu(const ProblemShape& shape, const Options& options) {
-  if (InsistsOnGpu(options)) return options.device != Device::kCpu;
+bool WantsGpu(const ProblemShape& shape, const Hardware& hardware, const Options& options) {
+  if (options.device == Device::kCpu) return false;
+  if (InsistsOnGpu(options)) return true;
+  if (hardware.free_to_open && OpenGpuIsAhead(shape, hardware, options)) return true;
   const LinearSolver solver = options.linear_solver;
   // Sparse factorisations run on the CPU, and would leave a GPU little to do.
   const bool suits = solver == LinearSolver::kAuto ? EliminationPays(shape)
                                                    : solver == LinearSolver::kCgnr ||
                                                          solver == LinearSolver::kIterativeSchur ||
                                                          solver == LinearSolver::kDenseSchur;
-  return options.device == Device::kAuto && suits && shape.residuals >= kLeastGpuResiduals;
+  return suits && shape.residuals >= kLeastGpuResiduals;
 }
 
 Result<SolvePlan> MakePlan(const ProblemShape& shape, const Hardware& hardware,
                            const Options& options) {
   PIAZZI_RETURN_IF_ERROR(CheckRequests(shape, hardware, options));
   std::string why_cpu;
-  if (WantsGpu(shape, options)) {
+  if (WantsGpu(shape, hardware, options)) {
     why_cpu = hardware.why_no_gpu;
     if (hardware.gpu) {
       Result<SolvePlan> plan = PlanForGpu(shape, hardware, options);

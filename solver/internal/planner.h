@@ -17,6 +17,7 @@ struct Hardware {
   std::string why_no_gpu;
   int64_t gpu_bytes = 0;  // Free, and within the limit.
   int64_t host_bytes = Backend::kUnlimited;
+  bool free_to_open = false;  // The time that a GPU takes to open does not count.
 };
 
 struct SolvePlan : Plan {
@@ -30,8 +31,9 @@ struct SolvePlan : Plan {
 
 bool IsSchur(LinearSolver solver);
 
-// Whether to open the GPU before planning. Small problems never pay for that.
-bool WantsGpu(const ProblemShape& shape, const Options& options);
+// Whether to open the GPU before planning, and once it is open, whether to plan for it. Small
+// problems never pay for opening it.
+bool WantsGpu(const ProblemShape& shape, const Hardware& hardware, const Options& options);
 
 Result<SolvePlan> MakePlan(const ProblemShape& shape, const Hardware& hardware,
                            const Options& options);

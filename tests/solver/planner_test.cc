@@ -38,11 +38,23 @@ class PlannerTest : public ::testing::Test {
 };
 
 TEST_F(PlannerTest, SmallProblemsDoNotOpenTheGpu) {
-  EXPECT_TRUE(WantsGpu(shape_, options_));
+  EXPECT_TRUE(WantsGpu(shape_, {}, options_));
   shape_ = BundleShape(5, 200, 800);
-  EXPECT_FALSE(WantsGpu(shape_, options_));
+  EXPECT_FALSE(WantsGpu(shape_, {}, options_));
   EXPECT_EQ(PlanOn({})->linear_solver, LinearSolver::kDenseSchur);
   EXPECT_EQ(PlanOn({})->precision, Precision::kDouble);
+}
+
+TEST_F(PlannerTest, ManySolvesTakeTheGpuForSmallerProblemsThatItCanEvaluate) {
+  Hardware hardware = WithGpu(80000 * kMebi);
+  shape_ = BundleShape(10, 1500, 6000);
+  EXPECT_EQ(PlanOn(hardware)->device, Device::kCpu);
+  hardware.free_to_open = true;
+  EXPECT_EQ(PlanOn(hardware)->evaluate, Evaluation::kDevice);
+  --shape_.gpu_residuals;
+  EXPECT_EQ(PlanOn(hardware)->device, Device::kCpu);
+  shape_ = BundleShape(5, 200, 800);
+  EXPECT_EQ(PlanOn(hardware)->device, Device::kCpu);
 }
 
 TEST_F(PlannerTest, RecomputesThenStreamsThenUsesTheCpu) {

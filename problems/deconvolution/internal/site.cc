@@ -8,12 +8,13 @@ namespace piazzi::internal {
 namespace {
 
 Backend& Choose(Context& context, const imaging::Location& location, double core_seconds) {
-  constexpr double kSecondsToOpenGpu = 0.5;
+  // What a GPU must repay: its launches and copies, and as a rule its opening.
+  const double outlay_seconds = context.options().many_solves ? 0.005 : 0.5;
   if (location.arrays_on_gpu && location.device == Device::kCpu) {
     throw Failure(InvalidInput("the arrays are on the GPU, but the device is the CPU"));
   }
   const bool worthwhile = location.device == Device::kAuto &&
-                          core_seconds > kSecondsToOpenGpu * context.threads() &&
+                          core_seconds > outlay_seconds * context.threads() &&
                           context.OpenGpu().ok();
   if (location.arrays_on_gpu || location.device == Device::kGpu || worthwhile) return context.gpu();
   return context.host();

@@ -11,9 +11,10 @@
 namespace piazzi::internal {
 
 Device ChooseDevice(Context& context, Device asked, double updates) {
-  constexpr double kUpdatesWhileOpening = 4e9;
   if (asked != Device::kAuto) return asked;
-  return updates > kUpdatesWhileOpening && context.OpenGpu().ok() ? Device::kGpu : Device::kCpu;
+  // What the CPU does in the time of a GPU's launches and copies, and as a rule of its opening.
+  const double head_start = context.options().many_solves ? 4e7 : 4e9;
+  return updates > head_start && context.OpenGpu().ok() ? Device::kGpu : Device::kCpu;
 }
 
 ScanSizes SizesOf(const tomography::Geometry& upright) {
