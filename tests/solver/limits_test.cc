@@ -167,7 +167,7 @@ TEST_P(LimitsDeviceTest, AThousandSolvesLeaveTheHeapFlat) {
   options.device = device();
   options.max_iterations = 1;
   int64_t settled = 0;
-  for (int solve = 0; solve < 1100; ++solve) {
+  for (int solve = 0; solve < (testing::Brief() ? 120 : 1100); ++solve) {
     if (solve == 100) settled = testing::AllocatedBytes();
     BalScene scene = start;
     options.linear_solver =

@@ -9,6 +9,8 @@ std::string DataPath(const std::string& name) {
   return std::string(folder != nullptr ? folder : "../shared/data") + "/" + name;
 }
 
+bool Brief() { return std::getenv("PIAZZI_BRIEF_TESTS") != nullptr; }
+
 Context& SharedContext() {
   static auto* context = new Context;
   return *context;

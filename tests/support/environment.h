@@ -14,6 +14,10 @@ namespace piazzi::testing {
 // A file under $PIAZZI_DATA, which by default is ../shared/data.
 std::string DataPath(const std::string& name);
 
+// Whether $PIAZZI_BRIEF_TESTS is set, as it is for tools that slow a program a hundredfold. Tests
+// that repeat themselves then do so less often. None is left out.
+bool Brief();
+
 // One context for the whole program, since opening a GPU takes a second.
 Context& SharedContext();
 

@@ -51,6 +51,7 @@ TEST_P(RouteTest, EveryPointCountAgreesAndMemoryStaysFlat) {
   ASSERT_TRUE(Run(whole).ok());
   const int64_t in_use = backend().used_bytes();
   for (int32_t count = 1; count <= 1025; ++count) {
+    if (testing::Brief() && count > 3 && (count + 1) % 128 > 2) continue;
     BalScene scene = FirstPoints(whole, count);
     const Result<Summary> summary = Run(scene);
     ASSERT_OK(summary);
@@ -144,6 +145,19 @@ TEST_P(RouteTest, MixedAndDoubleAgreeAtTightTolerances) {
     options_.precision = Precision::kMixed;
     EXPECT_NEAR(Run(scene)->final_cost, expected, 1e-6 * expected) << Name(solver);
   }
+}
+
+TEST(Route, AContextForManySolvesTakesTheGpuIfThereIsOne) {
+  const BalScene start = *GenerateScene({SceneKind::kPhotos, 10, 1500, 6000});
+  BalScene once = start, often = start;
+  const Summary expected = *Solve(once, Options(), Context());
+  ContextOptions resources;
+  resources.many_solves = true;
+  Context context(resources);
+  const Summary summary = *Solve(often, Options(), context);
+  EXPECT_EQ(expected.plan.device, Device::kCpu);
+  EXPECT_EQ(summary.plan.device, context.OpenGpu().ok() ? Device::kGpu : Device::kCpu);
+  EXPECT_NEAR(summary.final_cost, expected.final_cost, 1e-5 * expected.final_cost);
 }
 
 }  // namespace
