@@ -134,14 +134,16 @@ class Comparison {
 
   // The settings take turns, so that a change in the machine's speed meets them all.
   void Print(const std::string& name, const std::vector<Setting>& settings, bool all) {
-    constexpr int kTurns = 7;
+    constexpr int kLeastTurns = 7;
+    constexpr double kLeastSeconds = 2;
     Entry planned = Enter({}, HUGE_VAL);
     std::vector<Entry> entries;
     for (const Setting& setting : settings) {
       if (IsHopeless(setting)) continue;
       entries.push_back(Enter(setting, 4 * planned.seconds + 0.002));
     }
-    for (int turn = 0; turn < kTurns; ++turn) {
+    const internal::Stopwatch clock;
+    for (int turn = 0; turn < kLeastTurns || clock.seconds() < kLeastSeconds; ++turn) {
       Repeat(planned);
       for (Entry& entry : entries) {
         if (entry.seconds < (turn == 0 ? 8 : 1.5) * planned.seconds) Repeat(entry);

@@ -61,6 +61,10 @@ LinearSolver ChooseLinearSolver(const ProblemShape& shape, const Options& option
       options.precision != Precision::kMixed) {
     return LinearSolver::kDenseQr;
   }
+  // CG's preconditioner is then exact, and a GPU sums it sooner than it assembles a matrix.
+  if (gpu && shape.blocks == 1 && shape.residuals >= kLeastGpuResiduals) {
+    return LinearSolver::kIterativeSchur;
+  }
   return shape.columns <= kMostDenseColumns ? LinearSolver::kDenseCholesky
                                             : LinearSolver::kSparseCholesky;
 }
@@ -68,7 +72,9 @@ LinearSolver ChooseLinearSolver(const ProblemShape& shape, const Options& option
 Precision ChoosePrecision(const ProblemShape& shape, const Options& options, LinearSolver solver,
                           std::string& reason) {
   if (options.precision != Precision::kAuto) return options.precision;
-  const bool streams_jacobian = IsSchur(solver) || solver == LinearSolver::kCgnr;
+  // Fits of one variable are often ill-conditioned.
+  const bool streams_jacobian =
+      (IsSchur(solver) || solver == LinearSolver::kCgnr) && shape.blocks > 1;
   if (!streams_jacobian || shape.jacobian_entries < kLeastMixedEntries) return Precision::kDouble;
   if (!shape.far_from_origin) return Precision::kMixed;
   reason += "; FP64, since the variables are far from the origin";

@@ -57,6 +57,18 @@ TEST_F(PlannerTest, ManySolvesTakeTheGpuForSmallerProblemsThatItCanEvaluate) {
   EXPECT_EQ(PlanOn(hardware)->device, Device::kCpu);
 }
 
+TEST_F(PlannerTest, TallFitsOfOneVariableStayInFp64) {
+  shape_ = {};
+  shape_.blocks = 1;
+  shape_.values = shape_.columns = 12;
+  shape_.residuals = shape_.gpu_residuals = shape_.rows = shape_.cells = 1000000;
+  shape_.jacobian_entries = shape_.rows * shape_.columns;
+  EXPECT_EQ(PlanOn({})->precision, Precision::kDouble);
+  options_.device = Device::kGpu;
+  EXPECT_EQ(PlanOn(WithGpu(80000 * kMebi))->linear_solver, LinearSolver::kIterativeSchur);
+  EXPECT_EQ(PlanOn(WithGpu(80000 * kMebi))->precision, Precision::kDouble);
+}
+
 TEST_F(PlannerTest, RecomputesThenStreamsThenUsesTheCpu) {
   const SolvePlan roomy = *PlanOn(WithGpu(80000 * kMebi));
   EXPECT_EQ(roomy.evaluate, Evaluation::kDevice);
