@@ -1,7 +1,7 @@
 """Runs the GPU tests under compute-sanitizer, with a verdict on each. scripts/sanitize calls this.
 
-A process takes seconds to start under the tool, and processes take turns on the GPU, so a few that
-each run many tests are the fastest.
+A process takes seconds to start under the tool, so each runs many tests. But racecheck slows a kernel
+a thousandfold, and --launches can spare it the later iterations of a solve, which repeat the first.
 """
 
 import argparse
@@ -17,7 +17,9 @@ GPU_TESTS = "*Gpu*:*LaunchShape*:*Resident*:*Stored*:PlannerTest.*-*/Cpu"
 SANITIZER = "compute-sanitizer --error-exitcode 1 --require-cuda-init no --report-api-errors no"
 TOOLS = {
     "memcheck": f"{SANITIZER} --tool memcheck --padding 256",
-    "racecheck": f"{SANITIZER} --tool racecheck --kernel-name kns=piazzi",
+    # ForEachKernel has no shared memory.
+    "racecheck": f"{SANITIZER} --tool racecheck --racecheck-num-workers 3 "
+    "--kernel-name kns=piazzi --kernel-name-exclude kns=ForEachKernel",
 }
 TIMED_OUT = 124
 FINDING = re.compile(r"(?m)^(=+ (Invalid|Error|Warning|Program hit)|\[  FAILED  \] \S+.* ms\))")
@@ -43,9 +45,11 @@ def verdict_on(test: str, output: str) -> str:
     return "skipped" if "[  SKIPPED ]" in own else "unfinished"
 
 
-def run(tool: str, program: Path, tests: list[str], seconds: int, logs: Path) -> list[str]:
-    log = logs / f"{tool}-{tests[0].replace('/', '-')}.txt"
-    command = ["timeout", str(seconds), *TOOLS[tool].split(), str(program)]
+def run(program: Path, tests: list[str], arguments: argparse.Namespace) -> list[str]:
+    tool = arguments.tool
+    log = arguments.logs / f"{tool}-{tests[0].replace('/', '-')}.txt"
+    command = ["timeout", str(arguments.seconds), *TOOLS[tool].split()]
+    command += ["--launch-count", str(arguments.launches), str(program), "--gtest_color=no"]
     with log.open("w") as output:
         status = subprocess.call(
             [*command, "--gtest_filter=" + ":".join(tests)], stdout=output, stderr=subprocess.STDOUT
@@ -67,6 +71,9 @@ def main() -> int:
     parser.add_argument("--shards", type=int, default=1, help="processes for each program")
     parser.add_argument("--jobs", type=int, default=4, help="processes at a time")
     parser.add_argument("--seconds", type=int, default=0, help="for each process; 0 is no limit")
+    parser.add_argument(
+        "--launches", type=int, default=0, help="to check in each test, from its first; 0 is all"
+    )
     parser.add_argument("--logs", type=Path, default=Path("build/gpu-sanitizer"))
     arguments = parser.parse_args()
     arguments.logs.mkdir(parents=True, exist_ok=True)
@@ -75,10 +82,9 @@ def main() -> int:
     with ThreadPoolExecutor(arguments.jobs) as pool:
         for program in map(Path.resolve, arguments.programs):
             tests = tests_of(program, arguments.filter)
-            for first in range(min(arguments.shards, len(tests))):
-                shard = tests[first :: arguments.shards]
-                limits = arguments.seconds, arguments.logs
-                futures.append(pool.submit(run, arguments.tool, program, shard, *limits))
+            shards = len(tests) if arguments.launches else min(arguments.shards, len(tests))
+            for first in range(shards):
+                futures.append(pool.submit(run, program, tests[first::shards], arguments))
     verdicts = Counter(verdict for future in futures for verdict in future.result())
     counts = ", ".join(f"{count} {verdict}" for verdict, count in verdicts.items())
     print(f"{arguments.tool}: {counts}; the logs are in {arguments.logs}")
