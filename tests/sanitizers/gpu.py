@@ -1,7 +1,7 @@
 """Runs the GPU tests under compute-sanitizer, with a verdict on each. scripts/sanitize calls this.
 
-A process takes seconds to start under the tool, so each runs many tests. But racecheck slows a kernel
-a thousandfold, and --launches can spare it the later iterations of a solve, which repeat the first.
+A process takes seconds to start under the tool, so each runs many tests. But racecheck slows a
+kernel a thousandfold, and --launches can spare it a solve's later iterations, which repeat.
 """
 
 import argparse
