@@ -19,6 +19,7 @@ struct Request {
     keywords.Read("threads", options.threads);
     keywords.Read("memory_limit", options.memory_limit);
     keywords.Read("gpu_index", options.gpu_index);
+    keywords.Read("many_solves", options.many_solves);
     if (options.threads < 0 || options.threads > kMostThreads) {
       throw nb::value_error("threads must be from 1 to 4096, or 0 for all processors");
     }
@@ -30,7 +31,7 @@ struct Request {
 
   bool operator()(const Lease::Entry& entry) const {
     const auto key = [](const ContextOptions& of) {
-      return std::tie(of.threads, of.memory_limit, of.gpu_index, of.cuda_stream);
+      return std::tie(of.threads, of.memory_limit, of.gpu_index, of.cuda_stream, of.many_solves);
     };
     return key(entry.context.options()) == key(options);
   }

@@ -17,7 +17,7 @@ namespace piazzi::python {
 // threads and the GPU start once, and yet calls from several threads never share one.
 class Lease {
  public:
-  // Reads threads, memory_limit, gpu_index and, for arrays on a GPU, the pair `_stream`.
+  // Reads the ContextOptions and, for arrays on a GPU, the pair `_stream`.
   explicit Lease(Keywords& keywords);
   Lease(const Lease&) = delete;
   Lease& operator=(const Lease&) = delete;

@@ -22,6 +22,7 @@ class Resources(TypedDict, total=False):
     threads: int
     memory_limit: int  # Bytes.
     gpu_index: int
+    many_solves: bool
 
 
 class Limits(Resources, total=False):

@@ -102,7 +102,7 @@ def test_a_bad_array_is_named(name, spoil):
         ("loss", "hubert"), ("loss_scale", 0), ("device", 0), ("threads", -1), ("threads", 2.5),
         ("max_iterations", -1), ("max_iterations", 2**40), ("max_iterations", "many"),
         ("function_tolerance", np.nan), ("linear_solver", "magic"), ("callback", 3),
-        ("progress", "yes"), ("maxiter", 5), ("memory_limit", "1G"),
+        ("progress", "yes"), ("maxiter", 5), ("memory_limit", "1G"), ("many_solves", "yes"),
     ],
 )  # fmt: skip
 def test_a_bad_option_is_named(name, value):
@@ -121,6 +121,14 @@ def test_options_reach_the_solver():
     )
     with pytest.raises(MemoryError):
         piazzi.bundle_adjust(*small_scene(), memory_limit=1000, device="cpu")
+
+
+def test_many_solves_take_the_gpu_if_there_is_one():
+    scene = piazzi.generate_scene(cameras=10, points=1500, observations=6000)
+    often = piazzi.bundle_adjust(*scene, many_solves=True).summary
+    once = piazzi.bundle_adjust(*scene).summary
+    assert (once.plan.device, often.plan.device) == ("cpu", "gpu" if piazzi.gpu_name() else "cpu")
+    assert often.final_cost == pytest.approx(once.final_cost, rel=1e-5)
 
 
 def test_an_empty_scene_simply_returns():

@@ -230,5 +230,21 @@ TEST_P(CameraTest, EstimatesSigma) {
   }
 }
 
+TEST(Deconvolve, AContextForManySolvesTakesTheGpuIfThereIsOne) {
+  const std::vector<float> observed = RandomPixels(kCamera.count(), 1, 0.05F);
+  std::vector<float> once(observed.size()), often(observed.size());
+  ContextOptions resources;
+  resources.threads = 1;
+  const auto device_for = [&](std::vector<float>& restored) {
+    return Deconvolve(Gaussian(1), kCamera, observed, restored, Lucy(20), {}, Context(resources))
+        ->summary.plan.device;
+  };
+  EXPECT_EQ(device_for(once), Device::kCpu);
+  resources.many_solves = true;
+  EXPECT_EQ(device_for(often),
+            testing::SharedContext().OpenGpu().ok() ? Device::kGpu : Device::kCpu);
+  EXPECT_LT(LargestDifference(often, {once.begin(), once.end()}), 1e-4);
+}
+
 }  // namespace
 }  // namespace piazzi::imaging

@@ -372,5 +372,20 @@ TEST_P(ReconstructTest, TvTakesConstantTinyAndSplitVolumes) {
             1e-5);
 }
 
+TEST(Reconstruct, AContextForManySolvesTakesTheGpuIfThereIsOne) {
+  const Scan scan = HeadScan(MakeOrbit(Beam::kCone, 64, 48, 90));
+  ReconstructOptions options;
+  options.method = Method::kCgls;
+  options.max_iterations = 3;
+  ContextOptions resources;
+  resources.many_solves = true;
+  Context context(resources);
+  const Reconstruction once = *Reconstruct(scan, options),
+                       often = *Reconstruct(scan, options, context);
+  EXPECT_EQ(once.summary.plan.device, Device::kCpu);
+  EXPECT_EQ(often.summary.plan.device, context.OpenGpu().ok() ? Device::kGpu : Device::kCpu);
+  EXPECT_LT(RelativeError(often.volume, once.volume), 1e-3);
+}
+
 }  // namespace
 }  // namespace piazzi::tomography
