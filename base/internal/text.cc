@@ -171,6 +171,10 @@ std::string Quoted(std::string_view text) {
                       text.size() > kLongest ? "...\"" : "\"");
 }
 
+std::string QuotedName(std::string_view name) {
+  return absl::StrCat("\"", absl::Utf8SafeCHexEscape(std::string(name)), "\"");
+}
+
 void AppendNumber(std::string& text, double value, char separator) {
   Append(text, value, separator);
 }

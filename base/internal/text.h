@@ -85,6 +85,8 @@ class TextScanner {
 
 // A user's text, quoted, shortened and with its control characters escaped, for a message.
 std::string Quoted(std::string_view text);
+// The same for the name of a file or an image, which stays whole and keeps its own letters.
+std::string QuotedName(std::string_view name);
 
 // Appends the shortest text that reads back as the same number, and then `separator`.
 void AppendNumber(std::string& text, double value, char separator = ' ');

@@ -78,7 +78,7 @@ void CheckNames(const ColmapModel& model) {
       continue;
     }
     throw Failure(InvalidInput(absl::StrCat(
-        "image ", image.id, ": this format cannot hold the name ", internal::Quoted(name))));
+        "image ", image.id, ": this format cannot hold the name ", internal::QuotedName(name))));
   }
 }
 

@@ -113,7 +113,8 @@ class Adjustment {
     for (const PositionPrior& prior : options_.priors) {
       const auto& [x, y, z] = prior.position;
       if (!std::isfinite(x + y + z) || !(prior.sigma >= 1e-100 && prior.sigma <= 1e100)) {
-        throw Failure(InvalidInput("the position prior of " + internal::Quoted(prior.image_name) +
+        throw Failure(InvalidInput("the position prior of " +
+                                   internal::QuotedName(prior.image_name) +
                                    " needs a finite position, and a sigma above 0"));
       }
       const auto found = images.find(prior.image_name);
@@ -126,7 +127,7 @@ class Adjustment {
       throw Failure(
           InvalidInput("no position prior names an image that has observations; the "
                        "first names " +
-                       internal::Quoted(options_.priors[0].image_name)));
+                       internal::QuotedName(options_.priors[0].image_name)));
     }
   }
 

@@ -166,6 +166,13 @@ def test_nikon_header_without_its_projections() -> None:
     assert "3142 projections, but there are 0" in refusal("R02_01.xtekct")
 
 
+def test_nikon_header_names_missing_projections_whole_and_in_their_own_letters() -> None:
+    name = "Zahnrad für Prüfung 試料, zweite Messung"
+    header = Path(write_nikon(CONE))
+    header.write_text(header.read_text().replace("\nName=part", f"\nName={name}"), encoding="utf-8")
+    assert f'0 files "{name}_NNNN.tif"' in refusal(str(header))
+
+
 def test_nikon_header_with_zeros_in_the_name_of_its_folder() -> None:
     header = Path(write_nikon(CONE))
     text = header.read_text().replace("WhiteLevel", "InputFolderName=\0\0\nWhiteLevel")

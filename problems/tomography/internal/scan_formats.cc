@@ -220,7 +220,7 @@ Exposures OpenNikonViews(const NikonHeader& header, const std::string& path) {
   const int64_t count = header.Count("Projections"), found = static_cast<int64_t>(files.size());
   if (count < 1 || (found != count && found != count + 1)) {
     FailInFile(path, absl::StrFormat("it lists %d projections, but there are %d files %s beside it",
-                                     count, found, Quoted(prefix + "NNNN.tif")));
+                                     count, found, QuotedName(prefix + "NNNN.tif")));
   }
   CheckNoneIsMissing(files);
   files.resize(count);
