@@ -1,5 +1,7 @@
 #include "piazzi/problems/tomography/phantom.h"
 
+#include <absl/random/poisson_distribution.h>
+
 #include <algorithm>
 #include <cmath>
 #include <random>
@@ -85,6 +87,15 @@ struct Ball {
 };
 
 double Offset(int sample, int samples) { return (sample + 0.5) / samples - 0.5; }
+
+// The standard library's Poisson distribution calls lgamma, which writes to a global variable.
+double CountPhotons(double mean, std::mt19937_64& random) {
+  constexpr double kLargestPoissonMean = 1e9;  // Abseil's loses its accuracy beyond.
+  if (mean > kLargestPoissonMean) {
+    return std::round(std::normal_distribution(mean, std::sqrt(mean))(random));
+  }
+  return static_cast<double>(absl::poisson_distribution<int64_t>(mean)(random));
+}
 
 }  // namespace
 
@@ -178,7 +189,7 @@ Status AddPhotonNoise(Scan& scan, double photons, uint64_t seed, Context context
       for (int64_t i = piece.begin; i < piece.end; ++i) {
         const double mean =
             std::fmax(std::fmin(photons * std::exp(-scan.projections[i]), kMostPhotons), 1e-9);
-        const auto count = static_cast<double>(std::poisson_distribution<int64_t>(mean)(random));
+        const auto count = CountPhotons(mean, random);
         scan.weights[i] = static_cast<float>(count);
         scan.projections[i] = static_cast<float>(std::log(photons / std::max(count, 0.5)));
       }
