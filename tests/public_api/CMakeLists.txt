@@ -1,7 +1,8 @@
 # With nothing but the library, as a user builds it: once for the plainest processor, and once for AVX2.
 function(piazzi_add_public_api_test name)
   add_executable(test_${name} program.cc)
-  target_link_libraries(test_${name} PRIVATE Piazzi::piazzi)
+  target_link_libraries(test_${name} PRIVATE Piazzi::piazzi
+                        $<TARGET_NAME_IF_EXISTS:piazzi_plain_thread_pool>)
   target_compile_options(test_${name} PRIVATE -O1 ${ARGN})
   add_dependencies(test_programs test_${name})
   add_test(NAME ${name} COMMAND test_${name})

@@ -15,5 +15,7 @@ endif()
 
 if(CMAKE_CXX_FLAGS MATCHES "sanitize=thread")
   target_compile_definitions(piazzi_private INTERFACE PIAZZI_THREAD_SANITIZER)
-  target_sources(piazzi_test_support INTERFACE sanitizers/plain_thread_pool.cc)
+  add_library(piazzi_plain_thread_pool INTERFACE)
+  target_sources(piazzi_plain_thread_pool INTERFACE sanitizers/plain_thread_pool.cc)
+  target_link_libraries(piazzi_test_support INTERFACE piazzi_plain_thread_pool)
 endif()

@@ -73,15 +73,15 @@ void ExpectRanAsAsked(const Options& options, const Plan& plan) {
   EXPECT_EQ(plan.precision, options.precision) << plan.reason;
 }
 
-int Seeds(int usual) {
+int Seeds() {
   const char* seeds = std::getenv("PIAZZI_SEEDS");
-  return seeds != nullptr ? std::stoi(seeds) : testing::Brief() ? 1 : usual;
+  return seeds != nullptr ? std::stoi(seeds) : testing::Brief() ? 1 : 10;
 }
 
 // prepare(problem) returns a check, which is called with each plan, always from the same start.
 template <typename Prepare>
 void ForEachProblemAndPlan(Device device, const Prepare& prepare) {
-  for (int seed = 0; seed < Seeds(10); ++seed) {
+  for (int seed = 0; seed < Seeds(); ++seed) {
     for (const auto kind : {Kind::kCompiled, Kind::kRunTime, Kind::kUneven}) {
       if (kind == Kind::kUneven && seed % 4 != 0) continue;
       RandomProblem random(seed, kind);
@@ -149,7 +149,7 @@ TEST_P(PropertyTest, BoundsGiveTheConstrainedMinimum) {
 
 TEST_P(PropertyTest, AMemoryLimitGivesTheSameStepOrAnError) {
   int paged = 0;
-  for (int seed = 0; seed < Seeds(6); ++seed) {
+  for (int seed = 0; seed < 6 && !(testing::Brief() && paged > 0); ++seed) {
     RandomProblem random(seed, Kind::kUneven);
     const std::vector<double> start = random.values(), expected = random.AfterStep(1 / kRadius);
     for (const int64_t kibibytes : {1600, 800, 400}) {
