@@ -42,6 +42,7 @@ class Chunk {
     double total = 0;
     for (int64_t first = range.begin; first < range.end; first += kChunk) {
       count_ = static_cast<int>(std::min<int64_t>(kChunk, range.end - first));
+      if (first == range.begin) ClearIdleLanes(derivatives);
       Gather(first);
       const ResidualChunk chunk{count_,     positions_, data_,
                                 variables_, residuals_, derivatives ? jacobian_ : nullptr,
@@ -91,6 +92,15 @@ class Chunk {
   template <typename Body>
   PIAZZI_INLINE void ForLanes(const Body& body) const {
     for (int lane = 0; lane < count_; lane += kLanes) body(lane);
+  }
+
+  // A function that goes lane by lane leaves the rest of a vector as it finds it. What other passes
+  // left in the scratch memory often reads as subnormal numbers, on which Intel's processors crawl.
+  void ClearIdleLanes(bool derivatives) {
+    if (count_ % kLanes == 0) return;
+    const int64_t rows = int64_t{rows_} * (derivatives ? 1 + columns_ : 1);
+    double* lanes = residuals_ + count_ / kLanes * kLanes;  // The Jacobian follows the residuals.
+    for (int64_t row = 0; row < rows; ++row) StoreLanes(0.0, lanes + row * kChunk);
   }
 
   // Fills `size` rows from the kChunk arrays that source(lane) points at.

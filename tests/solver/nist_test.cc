@@ -2,7 +2,9 @@
 #include "tests/support/nist.h"
 
 #include <gtest/gtest.h>
+#include <malloc.h>
 
+#include <cfenv>
 #include <cmath>
 #include <sstream>
 #include <string>
@@ -70,6 +72,26 @@ TEST(NistTest, GivesTheCertifiedValuesAndDeviationsFromBothStarts) {
   }
   RecordProperty("runs", table.str());
   EXPECT_GE(successes, 53) << table.str();
+}
+
+// A lone residual fills one lane of each vector. Fresh memory is made to read as 7.7e-304, whose
+// square would underflow.
+TEST(NistTest, NoArithmeticMeetsWhatWasLeftInMemory) {
+  const std::string path = testing::DataPath("nist/Bennett5.dat");
+  PIAZZI_SKIP_WITHOUT_FILE(path);
+  const auto regression = std::make_shared<Regression>(path, kModels[0].model);
+  std::vector<double> b = regression->starts[1];
+  Problem problem;
+  const VariableId variable = problem.AddVariable(b.data(), regression->parameters());
+  problem.AddResidual(regression, {&variable, 1});
+  Options options;
+  options.linear_solver = LinearSolver::kDenseQr;
+  Context context({1});
+  mallopt(M_PERTURB, 0xFE);
+  std::feclearexcept(FE_UNDERFLOW);
+  EXPECT_TRUE(Solve(problem, options, context).ok());
+  EXPECT_EQ(std::fetestexcept(FE_UNDERFLOW), 0);
+  mallopt(M_PERTURB, 0);
 }
 
 }  // namespace
