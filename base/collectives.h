@@ -20,16 +20,16 @@ auto Together(const Ranks& ranks, const Body& body) -> decltype(body()) {
   return *std::move(result);
 }
 
-// Sends each rank its parcel, and gives those that arrive, one after another by their senders.
+// Sends each rank its staging, and gives those that arrive, one after another by their senders.
 template <typename T>
-std::vector<T> AllToAll(const Ranks& ranks, std::vector<std::vector<T>> parcels) {
+std::vector<T> AllToAll(const Ranks& ranks, std::vector<std::vector<T>> messages) {
   static_assert(std::is_trivially_copyable_v<T>);
   const int size = ranks.size();
   std::vector<int64_t> leaving(size), arriving(size);
   std::vector<Outgoing> outgoing;
   std::vector<Incoming> incoming;
   for (int peer = 0; peer < size; ++peer) {
-    leaving[peer] = static_cast<int64_t>(parcels[peer].size());
+    leaving[peer] = static_cast<int64_t>(messages[peer].size());
     outgoing.push_back({peer, &leaving[peer], sizeof(int64_t)});
     incoming.push_back({peer, &arriving[peer], sizeof(int64_t)});
   }
@@ -39,7 +39,7 @@ std::vector<T> AllToAll(const Ranks& ranks, std::vector<std::vector<T>> parcels)
   std::vector<T> result(total);
   T* next = result.data();
   for (int peer = 0; peer < size; next += arriving[peer++]) {
-    outgoing[peer] = {peer, parcels[peer].data(), leaving[peer] * int64_t{sizeof(T)}};
+    outgoing[peer] = {peer, messages[peer].data(), leaving[peer] * int64_t{sizeof(T)}};
     incoming[peer] = {peer, next, arriving[peer] * int64_t{sizeof(T)}};
   }
   ranks.communicator().Exchange(nullptr, outgoing, incoming);

@@ -1,4 +1,4 @@
-# The stand-in for Ceres. It has a prefix of its own, lib/piazzi/ceres, so that it never shadows a
+# The Ceres compatibility layer. It has a prefix of its own, lib/piazzi/ceres, so that it never shadows a
 # real Ceres by accident. The build tree has the same layout, and serves without installing.
 
 include(CMakePackageConfigHelpers)

@@ -1,4 +1,4 @@
-# What find_package(Ceres) finds in Piazzi's stand-in for Ceres.
+# What find_package(Ceres) finds in Piazzi's Ceres compatibility layer.
 
 include(CMakeFindDependencyMacro)
 find_dependency(Eigen3 3.3 NO_MODULE)

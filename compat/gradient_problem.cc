@@ -48,7 +48,7 @@ DescentRules RulesOf(const Options& options) {
   const LineSearchInterpolationType fit = options.line_search_interpolation_type;
   search.fit = fit == CUBIC ? Fit::kCubic : fit == QUADRATIC ? Fit::kQuadratic : Fit::kBisection;
   search.wolfe = options.line_search_type == WOLFE;
-  search.least_gain = options.line_search_sufficient_function_decrease;
+  search.min_gain = options.line_search_sufficient_function_decrease;
   search.most_slope = options.line_search_sufficient_curvature_decrease;
   search.least_shrink = options.max_line_search_step_contraction;
   search.most_shrink = options.min_line_search_step_contraction;

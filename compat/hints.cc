@@ -67,8 +67,8 @@ piazzi::Options NativeOptions(const Solver::Options& options, const ProblemStore
   const bool inexact = IsIterative(options.linear_solver_type);
   native.linear_tolerance = inexact ? options.eta : kNearlyExact;
   if (inexact) native.max_linear_iterations = std::max(1, options.max_linear_solver_iterations);
-  // Polishing suits landmarks. Elsewhere it can lead to another minimum than the program is used
-  // to, and it evaluates points that an evaluation callback would not hear of.
+  // Inner iterations suit landmarks. Elsewhere they can lead to another minimum than the program is
+  // used to, and they evaluate points that an evaluation callback would not hear of.
   const bool has_landmarks =
       IsSchurType(options.linear_solver_type) || options.use_inner_iterations;
   // A dogleg is for a few steps in real time, which are tuned to go no further than Ceres's.

@@ -176,7 +176,7 @@ class Run {
           options_.max_solver_time_in_seconds - progress_.seconds() + clock.seconds();
       piazzi::internal::MinimizerState state;
       state.gradient_limit = options_.gradient_tolerance;
-      state.least_gain = options_.min_relative_decrease;
+      state.min_gain = options_.min_relative_decrease;
       state.largest_radius = options_.max_trust_region_radius;
       return piazzi::internal::Minimize(watched, options, clock, state, outcome);
     };

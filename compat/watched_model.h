@@ -11,7 +11,7 @@ namespace ceres::internal {
 
 // Stands between the minimizer and its model, to note what Ceres's summaries tell, and to run the
 // evaluation callback and the gradient check.
-class WatchedModel final : public piazzi::internal::Model {
+class WatchedModel final : public piazzi::internal::TrustRegionModel {
  public:
   WatchedModel(piazzi::internal::SparseModel& model, const ProblemStore& store,
                const NativeProblem& native, const Solver::Options& options,
@@ -29,7 +29,7 @@ class WatchedModel final : public piazzi::internal::Model {
   piazzi::internal::DampedSolve Solve(double damping,
                                       piazzi::internal::FunctionRef<bool()> stop) override;
   piazzi::internal::Trial Try(const piazzi::internal::StepMix& mix) override;
-  double Polish(double cost) override;
+  double InnerIteration(double cost) override;
   // Linearises at once, since an iteration's summary holds the gradient at its end.
   void Accept() override;
 

@@ -15,7 +15,7 @@
 namespace piazzi::internal {
 namespace {
 
-constexpr int kParcels = 32;
+constexpr int kRingBuffers = 32;
 // One copies while the other unpacks. With more, copies share the bus and lose a tenth of its
 // speed.
 constexpr int kTransferStreams = 2;
@@ -62,12 +62,12 @@ std::shared_ptr<std::byte> MakeZeroed(int64_t bytes) {
 struct TransferStream {
   Owned<cudaStream_t> stream = MakeStream();
   Owned<cudaEvent_t> joined = MakeEvent();
-  std::shared_ptr<std::byte> scratch = MakeZeroed(Parcel::kBytes);
+  std::shared_ptr<std::byte> scratch = MakeZeroed(StagingBuffer::kBytes);
   std::mutex scratch_mutex;
   std::atomic<bool> used = false;  // Since the last fork.
 };
 
-class RingParcel final : public Parcel {
+class RingBuffer final : public StagingBuffer {
  public:
   std::byte* data() override { return buffer; }
 
@@ -113,9 +113,9 @@ class Gpu final : public CudaBackend {
         info_(Describe(index)),
         stream_(stream != nullptr ? Owned<cudaStream_t>(stream, [](cudaStream_t) {})
                                   : MakeStream()) {
-    for (int i = 0; i < kParcels; ++i) {
-      parcels_[i].buffer = ring_.get() + i * Parcel::kBytes;
-      parcels_[i].lane = &lanes_[i % kTransferStreams];
+    for (int i = 0; i < kRingBuffers; ++i) {
+      ring_buffers_[i].buffer = ring_.get() + i * StagingBuffer::kBytes;
+      ring_buffers_[i].lane = &lanes_[i % kTransferStreams];
     }
     MakePool();
     Check(cudaDeviceSynchronize(), "opening the GPU");
@@ -137,7 +137,7 @@ class Gpu final : public CudaBackend {
   const GpuInfo& info() const override { return info_; }
   void* stream() const override { return stream_.get(); }
   void Activate() override { Check(cudaSetDevice(index_), "selecting the GPU"); }
-  double* mailbox() override { return reinterpret_cast<double*>(mailbox_.get()); }
+  double* mapped_results() override { return reinterpret_cast<double*>(mapped_results_.get()); }
   double* partials() override { return reinterpret_cast<double*>(partials_.get()); }
   unsigned* arrival_counter() override {
     return reinterpret_cast<unsigned*>(partials() + kPartialDoubles);
@@ -160,17 +160,17 @@ class Gpu final : public CudaBackend {
   // into the ring while earlier pieces travel.
   void Transfer(void* target, const void* host, int64_t bytes) override {
     if (IsPinned(host)) {
-      Borrow([&](RingParcel& parcel) {
-        Check(cudaMemcpyAsync(target, host, bytes, cudaMemcpyHostToDevice, parcel.stream()),
+      Borrow([&](RingBuffer& staging) {
+        Check(cudaMemcpyAsync(target, host, bytes, cudaMemcpyHostToDevice, staging.stream()),
               "copying to the GPU");
-        Check(cudaStreamSynchronize(parcel.stream()), "copying to the GPU");
+        Check(cudaStreamSynchronize(staging.stream()), "copying to the GPU");
       });
       return;
     }
     threads().ForRanges(bytes, PieceBytes(bytes), [&](Range piece) {
-      Borrow([&](RingParcel& parcel) {
-        std::memcpy(parcel.buffer, static_cast<const char*>(host) + piece.begin, piece.size());
-        parcel.Send(static_cast<char*>(target) + piece.begin, 0, piece.size());
+      Borrow([&](RingBuffer& staging) {
+        std::memcpy(staging.buffer, static_cast<const char*>(host) + piece.begin, piece.size());
+        staging.Send(static_cast<char*>(target) + piece.begin, 0, piece.size());
       });
     });
   }
@@ -184,13 +184,13 @@ class Gpu final : public CudaBackend {
     }
     ForkTransfers();
     threads().ForRanges(bytes, PieceBytes(bytes), [&](Range piece) {
-      Borrow([&](RingParcel& parcel) {
-        Check(cudaMemcpyAsync(parcel.buffer, static_cast<const char*>(source) + piece.begin,
-                              piece.size(), cudaMemcpyDeviceToHost, parcel.stream()),
+      Borrow([&](RingBuffer& staging) {
+        Check(cudaMemcpyAsync(staging.buffer, static_cast<const char*>(source) + piece.begin,
+                              piece.size(), cudaMemcpyDeviceToHost, staging.stream()),
               "copying from the GPU");
-        Check(cudaEventRecord(parcel.emptied.get(), parcel.stream()), "copying from the GPU");
-        Check(cudaEventSynchronize(parcel.emptied.get()), "copying from the GPU");
-        std::memcpy(static_cast<char*>(host) + piece.begin, parcel.buffer, piece.size());
+        Check(cudaEventRecord(staging.emptied.get(), staging.stream()), "copying from the GPU");
+        Check(cudaEventSynchronize(staging.emptied.get()), "copying from the GPU");
+        std::memcpy(static_cast<char*>(host) + piece.begin, staging.buffer, piece.size());
       });
     });
   }
@@ -215,7 +215,9 @@ class Gpu final : public CudaBackend {
       Check(cudaStreamWaitEvent(cuda_stream(), lane.joined.get()), "ordering transfers");
     }
   }
-  void WithParcel(FunctionRef<void(Parcel&)> fill_and_send) override { Borrow(fill_and_send); }
+  void WithStagingBuffer(FunctionRef<void(StagingBuffer&)> fill_and_send) override {
+    Borrow(fill_and_send);
+  }
 
  private:
   void* AllocateOrNull(int64_t bytes) override {
@@ -258,18 +260,19 @@ class Gpu final : public CudaBackend {
 
   // Small transfers are cut finer, so that they too use several threads.
   int64_t PieceBytes(int64_t bytes) const {
-    return std::clamp(RoundUp(bytes / threads().size(), 4096), 2 * kMinRingBytes, Parcel::kBytes);
+    return std::clamp(RoundUp(bytes / threads().size(), 4096), 2 * kMinRingBytes,
+                      StagingBuffer::kBytes);
   }
 
-  void Borrow(FunctionRef<void(RingParcel&)> use) {
+  void Borrow(FunctionRef<void(RingBuffer&)> use) {
     Activate();
-    RingParcel& parcel = parcels_[next_parcel_++ % kParcels];
-    const std::lock_guard lock(parcel.mutex);
-    Check(cudaEventSynchronize(parcel.emptied.get()), "waiting for a transfer");
-    Check(cudaStreamWaitEvent(parcel.stream(), forked_.get()), "ordering transfers");
-    parcel.lane->used = true;
-    use(parcel);
-    Check(cudaEventRecord(parcel.emptied.get(), parcel.stream()), "ordering transfers");
+    RingBuffer& staging = ring_buffers_[next_buffer_++ % kRingBuffers];
+    const std::lock_guard lock(staging.mutex);
+    Check(cudaEventSynchronize(staging.emptied.get()), "waiting for a transfer");
+    Check(cudaStreamWaitEvent(staging.stream(), forked_.get()), "ordering transfers");
+    staging.lane->used = true;
+    use(staging);
+    Check(cudaEventRecord(staging.emptied.get(), staging.stream()), "ordering transfers");
   }
 
   int index_;
@@ -277,12 +280,12 @@ class Gpu final : public CudaBackend {
   Owned<cudaStream_t> stream_;
   Owned<cudaMemPool_t> pool_;
   Owned<cudaEvent_t> forked_ = MakeEvent();
-  std::shared_ptr<std::byte> ring_ = MakePinned(kParcels * Parcel::kBytes);
-  std::shared_ptr<std::byte> mailbox_ = MakePinned(kMailboxDoubles * sizeof(double));
+  std::shared_ptr<std::byte> ring_ = MakePinned(kRingBuffers * StagingBuffer::kBytes);
+  std::shared_ptr<std::byte> mapped_results_ = MakePinned(kMappedDoubles * sizeof(double));
   std::shared_ptr<std::byte> partials_ = MakeZeroed((kPartialDoubles + 1) * sizeof(double));
   std::array<TransferStream, kTransferStreams> lanes_;
-  std::array<RingParcel, kParcels> parcels_;
-  std::atomic<unsigned> next_parcel_ = 0;
+  std::array<RingBuffer, kRingBuffers> ring_buffers_;
+  std::atomic<unsigned> next_buffer_ = 0;
 };
 
 }  // namespace

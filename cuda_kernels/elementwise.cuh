@@ -36,12 +36,13 @@ std::array<double, N> Reduce(CudaBackend& backend, int64_t count, const Body& bo
   constexpr int kThreads = 512, kItems = 4, kMaxBlocks = 528;
   static_assert(N * kMaxBlocks <= CudaBackend::kPartialDoubles);
   const int64_t blocks = std::clamp<int64_t>(DivideUp(count, kThreads * kItems), 1, kMaxBlocks);
-  backend.Launch(ReduceKernel<N, Body, Combine>, {static_cast<unsigned>(blocks), kThreads}, count,
-                 body, combine,
-                 GridReduction{backend.partials(), backend.arrival_counter(), backend.mailbox()});
+  backend.Launch(
+      ReduceKernel<N, Body, Combine>, {static_cast<unsigned>(blocks), kThreads}, count, body,
+      combine,
+      GridReduction{backend.partials(), backend.arrival_counter(), backend.mapped_results()});
   backend.Synchronize();
   std::array<double, N> totals;
-  std::copy_n(backend.mailbox(), N, totals.begin());
+  std::copy_n(backend.mapped_results(), N, totals.begin());
   return totals;
 }
 

@@ -29,11 +29,11 @@ struct SlotColumns {
   std::vector<StepMemory> memories;   // [variable][value]
 };
 
-class ArrayResiduals final : public WholeBatch {
+class ArrayResiduals final : public VectorizedBatch {
  public:
   ArrayResiduals(ArrayFunction function, std::vector<int> sizes, int32_t count)
-      : WholeBatch(typeid(ArrayFunction), function.rows, static_cast<int>(sizes.size()), false,
-                   !function.differentiate),
+      : VectorizedBatch(typeid(ArrayFunction), function.rows, static_cast<int>(sizes.size()), false,
+                        !function.differentiate),
         function_(std::move(function)),
         sizes_(std::move(sizes)),
         count_(count),
@@ -169,8 +169,8 @@ class ArrayResiduals final : public WholeBatch {
 
 }  // namespace
 
-std::unique_ptr<WholeBatch> MakeArrayResiduals(ArrayFunction function, std::vector<int> sizes,
-                                               int32_t count) {
+std::unique_ptr<VectorizedBatch> MakeArrayResiduals(ArrayFunction function, std::vector<int> sizes,
+                                                    int32_t count) {
   return std::make_unique<ArrayResiduals>(std::move(function), std::move(sizes), count);
 }
 

@@ -5,7 +5,7 @@
 #include <memory>
 #include <vector>
 
-#include "evaluation/whole_batch.h"
+#include "evaluation/vectorized_batch.h"
 #include "piazzi/base/span.h"
 
 namespace piazzi::internal {
@@ -24,7 +24,7 @@ struct ArrayFunction {
   std::function<void(const SlotArrays& variables, SlotArrays& jacobians)> differentiate;
 };
 
-std::unique_ptr<WholeBatch> MakeArrayResiduals(ArrayFunction function, std::vector<int> sizes,
-                                               int32_t count);
+std::unique_ptr<VectorizedBatch> MakeArrayResiduals(ArrayFunction function, std::vector<int> sizes,
+                                                    int32_t count);
 
 }  // namespace piazzi::internal

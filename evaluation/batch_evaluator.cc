@@ -1,13 +1,13 @@
 #include "evaluation/batch_evaluator.h"
 
-#include "evaluation/whole_batch.h"
+#include "evaluation/vectorized_batch.h"
 
 namespace piazzi::internal {
 
 BatchInput InputOf(const ProgramBatch& batch, Span<const SlotInput> slots) {
-  const FunctorTraits& traits = batch.functor->traits();
-  return {batch.functor, traits.rows, traits.data_size,     traits.has_loss,
-          slots,         nullptr,     batch.data.address(), batch.settings->view()};
+  const KernelTraits& traits = batch.kernel->traits();
+  return {batch.kernel, traits.rows, traits.data_size,     traits.has_loss,
+          slots,        nullptr,     batch.data.address(), batch.settings->view()};
 }
 
 BatchEvaluator::BatchEvaluator(Backend& host, Backend& side, const Program& program,
@@ -18,7 +18,7 @@ BatchEvaluator::BatchEvaluator(Backend& host, Backend& side, const Program& prog
   for (const int index : batches) {
     const ProgramBatch& batch = program.batches[index];
     Member& member = members_.emplace_back(Member{index, &batch, &ordered[index], {}, {}});
-    const bool tangent = batch.functor->traits().tangent_sizes != nullptr;
+    const bool tangent = batch.kernel->traits().tangent_sizes != nullptr;
     member.slots.reserve(batch.slots.size());
     for (size_t slot = 0; slot < batch.slots.size(); ++slot) {
       const int place = batch.slots[slot].group;
@@ -52,19 +52,19 @@ void BatchEvaluator::Bind(const State& x, bool derivatives) {
   }
   if (derivatives) plus_jacobians_.Update(x);
   for (const Member& member : members_) {
-    const WholeBatch* whole = WholeBatch::Of(*member.batch->functor);
+    const VectorizedBatch* whole = VectorizedBatch::Of(*member.batch->kernel);
     for (int slot = 0; whole != nullptr && slot < whole->traits().slot_count; ++slot) {
       whole->Load(slot, member.batch->slots[slot].index.OnHost(), member.slots[slot].values);
     }
   }
   for (const Member& member : members_) {
-    if (const WholeBatch* whole = WholeBatch::Of(*member.batch->functor))
+    if (const VectorizedBatch* whole = VectorizedBatch::Of(*member.batch->kernel))
       whole->Compute(derivatives);
   }
 }
 
 BatchInput BatchEvaluator::GuessInput(const Member& member) {
-  const BatchFunctor& guess = *member.batch->functor->guess();
+  const ResidualKernel& guess = *member.batch->kernel->guess();
   BatchInput input = member.input;
   input.function = &guess;
   input.rows = guess.traits().rows;

@@ -5,7 +5,7 @@
 
 namespace piazzi::internal {
 
-ResidualLauncher FindGpuResidual(const Backend& gpu, const BatchFunctor& functor) {
+ResidualLauncher FindGpuResidual(const Backend& gpu, const ResidualKernel& functor) {
   const char* key = functor.traits().gpu_key;
   return key != nullptr ? reinterpret_cast<ResidualLauncher>(gpu.FindRegistered(key)) : nullptr;
 }
@@ -15,7 +15,7 @@ DeviceEvaluator::DeviceEvaluator(Backend& host, GpuBackend& gpu, const Program& 
                                  const std::vector<int>& batches, Array<double>& scratch)
     : BatchEvaluator(host, gpu, program, ordered, batches), gpu_(gpu), scratch_(scratch) {
   for (Member& member : members_) {
-    launchers_.push_back(FindGpuResidual(gpu, *member.batch->functor));
+    launchers_.push_back(FindGpuResidual(gpu, *member.batch->kernel));
     BatchInput& input = member.input;
     const int64_t count = member.batch->count;
     if (member.batch->data.home() == nullptr) {
@@ -46,23 +46,23 @@ ResidualLaunch DeviceEvaluator::LaunchOf(const Member& member, ResidualTask task
   launch.task = task;
   launch.batch = member.input;
   launch.range = {0, member.batch->count};
-  launch.track_slot = member.batch->track_slot;
+  launch.eliminated_slot = member.batch->eliminated_slot;
   launch.track_start = member.ordered->track_start.data();
   return launch;
 }
 
 double DeviceEvaluator::RunAll(ResidualTask task,
                                FunctionRef<void(const Member&, ResidualLaunch&)> adjust) {
-  double* costs = gpu_.mailbox();
+  double* costs = gpu_.mapped_results();
   double total = 0;
-  for (size_t first = 0; first < members_.size(); first += GpuBackend::kMailboxDoubles) {
-    const size_t count = std::min<size_t>(members_.size() - first, GpuBackend::kMailboxDoubles);
+  for (size_t first = 0; first < members_.size(); first += GpuBackend::kMappedDoubles) {
+    const size_t count = std::min<size_t>(members_.size() - first, GpuBackend::kMappedDoubles);
     for (size_t k = 0; k < count; ++k) {
       const Member& member = members_[first + k];
       ResidualLaunch launch = LaunchOf(member, task);
       launch.cost = costs + k;
       adjust(member, launch);
-      launchers_[first + k](member.batch->functor->shared(), launch);
+      launchers_[first + k](member.batch->kernel->shared(), launch);
     }
     gpu_.Synchronize();
     total = std::accumulate(costs, costs + count, total);
@@ -91,7 +91,7 @@ double DeviceEvaluator::Linearize(const State& x, const Jacobian& jacobian, int 
       if (sums.gradient == nullptr) continue;
       outputs_[slot].gradient = sums.gradient + cells->first_column;
       outputs_[slot].diagonal = sums.diagonal + cells->first_column;
-      if (slot == launch.track_slot) continue;
+      if (slot == launch.eliminated_slot) continue;
       column_indices_[slot] = cells->column_index;
       launch.table = scratch_.Reserve(gpu_, cells->column_index.table_size() * 2 * cells->width);
     }
@@ -104,7 +104,7 @@ double DeviceEvaluator::Linearize(const State& x, const Jacobian& jacobian, int 
   for (size_t k = 0; k < members_.size(); ++k) {
     ResidualLaunch launch = LaunchOf(members_[k], ResidualTask::kLinearize);
     aim(members_[k], launch);
-    launchers_[k](members_[k].batch->functor->shared(), launch);
+    launchers_[k](members_[k].batch->kernel->shared(), launch);
   }
   return 0;
 }
@@ -114,8 +114,8 @@ void DeviceEvaluator::SumTracks(const State& x, TrackQuantity quantity, double* 
   const bool guess = quantity == TrackQuantity::kGuessSums;
   Bind(x, derivatives);
   for (const Member& member : members_) {
-    const BatchFunctor* functor = guess ? member.batch->functor->guess() : member.batch->functor;
-    if (member.batch->track_slot < 0 || functor == nullptr) continue;
+    const ResidualKernel* functor = guess ? member.batch->kernel->guess() : member.batch->kernel;
+    if (member.batch->eliminated_slot < 0 || functor == nullptr) continue;
     ResidualLaunch launch =
         LaunchOf(member, derivatives ? ResidualTask::kTrackSums : ResidualTask::kTrackCosts);
     if (guess) launch.batch = GuessInput(member);

@@ -8,7 +8,7 @@
 namespace piazzi::internal {
 
 // Null if no .cu file has opted the functor in.
-ResidualLauncher FindGpuResidual(const Backend& gpu, const BatchFunctor& functor);
+ResidualLauncher FindGpuResidual(const Backend& gpu, const ResidualKernel& functor);
 
 class DeviceEvaluator final : public BatchEvaluator {
  public:

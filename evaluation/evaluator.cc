@@ -21,7 +21,7 @@ Evaluator::Evaluator(Backend& host, Backend& backend, const Program& program,
   std::vector<int> host_batches, device_batches;
   for (int index = 0; index < static_cast<int>(program.batches.size()); ++index) {
     const ProgramBatch& batch = program.batches[index];
-    if (on_device && FindGpuResidual(backend, *batch.functor) != nullptr) {
+    if (on_device && FindGpuResidual(backend, *batch.kernel) != nullptr) {
       device_batches.push_back(index);
       on_gpu_[index] = OrderBatch(backend, program, batch);
       continue;
@@ -114,8 +114,8 @@ double Evaluator::Linearize(const LinearSums& sums) {
   }
   // The two sides' earlier pages have overwritten parts of each other's last one.
   resident_page_ = pages > 1 && host_evaluator_ && device_evaluator_ ? -1 : pages - 1;
-  program_.ranks.Sum(backend_, sums.gradient, program_.kept_columns());
-  program_.ranks.Sum(backend_, sums.diagonal, program_.kept_columns());
+  program_.ranks.Sum(backend_, sums.gradient, program_.reduced_columns());
+  program_.ranks.Sum(backend_, sums.diagonal, program_.reduced_columns());
   return program_.ranks.Sum(cost);
 }
 
@@ -143,8 +143,9 @@ double Evaluator::SquaredNorm(const double* x) {
 }
 
 void Evaluator::SumTracks(const State& x, TrackQuantity quantity, double* sums) {
-  const int64_t each = quantity == TrackQuantity::kCost ? 1 : TrackSumsSize(program_.track_width());
-  SumOnHost(each * program_.track_count(), sums, nullptr,
+  const int64_t each =
+      quantity == TrackQuantity::kCost ? 1 : TrackSumsSize(program_.eliminated_width());
+  SumOnHost(each * program_.eliminated_count(), sums, nullptr,
             [&](double* on_host, double*) { host_evaluator_->SumTracks(x, quantity, on_host); });
   if (device_evaluator_) device_evaluator_->SumTracks(x, quantity, sums);
 }

@@ -5,7 +5,7 @@
 #include <algorithm>
 #include <cmath>
 
-#include "evaluation/whole_batch.h"
+#include "evaluation/vectorized_batch.h"
 #include "kernels/vector/index_kernels.h"
 
 namespace piazzi::internal {
@@ -15,22 +15,22 @@ HostEvaluator::HostEvaluator(Backend& host, Backend& target, const Program& prog
                              const std::vector<int>& batches)
     : BatchEvaluator(host, host, program, ordered, batches),
       target_(target),
-      kernels_(host.kernels<ResidualKernels>()),
+      kernels_(host.kernels<EvaluationKernels>()),
       crs_kernels_(target.is_gpu() ? &target.kernels<CrsKernels>() : nullptr) {
   for (const Member& member : members_) {
     const Array<int32_t>& starts = member.ordered->track_start;
     if (!starts.empty()) track_starts_.push_back(starts.data());
     residual_count_ += member.batch->count;
-    most_slots_ = std::max(most_slots_, member.slots.size());
+    max_slots_ = std::max(max_slots_, member.slots.size());
   }
 }
 
 void HostEvaluator::Reload() {
   for (Member& member : members_) {
     member.input.settings = member.batch->settings->view();
-    if (const WholeBatch* whole = WholeBatch::Of(*member.batch->functor)) whole->Forget();
+    if (const VectorizedBatch* whole = VectorizedBatch::Of(*member.batch->kernel)) whole->Forget();
     scratch_size_ = std::max(scratch_size_, ResidualScratchSize(member.input));
-    if (member.batch->functor->guess() == nullptr) continue;
+    if (member.batch->kernel->guess() == nullptr) continue;
     scratch_size_ = std::max(scratch_size_, ResidualScratchSize(GuessInput(member)));
   }
 }
@@ -42,22 +42,22 @@ int64_t HostEvaluator::PartCount(int64_t residuals, int64_t sum_count) const {
 }
 
 double HostEvaluator::ForParts(const JacobianView* page, const LinearSums& sums, Visit visit) {
-  const int64_t kept = sums.gradient != nullptr ? program_.kept_columns() : 0;
-  const int64_t parts = PartCount(residual_count_, 2 * kept);
-  private_sums_ = kept > 0 && parts > 1;
+  const int64_t reduced = sums.gradient != nullptr ? program_.reduced_columns() : 0;
+  const int64_t parts = PartCount(residual_count_, 2 * reduced);
+  private_sums_ = reduced > 0 && parts > 1;
   workspaces_.resize(std::max<size_t>(workspaces_.size(), side_.threads().OrderedBuffers(parts)));
   for (Workspace& workspace : workspaces_) {
     workspace.scratch.Reserve(side_, scratch_size_);
-    workspace.sums.Reserve(side_, private_sums_ ? 2 * kept : 0);
-    workspace.outputs.resize(most_slots_);
+    workspace.sums.Reserve(side_, private_sums_ ? 2 * reduced : 0);
+    workspace.outputs.resize(max_slots_);
   }
 
-  const Range points = page != nullptr ? page->points : Range{0, program_.track_count()};
+  const Range points = page != nullptr ? page->points : Range{0, program_.eliminated_count()};
   const Range weights{WeightBefore(track_starts_, points.begin),
                       WeightBefore(track_starts_, points.end)};
   const auto work = [&](int64_t part, int buffer) {
     Workspace& workspace = workspaces_[buffer];
-    if (private_sums_) std::fill_n(workspace.sums.data(), 2 * kept, 0.0);
+    if (private_sums_) std::fill_n(workspace.sums.data(), 2 * reduced, 0.0);
     const Range share = weights.Part(part, parts);
     const int32_t first_point = PointAtWeight(track_starts_, points, share.begin);
     const int32_t end_point = PointAtWeight(track_starts_, points, share.end);
@@ -79,8 +79,8 @@ double HostEvaluator::ForParts(const JacobianView* page, const LinearSums& sums,
     const Workspace& workspace = workspaces_[buffer];
     cost += workspace.cost;
     if (!private_sums_) return;
-    for (int64_t i = 0; i < kept; ++i) sums.gradient[i] += workspace.sums[i];
-    for (int64_t i = 0; i < kept; ++i) sums.diagonal[i] += workspace.sums[kept + i];
+    for (int64_t i = 0; i < reduced; ++i) sums.gradient[i] += workspace.sums[i];
+    for (int64_t i = 0; i < reduced; ++i) sums.diagonal[i] += workspace.sums[reduced + i];
   });
   return cost;
 }
@@ -95,10 +95,10 @@ double HostEvaluator::Cost(const State& x) {
 void HostEvaluator::SumTracks(const State& x, TrackQuantity quantity, double* sums) {
   Bind(x, quantity != TrackQuantity::kCost);
   ForParts(nullptr, {}, [&](const Member& member, Range range, Workspace& workspace) {
-    const int slot = member.batch->track_slot;
+    const int slot = member.batch->eliminated_slot;
     const bool guess = quantity == TrackQuantity::kGuessSums;
     double* scratch = workspace.scratch.data();
-    if (slot < 0 || (guess && member.batch->functor->guess() == nullptr)) return 0.0;
+    if (slot < 0 || (guess && member.batch->kernel->guess() == nullptr)) return 0.0;
     if (quantity == TrackQuantity::kCost) {
       return kernels_.Cost(member.input, range, slot, sums, scratch);
     }
@@ -113,10 +113,10 @@ void HostEvaluator::AimSums(const Member& member, const LinearSums& sums,
     SlotOutput& output = workspace.outputs[slot] = {};
     if (sums.gradient == nullptr || !member.slots[slot].free) continue;
     const int64_t first = program_.groups[member.batch->slots[slot].group].first_column;
-    const bool shared = !private_sums_ || slot == member.batch->track_slot;
+    const bool shared = !private_sums_ || slot == member.batch->eliminated_slot;
     double* own = workspace.sums.data();
     output.gradient = (shared ? sums.gradient : own) + first;
-    output.diagonal = (shared ? sums.diagonal : own + program_.kept_columns()) + first;
+    output.diagonal = (shared ? sums.diagonal : own + program_.reduced_columns()) + first;
   }
 }
 
@@ -151,8 +151,9 @@ double HostEvaluator::Linearize(const State& x, const Jacobian& jacobian, int pa
   return cost;
 }
 
-// Fills one parcel after another, each with the cells of every slot in turn. While this thread
-// evaluates, earlier parcels travel, and the GPU moves those before them to their CRS places.
+// Fills one staging after another, each with the cells of every slot in turn. While this thread
+// evaluates, earlier staging buffers travel, and the GPU moves those before them to their CRS
+// places.
 double HostEvaluator::Send(const Member& member, Range range, const Jacobian& jacobian, int page,
                            Workspace& workspace) {
   const JacobianView& view = jacobian.page(page);
@@ -160,7 +161,7 @@ double HostEvaluator::Send(const Member& member, Range range, const Jacobian& ja
   const bool scatter = jacobian.layout().form == JacobianForm::kCrs && batch.slot_count > 1;
   const int64_t column_bytes = int64_t{batch.rows} * jacobian.value_bytes();
   const int64_t residual_bytes = column_bytes * program_.Width(*member.batch);
-  const int64_t capacity = Parcel::kBytes / std::max<int64_t>(1, residual_bytes);
+  const int64_t capacity = StagingBuffer::kBytes / std::max<int64_t>(1, residual_bytes);
   if (capacity == 0) {
     throw Failure(Unavailable(member.batch->Describe(0) + " is too large to send to the GPU"));
   }
@@ -169,7 +170,7 @@ double HostEvaluator::Send(const Member& member, Range range, const Jacobian& ja
   for (int64_t index = 0; index < pieces; ++index) {
     const Range piece = range.Part(index, pieces);
     const int64_t first = piece.begin - batch.first_residual;
-    // Calls body(slot, its cells, their offset in the parcel, their bytes).
+    // Calls body(slot, its cells, their offset in the staging, their bytes).
     const auto for_slots = [&](const auto& body) {
       int64_t next = 0;
       for (int slot = 0; slot < static_cast<int>(member.slots.size()); ++slot) {
@@ -182,10 +183,10 @@ double HostEvaluator::Send(const Member& member, Range range, const Jacobian& ja
         next += cells->width;
       }
     };
-    static_cast<GpuBackend&>(target_).WithParcel([&](Parcel& parcel) {
+    static_cast<GpuBackend&>(target_).WithStagingBuffer([&](StagingBuffer& staging) {
       for_slots([&](int slot, const CellView& cells, int64_t offset, int64_t) {
         SlotOutput& output = workspace.outputs[slot];
-        output.cells = parcel.data() + offset;
+        output.cells = staging.data() + offset;
         output.cell_stride = batch.rows * cells.width;
         output.row_stride = cells.width;
       });
@@ -194,16 +195,17 @@ double HostEvaluator::Send(const Member& member, Range range, const Jacobian& ja
                                  workspace.scratch.data());
       if (!scatter) {
         return for_slots([&](int, const CellView& cells, int64_t offset, int64_t bytes) {
-          parcel.Send(jacobian.Address(cells.Cell(first)), offset, bytes);
+          staging.Send(jacobian.Address(cells.Cell(first)), offset, bytes);
         });
       }
-      parcel.SendAndUnpack(
-          parcel.data(), piece.size() * residual_bytes, [&](const std::byte* on_gpu, void* stream) {
-            crs_kernels_->Scatter(view,
+      staging.SendAndUnpack(staging.data(), piece.size() * residual_bytes,
+                            [&](const std::byte* on_gpu, void* stream) {
+                              crs_kernels_->Scatter(
+                                  view,
                                   {on_gpu, member.index, static_cast<int32_t>(first),
                                    static_cast<int32_t>(piece.size())},
                                   stream);
-          });
+                            });
     });
   }
   return cost;

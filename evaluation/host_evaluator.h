@@ -44,11 +44,11 @@ class HostEvaluator final : public BatchEvaluator {
   std::string FaultAt(const Member& member, int32_t residual);
 
   Backend& target_;
-  ResidualKernels& kernels_;
+  EvaluationKernels& kernels_;
   CrsKernels* crs_kernels_;
   std::vector<const int32_t*> track_starts_;
   int64_t residual_count_ = 0, scratch_size_ = 0;
-  size_t most_slots_ = 0;
+  size_t max_slots_ = 0;
   bool private_sums_ = false;
   std::vector<Workspace> workspaces_;
 };

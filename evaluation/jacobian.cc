@@ -36,7 +36,7 @@ int32_t ReadOne(Backend& backend, const int32_t* source) {
 Jacobian::Jacobian(Backend& backend, const Program& program,
                    const std::vector<OrderedBatch>& batches, const JacobianLayout& layout)
     : backend_(backend), program_(program), layout_(layout) {
-  if (program.track_group < 0 && layout.form == JacobianForm::kEliminated) {
+  if (program.eliminated_group < 0 && layout.form == JacobianForm::kEliminated) {
     layout_.form = JacobianForm::kBlocks;
   }
   if (layout_.form != JacobianForm::kEliminated) layout_.pages = 1;
@@ -48,9 +48,9 @@ Jacobian::Jacobian(Backend& backend, const Program& program,
   AllocateValues();
 }
 
-// Kept slots go in the order of their groups, which makes the columns of a CRS row ascend.
+// Reduced slots go in the order of their groups, which makes the columns of a CRS row ascend.
 void Jacobian::PlaceSlots() {
-  const int eliminated = layout_.form == JacobianForm::kEliminated ? program_.track_group : -1;
+  const int eliminated = layout_.form == JacobianForm::kEliminated ? program_.eliminated_group : -1;
   int64_t first_value = 0;
   for (int index = 0; index < static_cast<int>(program_.groups.size()); ++index) {
     const VariableGroup& group = program_.groups[index];
@@ -74,11 +74,11 @@ void Jacobian::PlaceSlots() {
 // Gives what all pages have in common.
 JacobianView Jacobian::CutTiles(const std::vector<OrderedBatch>& batches) {
   JacobianView whole;
-  whole.kept_columns = program_.column_count;
-  whole.points = {0, program_.track_count()};
+  whole.reduced_columns = program_.column_count;
+  whole.points = {0, program_.eliminated_count()};
   if (layout_.form != JacobianForm::kEliminated) return whole;
-  whole.kept_columns = program_.kept_columns();
-  whole.eliminated_width = program_.track_width();
+  whole.reduced_columns = program_.reduced_columns();
+  whole.eliminated_width = program_.eliminated_width();
 
   std::vector<const int32_t*> starts;
   int64_t weight = kPointWeight * whole.points.size(), entries = 0;
@@ -93,17 +93,17 @@ JacobianView Jacobian::CutTiles(const std::vector<OrderedBatch>& batches) {
   const int tile_weight =
       TileWeight(backend_.is_gpu(), weight, entries * value_bytes(), whole.eliminated_width);
   whole.tile_count = static_cast<int32_t>(DivideUp(weight, tile_weight));
-  whole.most_tile_points = tile_weight / kPointWeight + 1;
+  whole.max_tile_points = tile_weight / kPointWeight + 1;
   tile_start_ = Array<int32_t>(backend_, int64_t{whole.tile_count} + 1);
   backend_.kernels<IndexKernels>().CutTiles({track_starts_.data(), track_starts_.size()},
-                                            program_.track_count(), tile_weight, whole.tile_count,
-                                            tile_start_.data());
+                                            program_.eliminated_count(), tile_weight,
+                                            whole.tile_count, tile_start_.data());
   for (int32_t tile = 0; !backend_.is_gpu() && tile < whole.tile_count; ++tile) {
     int64_t residuals = 0;
     for (const int32_t* start : starts) {
       residuals += start[tile_start_[tile + 1]] - start[tile_start_[tile]];
     }
-    whole.most_tile_residuals = std::max(whole.most_tile_residuals, residuals);
+    whole.max_tile_residuals = std::max(whole.max_tile_residuals, residuals);
   }
   return whole;
 }
@@ -153,18 +153,18 @@ void Jacobian::AddBatch(Page& page, int index, const OrderedBatch& ordered, Rang
 
   for (size_t slot = 0; slot < places.size(); ++slot) {
     if (places[slot] == kNoCells) continue;
-    const bool kept = places[slot] >= 0;
+    const bool reduced = places[slot] >= 0;
     const VariableGroup& group = program_.groups[source.slots[slot].group];
-    CellView& cells = kept ? page.slots[batch.first_slot + places[slot]] : batch.eliminated;
+    CellView& cells = reduced ? page.slots[batch.first_slot + places[slot]] : batch.eliminated;
     cells.width = group.tangent;
     cells.index = ordered.index[slot] + residuals.begin;
     cells.first_block = group.first_block;
     cells.first_column = group.first_column;
-    if (!kept) {
+    if (!reduced) {
       batch.track_start = ordered.track_start.data();
       continue;
     }
-    batch.kept_width += cells.width;
+    batch.reduced_width += cells.width;
     cells.first_diagonal = diagonal_runs_[source.slots[slot].group].first_value;
     if (backend_.is_gpu()) cells.column_index = IndexColumns(cells.index, batch.count, group.count);
   }
@@ -216,7 +216,7 @@ void Jacobian::BuildPanels() {
     if (batch.slot_count == 0) continue;
     const CellView& cells = view.slots[batch.first_slot];
     // A multiple of four residuals keeps each panel's values and rows aligned.
-    const int64_t most = std::max<int64_t>(4, layout_.most_panel_entries / cells.cell_stride & ~3);
+    const int64_t most = std::max<int64_t>(4, layout_.max_panel_entries / cells.cell_stride & ~3);
     for (int64_t first = 0; first < batch.count; first += most) {
       CrsPanel& panel = panels_.emplace_back();
       panel.batch = index;
@@ -252,7 +252,7 @@ const CellView* Jacobian::Cells(int page, int batch, int slot) const {
 
 double Jacobian::CountPairs() const {
   return backend_.kernels<IndexKernels>().CountPairs({track_starts_.data(), track_starts_.size()},
-                                                     program_.track_count());
+                                                     program_.eliminated_count());
 }
 
 bool Jacobian::RaisePrecision() {

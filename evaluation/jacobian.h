@@ -12,16 +12,16 @@
 namespace piazzi::internal {
 
 enum class JacobianForm {
-  kBlocks,      // Every column is kept.
-  kEliminated,  // The track group's columns are eliminated.
-  kCrs,         // Every column is kept, and the values lie in CRS order.
+  kBlocks,      // Every column is in the reduced system.
+  kEliminated,  // The eliminated group's columns are eliminated.
+  kCrs,         // Every column is in the reduced system, and the values lie in CRS order.
 };
 
 struct JacobianLayout {
   JacobianForm form = JacobianForm::kBlocks;
   bool single_precision = false;
-  int pages = 1;                         // Several only with kEliminated.
-  int64_t most_panel_entries = 1 << 29;  // cuSPARSE fails on a matrix of nearly 2^31.
+  int pages = 1;                        // Several only with kEliminated.
+  int64_t max_panel_entries = 1 << 29;  // cuSPARSE fails on a matrix of nearly 2^31.
 };
 
 class Jacobian {
@@ -40,7 +40,7 @@ class Jacobian {
   int64_t bytes() const { return storage_.bytes(); }
   int value_bytes() const { return layout_.single_precision ? 4 : 8; }
 
-  // The diagonal blocks of the kept columns.
+  // The diagonal blocks of the reduced columns.
   const std::vector<BlockRun>& diagonal_runs() const { return diagonal_runs_; }
   // On a GPU, for kCrs.
   Span<const CrsPanel> panels() const { return panels_; }
@@ -71,8 +71,8 @@ class Jacobian {
   Backend& backend_;
   const Program& program_;
   JacobianLayout layout_;
-  std::vector<std::vector<int>> places_;  // Of each batch's slots, among its kept ones.
-  std::vector<BlockRun> diagonal_runs_;   // For each kept group.
+  std::vector<std::vector<int>> places_;  // Of each batch's slots, among its reduced ones.
+  std::vector<BlockRun> diagonal_runs_;   // For each reduced group.
   std::vector<Page> pages_;
   std::vector<CrsPanel> panels_;
   Array<const int32_t*> track_starts_;

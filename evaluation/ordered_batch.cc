@@ -7,10 +7,11 @@ namespace {
 
 void FindTrackStarts(Backend& backend, const Program& program, const ProgramBatch& batch,
                      OrderedBatch& ordered) {
-  if (batch.track_slot < 0) return;
-  ordered.track_start = Array<int32_t>(backend, int64_t{program.track_count()} + 1);
-  backend.kernels<IndexKernels>().FindStarts(batch.count, ordered.index[batch.track_slot],
-                                             program.track_count(), ordered.track_start.data());
+  if (batch.eliminated_slot < 0) return;
+  ordered.track_start = Array<int32_t>(backend, int64_t{program.eliminated_count()} + 1);
+  backend.kernels<IndexKernels>().FindStarts(batch.count, ordered.index[batch.eliminated_slot],
+                                             program.eliminated_count(),
+                                             ordered.track_start.data());
 }
 
 void SortByTrack(Backend& backend, const Program& program, const ProgramBatch& batch,
@@ -24,11 +25,11 @@ void SortByTrack(Backend& backend, const Program& program, const ProgramBatch& b
     ordered.index[slot] = sorted.data();
     ordered.storage[slot] = std::move(sorted);
   };
-  replace(batch.track_slot, [&](const int32_t* keys, int32_t* sorted) {
-    kernels.Sort(batch.count, keys, program.track_count(), sorted, ordered.order.data());
+  replace(batch.eliminated_slot, [&](const int32_t* keys, int32_t* sorted) {
+    kernels.Sort(batch.count, keys, program.eliminated_count(), sorted, ordered.order.data());
   });
   for (size_t slot = 0; slot < batch.slots.size(); ++slot) {
-    if (static_cast<int>(slot) == batch.track_slot) continue;
+    if (static_cast<int>(slot) == batch.eliminated_slot) continue;
     replace(slot, [&](const int32_t* index, int32_t* sorted) {
       kernels.Gather(batch.count, ordered.order.data(), index, sorted);
     });
@@ -51,7 +52,7 @@ OrderedBatch OrderBatch(Backend& backend, const Program& program, const ProgramB
     const IndexReport report =
         backend.kernels<IndexKernels>().Inspect(batch.count, ordered.index[slot], limit);
     if (report.first_bad >= 0) throw Failure(BadIndex(batch, slot, report.first_bad, limit));
-    if (slot == batch.track_slot) sorted = report.sorted;
+    if (slot == batch.eliminated_slot) sorted = report.sorted;
   }
   if (!sorted) SortByTrack(backend, program, batch, ordered);
   FindTrackStarts(backend, program, batch, ordered);

@@ -9,7 +9,7 @@
 #include "base/ranks.h"
 #include "evaluation/caller_array.h"
 #include "piazzi/base/status.h"
-#include "piazzi/evaluation/internal/batch_functor.h"
+#include "piazzi/evaluation/internal/residual_kernel.h"
 #include "piazzi/evaluation/manifold.h"
 #include "piazzi/math/internal/residual_settings.h"
 
@@ -73,12 +73,12 @@ struct ProgramSlot {
 };
 
 struct ProgramBatch {
-  const BatchFunctor* functor = nullptr;
+  const ResidualKernel* kernel = nullptr;
   int32_t count = 0;
   std::vector<ProgramSlot> slots;
   CallerArray<double> data;
   const ResidualSettings* settings = nullptr;
-  int track_slot = -1;  // The slot that reads the track group, if any.
+  int eliminated_slot = -1;  // The slot that reads the eliminated group, if any.
 
   int32_t set = 0;
   const int32_t* ids = nullptr;  // The index of each position's handle; null if they agree.
@@ -89,23 +89,28 @@ struct ProgramBatch {
 
 // Groups with columns come first, in the order of their columns.
 //
-// The track group is the largest one of which no residual reads two variables, such as the points
-// of a bundle adjustment. The residuals that read one of its variables are that variable's track.
-// Its columns come last, and the Schur solvers eliminate them; the others are kept.
+// The eliminated group is the largest one of which no residual reads two variables, such as the
+// points of a bundle adjustment. The residuals that read one of its variables are that variable's
+// track. Its columns come last, and the Schur solvers eliminate them; the others form the reduced
+// system.
 struct Program {
   std::vector<VariableGroup> groups;
   std::vector<ProgramBatch> batches;
-  int track_group = -1;
+  int eliminated_group = -1;
   int64_t value_count = 0, column_count = 0;
   int32_t block_count = 0;
-  // Each of these has its own tracks and residuals, and a copy of the kept variables.
+  // Each of these has its own tracks and residuals, and a copy of the reduced system's variables.
   Ranks ranks;
 
-  int64_t kept_columns() const {
-    return track_group < 0 ? column_count : groups[track_group].first_column;
+  int64_t reduced_columns() const {
+    return eliminated_group < 0 ? column_count : groups[eliminated_group].first_column;
   }
-  int32_t track_count() const { return track_group < 0 ? 0 : groups[track_group].count; }
-  int track_width() const { return track_group < 0 ? 0 : groups[track_group].tangent; }
+  int32_t eliminated_count() const {
+    return eliminated_group < 0 ? 0 : groups[eliminated_group].count;
+  }
+  int eliminated_width() const {
+    return eliminated_group < 0 ? 0 : groups[eliminated_group].tangent;
+  }
   bool HasBounds() const;
   // The free columns of one residual of the batch.
   int Width(const ProgramBatch& batch) const;

@@ -8,12 +8,12 @@
 namespace piazzi::internal {
 namespace {
 
-class RunTimeFunctors final : public BatchFunctor {
+class RunTimeFunctors final : public ResidualKernel {
   using Function = std::shared_ptr<const ResidualFunction>;
 
  public:
   RunTimeFunctors(int rows, std::vector<int> sizes)
-      : BatchFunctor(RunTimeTraits(rows, static_cast<int>(sizes.size()))),
+      : ResidualKernel(RunTimeTraits(rows, static_cast<int>(sizes.size()))),
         sizes_(std::move(sizes)),
         columns_(std::accumulate(sizes_.begin(), sizes_.end(), size_t{0})) {}
 
@@ -80,8 +80,8 @@ class RunTimeFunctors final : public BatchFunctor {
 
 }  // namespace
 
-FunctorTraits RunTimeTraits(int rows, int slot_count) {
-  FunctorTraits traits;
+KernelTraits RunTimeTraits(int rows, int slot_count) {
+  KernelTraits traits;
   traits.type = &typeid(ResidualFunction);
   traits.rows = rows;
   traits.slot_count = slot_count;
@@ -89,7 +89,7 @@ FunctorTraits RunTimeTraits(int rows, int slot_count) {
   return traits;
 }
 
-std::unique_ptr<BatchFunctor> MakeRunTimeFunctors(int rows, std::vector<int> sizes) {
+std::unique_ptr<ResidualKernel> MakeRunTimeFunctors(int rows, std::vector<int> sizes) {
   return std::make_unique<RunTimeFunctors>(rows, std::move(sizes));
 }
 

@@ -3,12 +3,12 @@
 #include <memory>
 #include <vector>
 
-#include "piazzi/evaluation/internal/batch_functor.h"
+#include "piazzi/evaluation/internal/residual_kernel.h"
 
 namespace piazzi::internal {
 
 // A batch of ResidualFunctions of one shape. Append() takes a std::shared_ptr to a const one.
-FunctorTraits RunTimeTraits(int rows, int slot_count);
-std::unique_ptr<BatchFunctor> MakeRunTimeFunctors(int rows, std::vector<int> sizes);
+KernelTraits RunTimeTraits(int rows, int slot_count);
+std::unique_ptr<ResidualKernel> MakeRunTimeFunctors(int rows, std::vector<int> sizes);
 
 }  // namespace piazzi::internal

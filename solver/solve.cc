@@ -10,7 +10,7 @@
 
 #include "base/guard.h"
 #include "solver/distributed/long_solve.h"
-#include "solver/distributed/shares.h"
+#include "solver/distributed/partition.h"
 #include "solver/distributed/supervisor.h"
 #include "solver/driver.h"
 #include "solver/minimizer/minimizer.h"
@@ -67,7 +67,7 @@ Status PlanSolve(const Options& options, Prepared& prepared) {
     hardware.free_to_open = false;
   }
   Result<SolvePlan> plan = ranks.distributed()
-                               ? PlanShare(ranks, prepared.shape, own, hardware, options)
+                               ? PlanPartition(ranks, prepared.shape, own, hardware, options)
                                : MakePlan(own, hardware, options);
   if (!plan.ok()) return plan.status();
   prepared.plan = *std::move(plan);

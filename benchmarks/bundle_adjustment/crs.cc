@@ -45,7 +45,7 @@ void MeasureUpdate(GpuBackend& gpu, const Jacobian& jacobian) {
   const BatchView& batch = view.batches[0];
   const int64_t entries = jacobian.panels()[0].entries, each = view.slots[0].cell_stride;
   const int64_t value_bytes = jacobian.value_bytes(), bytes = entries * value_bytes;
-  const int64_t chunk_size = Parcel::kBytes / value_bytes / each;
+  const int64_t chunk_size = StagingBuffer::kBytes / value_bytes / each;
   const std::shared_ptr<std::byte> pinned = gpu.AllocatePinned(bytes);
   auto* words = reinterpret_cast<uint32_t*>(pinned.get());
   std::iota(words, words + bytes / 4, 0U);
@@ -59,11 +59,11 @@ void MeasureUpdate(GpuBackend& gpu, const Jacobian& jacobian) {
   const auto update = [&](const auto& unpack) {
     gpu.ForkTransfers();
     for_chunks([&](int32_t first, int32_t count) {
-      gpu.WithParcel([&](Parcel& parcel) {
-        parcel.SendAndUnpack(pinned.get() + first * each * value_bytes, count * each * value_bytes,
-                             [&](const std::byte* values, void* stream) {
-                               unpack(CellChunk{values, 0, first, count}, stream);
-                             });
+      gpu.WithStagingBuffer([&](StagingBuffer& staging) {
+        staging.SendAndUnpack(pinned.get() + first * each * value_bytes, count * each * value_bytes,
+                              [&](const std::byte* values, void* stream) {
+                                unpack(CellChunk{values, 0, first, count}, stream);
+                              });
       });
     });
     gpu.JoinTransfers();

@@ -35,7 +35,7 @@ void MeasurePasses(piazzi::Context& context, bool gpu, const Program& program) {
                            const auto& work) {
     const double seconds = Seconds(backend, gpu ? 10 : 2, work);
     const double bytes = (observation + (gpu ? second_pass : 0)) * program.batches[0].count +
-                         point * program.track_count();
+                         point * program.eliminated_count();
     absl::PrintF("%-16s %9.3f %9.0f %6.0f%%\n", name, 1e3 * seconds, bytes / 1e6,
                  100 * bytes / seconds / bandwidth);
   };
@@ -44,7 +44,7 @@ void MeasurePasses(piazzi::Context& context, bool gpu, const Program& program) {
   const JacobianView& jacobian = evaluator.jacobian().page(0);
   const int64_t columns = program.column_count;
   Array<double> gradient(backend, columns), scale(backend, columns), x(backend, columns),
-      y(backend, columns), factors(backend, int64_t{6} * program.track_count());
+      y(backend, columns), factors(backend, int64_t{6} * program.eliminated_count());
   const SystemView system{1e-4, scale.data(), gradient.data(), factors.data()};
   BlockJacobi preconditioner(backend, evaluator.jacobian());
   Array<double>& blocks = preconditioner.values();

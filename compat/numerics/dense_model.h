@@ -5,13 +5,13 @@
 #include "linear_solvers/qr/dense_qr.h"
 #include "piazzi/base/internal/function_ref.h"
 #include "piazzi/base/span.h"
-#include "solver/minimizer/model.h"
+#include "solver/minimizer/trust_region_model.h"
 
 namespace piazzi::internal {
 
 // The minimizer's model of one small function with a dense Jacobian, which needs no Problem. It
 // takes Levenberg-Marquardt steps only.
-class DenseModel final : public Model {
+class DenseModel final : public TrustRegionModel {
  public:
   // The Jacobian is column-major, and may be null. Returns false where it is not defined.
   using Function = FunctionRef<bool(const double* x, double* residuals, double* jacobian)>;

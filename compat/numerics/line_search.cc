@@ -32,7 +32,7 @@ std::optional<LinePoint> SearchLine(FunctionRef<LinePoint(double step)> sample,
   double step = first_step;
   for (int trial = 0; trial < rules.most_trials; ++trial) {
     const LinePoint point = sample(step), previous = best;
-    if (point.cost <= origin.cost + rules.least_gain * step * origin.slope &&
+    if (point.cost <= origin.cost + rules.min_gain * step * origin.slope &&
         point.cost < best.cost) {
       if (!rules.wolfe || std::abs(point.slope) <= -rules.most_slope * origin.slope) return point;
       if (point.slope * (step - best.step) >= 0) fence = best;

@@ -11,7 +11,7 @@ struct LineSearchRules {
   enum class Fit { kBisection, kQuadratic, kCubic };
   Fit fit = Fit::kCubic;
   // A step must gain this share of what the first slope promises (Armijo's condition).
-  double least_gain = 1e-4;
+  double min_gain = 1e-4;
   // With `wolfe`, the size of the slope must also fall to this share.
   bool wolfe = true;
   double most_slope = 0.9;

@@ -11,12 +11,12 @@
 namespace ceres::internal {
 namespace {
 
-using piazzi::internal::FunctorTraits;
 using piazzi::internal::kChunk;
+using piazzi::internal::KernelTraits;
 using piazzi::internal::ResidualChunk;
 
-FunctorTraits TraitsOf(const CostBatch& batch) {
-  FunctorTraits traits;
+KernelTraits TraitsOf(const CostBatch& batch) {
+  KernelTraits traits;
   traits.type = &typeid(CostBatch);
   traits.rows = batch.rows;
   traits.slot_count = static_cast<int>(batch.slot_sizes.size());
@@ -24,9 +24,10 @@ FunctorTraits TraitsOf(const CostBatch& batch) {
   return traits;
 }
 
-class CostFunctors final : public piazzi::internal::BatchFunctor {
+class CostFunctors final : public piazzi::internal::ResidualKernel {
  public:
-  explicit CostFunctors(CostBatch batch) : BatchFunctor(TraitsOf(batch)), batch_(std::move(batch)) {
+  explicit CostFunctors(CostBatch batch)
+      : ResidualKernel(TraitsOf(batch)), batch_(std::move(batch)) {
     if (traits().has_loss) batch_.losses.resize(batch_.functions.size());
     for (int slot = 0; slot < traits().slot_count; ++slot) {
       slot_of_column_.insert(slot_of_column_.end(), batch_.slot_sizes[slot], slot);
@@ -114,7 +115,7 @@ class CostFunctors final : public piazzi::internal::BatchFunctor {
 
 }  // namespace
 
-std::unique_ptr<piazzi::internal::BatchFunctor> MakeFunctor(CostBatch batch) {
+std::unique_ptr<piazzi::internal::ResidualKernel> MakeFunctor(CostBatch batch) {
   return std::make_unique<CostFunctors>(std::move(batch));
 }
 

@@ -6,7 +6,7 @@
 #include "ceres/cost_function.h"
 #include "ceres/loss_function.h"
 #include "compat/problem/large_vector.h"
-#include "piazzi/evaluation/internal/batch_functor.h"
+#include "piazzi/evaluation/internal/residual_kernel.h"
 
 namespace ceres::internal {
 
@@ -21,6 +21,6 @@ struct CostBatch {
   LargeVector<const LossFunction*> losses;  // Those beyond its end are null.
 };
 
-std::unique_ptr<piazzi::internal::BatchFunctor> MakeFunctor(CostBatch batch);
+std::unique_ptr<piazzi::internal::ResidualKernel> MakeFunctor(CostBatch batch);
 
 }  // namespace ceres::internal

@@ -197,7 +197,7 @@ void NativeProblem::AddResiduals() {
       set->borrowed_indices.push_back(indices_[batch.first_indices++].data());
     }
     const auto count = static_cast<int64_t>(batch.costs.functions.size());
-    set->functor = MakeFunctor(std::move(batch.costs));
+    set->kernel = MakeFunctor(std::move(batch.costs));
     piazzi::internal::ThrowIfError(InsertBatch(problem_.data(), std::move(set), count).status());
   }
 }

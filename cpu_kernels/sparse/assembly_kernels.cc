@@ -10,7 +10,7 @@
 namespace piazzi::internal {
 namespace {
 
-// A matrix of doubles, `depth` rows of `width`, that belongs to one kept variable.
+// A matrix of doubles, `depth` rows of `width`, that belongs to one variable of the reduced system.
 struct Link {
   int32_t block;
   int width;
@@ -120,7 +120,7 @@ class Assembler {
  public:
   static int64_t TemporarySize(const JacobianView& jacobian) {
     const Extremes most = Measure(jacobian);
-    const int64_t links = most.columns * jacobian.most_tile_residuals * jacobian.eliminated_width;
+    const int64_t links = most.columns * jacobian.max_tile_residuals * jacobian.eliminated_width;
     return LinkDoubles(jacobian, most.slots) + std::max(links, most.widened) + kOverrun;
   }
 
@@ -136,7 +136,7 @@ class Assembler {
         numbers_(temporary + LinkDoubles(jacobian, Measure(jacobian).slots)) {}
 
   void AddSquares(const BatchView& batch, Range range) const {
-    const Span<const CellView> slots = jacobian_.KeptSlots(batch);
+    const Span<const CellView> slots = jacobian_.ReducedSlots(batch);
     auto* cells = reinterpret_cast<Cells*>(links_);
     // A residual with very many variables often depends on only a few of them at a time.
     const bool sift = slots.size() > kMaxUnsiftedSlots;
@@ -183,7 +183,7 @@ class Assembler {
     Extremes most;
     for (const BatchView& batch : jacobian.batches) {
       int64_t width = 0;
-      for (const CellView& slot : jacobian.KeptSlots(batch)) width += slot.width;
+      for (const CellView& slot : jacobian.ReducedSlots(batch)) width += slot.width;
       most.slots = std::max<int64_t>(most.slots, batch.slot_count);
       most.columns = std::max(most.columns, width);
       const int copied = std::is_same_v<T, double> ? 0 : std::min(kSquaresAtOnce, batch.count);
@@ -193,14 +193,14 @@ class Assembler {
   }
 
   static int64_t LinkDoubles(const JacobianView& jacobian, int64_t slots) {
-    return (jacobian.most_tile_residuals + 1) * slots * DivideUp(sizeof(Link), sizeof(double));
+    return (jacobian.max_tile_residuals + 1) * slots * DivideUp(sizeof(Link), sizeof(double));
   }
 
   bool Owns(int32_t block) const { return block >= rows_.begin && block < rows_.end; }
 
   bool Concerns(const BatchView& batch, Range residuals) const {
     if (rows_.size() == pattern_.blocks) return true;
-    for (const CellView& slot : jacobian_.KeptSlots(batch)) {
+    for (const CellView& slot : jacobian_.ReducedSlots(batch)) {
       for (int64_t i = residuals.begin; i < residuals.end; ++i) {
         if (Owns(slot.first_block + slot.index[i])) return true;
       }
@@ -233,18 +233,18 @@ class Assembler {
     for (const BatchView& batch : jacobian_.batches) {
       if (batch.eliminated.width == 0) continue;
       const Range track = batch.Tracks({point, point + 1});
-      for (const CellView& slot : jacobian_.KeptSlots(batch)) {
+      for (const CellView& slot : jacobian_.ReducedSlots(batch)) {
         ForCellStrips(slot, batch.rows, [&](auto width, auto rows, int strip) {
           using Row = Packed<double, width>;
           double* link = next + strip;
           for (int64_t i = track.begin; i < track.end; ++i, link += depth * slot.width) {
-            const T* kept = values_ + slot.Cell(i) + strip;
+            const T* reduced = values_ + slot.Cell(i) + strip;
             const T* eliminated = values_ + batch.eliminated.Cell(i);
             for (int e = 0; e < depth; ++e) {
               Row sum{};
               for (int r = 0; r < rows; ++r) {
                 sum += Whitened(depth, eliminated, factor, r, e) *
-                       Row::Load(kept + r * slot.row_stride);
+                       Row::Load(reduced + r * slot.row_stride);
               }
               sum.Store(link + e * slot.width);
             }

@@ -77,7 +77,8 @@ inline int64_t PartCount(const JacobianView& jacobian, int64_t sums) {
 template <typename V>
 class Carry {
  public:
-  // How many of the sums have totals. Those are the first, which belong to the kept variables.
+  // How many of the sums have totals. Those are the first, which belong to the reduced system's
+  // variables.
   static int64_t Size(const JacobianView& jacobian, int64_t parts, int64_t sums) {
     constexpr int64_t kHarmlessRows = 1 << 14, kValuesPerTotal = 64;
     if (sizeof(V) == sizeof(double) || jacobian.row_count / parts <= kHarmlessRows) return 0;

@@ -22,7 +22,7 @@ class HostCrsProducts final : public CrsProducts {
         ForPieces(part, parts, [&](const BatchView& batch, Range range, int64_t first_row) {
           V* rows = static_cast<V*>(t) + first_row;
           std::fill_n(rows, range.size() * batch.rows, zero);
-          for (const CellView& slot : jacobian_.KeptSlots(batch)) {
+          for (const CellView& slot : jacobian_.ReducedSlots(batch)) {
             AddProduct(values, slot, batch.rows, range, static_cast<const V*>(x), rows);
           }
         });
@@ -35,7 +35,7 @@ class HostCrsProducts final : public CrsProducts {
     InPrecision(fp64, [&](const auto* values, auto zero) {
       using V = decltype(zero);
       ThreadPool& threads = backend_.threads();
-      const int64_t size = jacobian_.kept_columns, parts = PartCount(jacobian_, size / 2);
+      const int64_t size = jacobian_.reduced_columns, parts = PartCount(jacobian_, size / 2);
       const int64_t totals = Carry<V>::Size(jacobian_, parts, size);
       V* result = static_cast<V*>(y);
       ForEach(threads, size, [=](int64_t i) {
@@ -44,7 +44,7 @@ class HostCrsProducts final : public CrsProducts {
       const auto work = [&](int64_t part, V* first, double* temporary) {
         const Carry<V> sums(first, temporary, totals);
         ForPieces(part, parts, [&](const BatchView& batch, Range range, int64_t first_row) {
-          for (const CellView& slot : jacobian_.KeptSlots(batch)) {
+          for (const CellView& slot : jacobian_.ReducedSlots(batch)) {
             sums.AddTransposed(values, slot, batch.rows, range,
                                static_cast<const V*>(t) + first_row);
           }
@@ -92,7 +92,7 @@ class HostCrsKernels final : public CrsKernels {
     const auto fill = [&](int64_t i) {
       int32_t* column = panel.column + i * slots->cell_stride;
       for (int row = 0; row < batch.rows; ++row) {
-        for (const CellView& slot : jacobian.KeptSlots(batch)) {
+        for (const CellView& slot : jacobian.ReducedSlots(batch)) {
           const int64_t first =
               slot.first_column + int64_t{slot.index[panel.residuals.begin + i]} * slot.width;
           for (int c = 0; c < slot.width; ++c) *column++ = static_cast<int32_t>(first + c);

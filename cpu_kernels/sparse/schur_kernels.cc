@@ -47,8 +47,8 @@ class Tile {
  public:
   static int64_t TemporarySize(const JacobianView& jacobian, bool weights) {
     const int64_t rows = MostRows(jacobian);
-    return int64_t{jacobian.most_tile_points} * jacobian.eliminated_width + RowCount(jacobian) +
-           (weights ? jacobian.most_tile_residuals * rows * rows : 0);
+    return int64_t{jacobian.max_tile_points} * jacobian.eliminated_width + RowCount(jacobian) +
+           (weights ? jacobian.max_tile_residuals * rows * rows : 0);
   }
 
   Tile(const JacobianView& jacobian, const SystemView& system, double* temporary)
@@ -57,7 +57,7 @@ class Tile {
         values_(static_cast<const T*>(jacobian.values)),
         width_(jacobian.eliminated_width),
         u_(temporary),
-        t_(reinterpret_cast<T*>(u_ + int64_t{jacobian.most_tile_points} * width_)),
+        t_(reinterpret_cast<T*>(u_ + int64_t{jacobian.max_tile_points} * width_)),
         weights_(t_ + RowCount(jacobian)) {}
 
   void Select(Range points) { points_ = points; }
@@ -77,14 +77,14 @@ class Tile {
   // t = F x.
   void Forward(const BatchView& batch, Range range, const T* x, T* t) const {
     std::fill_n(t, range.size() * batch.rows, T{0});
-    for (const CellView& slot : jacobian_.KeptSlots(batch)) {
+    for (const CellView& slot : jacobian_.ReducedSlots(batch)) {
       AddProduct(values_, slot, batch.rows, range, x, t);
     }
   }
 
   // y += F' t.
   void Backward(const BatchView& batch, Range range, const T* t, const Carry<T>& y) const {
-    for (const CellView& slot : jacobian_.KeptSlots(batch)) {
+    for (const CellView& slot : jacobian_.ReducedSlots(batch)) {
       y.AddTransposed(values_, slot, batch.rows, range, t);
     }
   }
@@ -135,7 +135,7 @@ class Tile {
   void Factor() const {
     ForPoints([&](auto width, int64_t point, double* factor) {
       StartNormalBlock(width, system_.damping,
-                       system_.scale + jacobian_.kept_columns + point * width, factor);
+                       system_.scale + jacobian_.reduced_columns + point * width, factor);
     });
     ForBatches([&](const BatchView& batch, Range range, T*) {
       ForResiduals(batch, range, [&](auto rows, auto width, int64_t, const T* cell, int64_t point) {
@@ -155,7 +155,7 @@ class Tile {
                            weights_ + k * rows * rows);
           });
     }
-    for (const CellView& slot : jacobian_.KeptSlots(batch)) {
+    for (const CellView& slot : jacobian_.ReducedSlots(batch)) {
       const auto add = [&](Range piece, T* blocks) {
         const T* weights = weights_ + (piece.begin - range.begin) * batch.rows * batch.rows;
         AddDiagonalBlocks(values_, slot, batch.rows, piece, tracked ? weights : nullptr, blocks);
@@ -168,14 +168,14 @@ class Tile {
 
  private:
   static int64_t RowCount(const JacobianView& jacobian) {
-    int64_t rows = jacobian.most_tile_residuals * MostRows(jacobian);
+    int64_t rows = jacobian.max_tile_residuals * MostRows(jacobian);
     for (const BatchView& batch : jacobian.batches) {
       rows = std::max(rows, std::min<int64_t>(kPiece, batch.count) * batch.rows);
     }
     return rows;
   }
 
-  int64_t FirstColumn() const { return jacobian_.kept_columns + points_.begin * width_; }
+  int64_t FirstColumn() const { return jacobian_.reduced_columns + points_.begin * width_; }
 
   template <typename Body>
   void ForPoints(const Body& body) const {
@@ -233,10 +233,10 @@ class Pass {
         temporary_count_(column_totals_ + diagonal_totals_ +
                          Tile<T>::TemporarySize(jacobian, diagonal_size > 0)) {
     const int64_t size = SumPartsSize<T>(threads_, parts_, sum_count_, temporary_count_);
-    buffers_ = scratch.Reserve(backend, size + jacobian.kept_columns);
+    buffers_ = scratch.Reserve(backend, size + jacobian.reduced_columns);
     x_ = reinterpret_cast<T*>(buffers_ + size);
     if (x == nullptr) return;
-    ForEach(threads_, jacobian.kept_columns,
+    ForEach(threads_, jacobian.reduced_columns,
             [=, copy = x_](int64_t i) { copy[i] = static_cast<T>(x[i]); });
   }
 
@@ -275,9 +275,9 @@ struct Passes {
   static void Eliminate(Backend& backend, const JacobianView& jacobian, const SystemView& system,
                         double* rhs, double* diagonal, int64_t diagonal_size,
                         Array<double>& scratch) {
-    const int64_t kept = jacobian.kept_columns;
+    const int64_t reduced = jacobian.reduced_columns;
     const bool blocks = diagonal != nullptr;
-    const Pass<T> pass(backend, jacobian, system, nullptr, kept, diagonal_size, scratch);
+    const Pass<T> pass(backend, jacobian, system, nullptr, reduced, diagonal_size, scratch);
     pass.Run(
         [&](const Tile<T>& tile, const Sums& sums) {
           tile.Factor();
@@ -293,8 +293,8 @@ struct Passes {
           if (blocks) tile.AddDiagonal(batch, range, sums.diagonal);
         },
         [&](const T* sums) {
-          AddInto(kept, sums, rhs);
-          AddInto(diagonal_size, sums + kept, diagonal);
+          AddInto(reduced, sums, rhs);
+          AddInto(diagonal_size, sums + reduced, diagonal);
         });
   }
 
@@ -310,7 +310,7 @@ struct Passes {
 
   static void Multiply(Backend& backend, const JacobianView& jacobian, const SystemView& system,
                        const double* x, double* y, Array<double>& scratch) {
-    const Pass<T> pass(backend, jacobian, system, x, jacobian.kept_columns, 0, scratch);
+    const Pass<T> pass(backend, jacobian, system, x, jacobian.reduced_columns, 0, scratch);
     pass.Run(
         [&](const Tile<T>& tile, const Sums& sums) {
           Project(tile, nullptr, pass.x());
@@ -323,7 +323,7 @@ struct Passes {
           tile.Forward(batch, range, pass.x(), tile.rows());
           tile.Backward(batch, range, tile.rows(), sums.columns);
         },
-        [&](const T* sums) { AddInto(jacobian.kept_columns, sums, y); });
+        [&](const T* sums) { AddInto(jacobian.reduced_columns, sums, y); });
   }
 
   static void BackSubstitute(Backend& backend, const JacobianView& jacobian,
@@ -378,7 +378,7 @@ class HostSchurKernels final : public SchurKernels {
   void Multiply(const JacobianView& jacobian, const SystemView& system, bool first, const double* x,
                 double* y, const CgState* /*cg*/, Array<double>& scratch) override {
     if (first) {
-      ForEach(backend_.threads(), jacobian.kept_columns,
+      ForEach(backend_.threads(), jacobian.reduced_columns,
               [=](int64_t i) { y[i] = system.damping * system.scale[i] * x[i]; });
     }
     PIAZZI_IN_PRECISION(Multiply)(backend_, jacobian, system, x, y, scratch);

@@ -16,7 +16,7 @@ template <typename T>
 class RowAssembler {
  public:
   __device__ RowAssembler(const JacobianView& jacobian, const SymmetricView& matrix,
-                          const double* units, const CellView& slot, int32_t row, int most_rows)
+                          const double* units, const CellView& slot, int32_t row, int max_rows)
       : jacobian_(jacobian),
         matrix_(matrix),
         values_(static_cast<const T*>(jacobian.values)),
@@ -25,14 +25,14 @@ class RowAssembler {
         height_(slot.width),
         depth_(jacobian.eliminated_width),
         row_(row),
-        left_(SharedOfWarp((most_rows + depth_) * height_)),
-        link_(left_ + most_rows * height_) {}
+        left_(SharedOfWarp((max_rows + depth_) * height_)),
+        link_(left_ + max_rows * height_) {}
 
   __device__ void Add(const SystemView& system, const BatchView& batch, int64_t residual) const {
-    const T* kept = values_ + slot_.Cell(residual);
+    const T* reduced = values_ + slot_.Cell(residual);
     const double* units = units_ + matrix_.pattern.first_row[row_];
     const bool tracked = batch.eliminated.width > 0;
-    const auto own = [&](int q, int r) { return kept[q * slot_.row_stride + r] * units[r]; };
+    const auto own = [&](int q, int r) { return reduced[q * slot_.row_stride + r] * units[r]; };
     if (!tracked) return AddBlocks(batch, residual, own);
 
     // Column r of C^-1 E'F goes to link_[r * depth].
@@ -60,7 +60,7 @@ class RowAssembler {
   }
 
  private:
-  // For each kept cell F of a residual, adds L'F to its block of this row. left(q, r) gives L.
+  // For each reduced cell F of a residual, adds L'F to its block of this row. left(q, r) gives L.
   template <typename Left>
   __device__ void AddBlocks(const BatchView& batch, int64_t residual, const Left& left) const {
     const int rows = batch.rows;
@@ -110,12 +110,12 @@ __global__ void AssembleKernel(const __grid_constant__ JacobianView jacobian,
                                const __grid_constant__ SymmetricView matrix,
                                const __grid_constant__ BatchView batch,
                                const __grid_constant__ CellView slot, const double* units,
-                               int most_rows) {
+                               int max_rows) {
   const int64_t residual = GlobalWarp();
   if (residual >= batch.count) return;
   const int32_t row = slot.first_block + slot.index[residual];
   if (row < matrix.rows.begin || row >= matrix.rows.end) return;
-  RowAssembler<T>(jacobian, matrix, units, slot, row, most_rows).Add(system, batch, residual);
+  RowAssembler<T>(jacobian, matrix, units, slot, row, max_rows).Add(system, batch, residual);
 }
 
 // To fixed point or back. The blocks of the grid's second axis share a block row.
@@ -171,8 +171,8 @@ class GpuAssemblyKernels final : public AssemblyKernels {
     ForEach(gpu_, matrix.order, [=, scale = system.scale] __device__(int64_t j) {
       units[j] = kFixedPointRoot * rsqrt(scale[j]);
     });
-    int most_rows = 0;
-    for (const BatchView& batch : jacobian.batches) most_rows = std::max(most_rows, batch.rows);
+    int max_rows = 0;
+    for (const BatchView& batch : jacobian.batches) max_rows = std::max(max_rows, batch.rows);
     const auto shares =
         std::min<int64_t>(DivideUp(kBusyBlocks, matrix.rows.size()), matrix.pattern.blocks);
     const Grid blocks{{static_cast<unsigned>(matrix.rows.size()), static_cast<unsigned>(shares)},
@@ -180,11 +180,11 @@ class GpuAssemblyKernels final : public AssemblyKernels {
 
     gpu_.Launch(ConvertKernel, blocks, matrix, units, true);
     for (const BatchView& batch : jacobian.batches) {
-      for (const CellView& slot : jacobian.KeptSlots(batch)) {
-        const size_t shared = sizeof(double) * (most_rows + jacobian.eliminated_width) * slot.width;
+      for (const CellView& slot : jacobian.ReducedSlots(batch)) {
+        const size_t shared = sizeof(double) * (max_rows + jacobian.eliminated_width) * slot.width;
         gpu_.Launch(jacobian.single_precision ? AssembleKernel<float> : AssembleKernel<double>,
                     GridOfWarps(batch.count, shared), jacobian, system, matrix, batch, slot, units,
-                    most_rows);
+                    max_rows);
       }
     }
     gpu_.Launch(ConvertKernel, blocks, matrix, units, false);

@@ -41,7 +41,7 @@ template <typename T, typename V>
 class PanelProduct {
  public:
   PanelProduct(const JacobianView& jacobian, const CrsPanel& panel)
-      : panel_(panel), columns_(jacobian.kept_columns) {
+      : panel_(panel), columns_(jacobian.reduced_columns) {
     cusparseSpMatDescr_t matrix = nullptr;
     Check(cusparseCreateCsr(&matrix, panel.rows, columns_, panel.entries, panel.row_start,
                             panel.column, static_cast<T*>(jacobian.values) + panel.first_value,
@@ -86,7 +86,7 @@ class GpuCrsProducts final : public CrsProducts {
  public:
   GpuCrsProducts(CudaBackend& gpu, cusparseHandle_t library, const JacobianView& jacobian,
                  Span<const CrsPanel> panels)
-      : gpu_(gpu), library_(library), jacobian_(jacobian), sums_(gpu, jacobian.kept_columns) {
+      : gpu_(gpu), library_(library), jacobian_(jacobian), sums_(gpu, jacobian.reduced_columns) {
     for (const CrsPanel& panel : panels) {
       narrow_.emplace_back(jacobian, panel);
       wide_.emplace_back(jacobian, panel);
@@ -120,7 +120,7 @@ class GpuCrsProducts final : public CrsProducts {
     V* table = reinterpret_cast<V*>(table_.Reserve(gpu_, LargestTable(jacobian_)));
     sums_.Zero();
     for (const BatchView& batch : jacobian_.batches) {
-      for (const CellView& slot : jacobian_.KeptSlots(batch)) {
+      for (const CellView& slot : jacobian_.ReducedSlots(batch)) {
         const ColumnPass<T, V> pass{static_cast<const T*>(jacobian_.values),
                                     slot,
                                     batch.rows,
@@ -200,7 +200,7 @@ class GpuCrsKernels final : public CrsKernels {
     zero.Zero();
     JacobianView matrix;
     matrix.values = zero.data();
-    matrix.kept_columns = 1;
+    matrix.reduced_columns = 1;
     PanelProduct<T, V>(matrix, {0, {0, 1}, 0, 0, 1, 1, row_start.data(), row_start.data()})
         .Multiply(gpu_, library_.get(), zero.data(), product.data());
   }

@@ -128,7 +128,7 @@ PIAZZI_TILE_KERNEL ProductKernel(const __grid_constant__ JacobianView jacobian,
   const int exponent = ExponentAbove(*product.bound_square);
   Tile<T, kRows, kWidth> tile(jacobian, system);
   tile.Project(nullptr, product);
-  FixedPoint* sums = product.sums + (blockIdx.x & (product.copies - 1)) * jacobian.kept_columns;
+  FixedPoint* sums = product.sums + (blockIdx.x & (product.copies - 1)) * jacobian.reduced_columns;
   tile.ForProjected(product, kFixedPointRange * PowerOfTwo(-exponent), [&](const auto& stage) {
     stage.ForSlots([&](const auto& slot) { AddTransposed(stage, slot, sums); });
   });
@@ -153,11 +153,11 @@ void MultiplyTracks(CudaBackend& gpu, const JacobianView& jacobian, const System
                     Array<double>& scratch) {
   constexpr int64_t kThreads = 1024, kMaxBlocks = 64;
   constexpr int64_t kMaxSums = 1 << 19, kMaxCopies = 16;
-  const int64_t columns = jacobian.kept_columns, triples = DivideUp(columns, 3);
+  const int64_t columns = jacobian.reduced_columns, triples = DivideUp(columns, 3);
   int copies = 1, row_length = 0;
   while (copies < kMaxCopies && 2 * copies * columns <= kMaxSums) copies *= 2;
   for (const BatchView& batch : jacobian.batches)
-    row_length = std::max(row_length, batch.kept_width);
+    row_length = std::max(row_length, batch.reduced_width);
 
   double* memory = scratch.Reserve(gpu, 2 * triples + copies * columns + 1);
   const FixedPointProduct product{reinterpret_cast<ColumnTriple*>(memory),

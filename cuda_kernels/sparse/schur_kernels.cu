@@ -1,5 +1,6 @@
-// Sums over a kept variable come from a second pass, over each slot's columns in a fixed order. The
-// exception is the product with an FP32 Jacobian, for which fixed point has digits enough.
+// Sums over a variable of the reduced system come from a second pass, over each slot's columns in a
+// fixed order. The exception is the product with an FP32 Jacobian, for which fixed point has digits
+// enough.
 #include <algorithm>
 #include <type_traits>
 
@@ -176,7 +177,7 @@ class Passes {
     const auto left = [&](const BatchView& batch) {
       return batch.slot_count > 0 && (!fused || batch.eliminated.width == 0);
     };
-    if (!fused && first) StartWithDamping(gpu_, jacobian_.kept_columns, system, x, y);
+    if (!fused && first) StartWithDamping(gpu_, jacobian_.reduced_columns, system, x, y);
     if (std::none_of(jacobian_.batches.begin(), jacobian_.batches.end(), left)) return;
 
     T* t = Reserve(jacobian_.row_count + LargestTable(jacobian_));
@@ -187,7 +188,7 @@ class Passes {
     for (const BatchView& batch : jacobian_.batches) {
       if (!left(batch)) continue;
       if (batch.eliminated.width == 0) MultiplyRows(batch, x, t, cg);
-      for (const CellView& slot : jacobian_.KeptSlots(batch)) {
+      for (const CellView& slot : jacobian_.ReducedSlots(batch)) {
         AddProducts(gpu_.cuda_stream(),
                     ColumnPass<T, T>{Values(), slot, batch.rows, t + batch.first_row, batch.rows,
                                      t + jacobian_.row_count},
@@ -227,7 +228,7 @@ class Passes {
     const int64_t length =
         cut ? std::max(kMinWindow, DivideUp(batch.count, kWindows)) : batch.count;
     int64_t size = length * record_size;
-    for (const CellView& slot : jacobian_.KeptSlots(batch)) size += TableSize(slot, blocks);
+    for (const CellView& slot : jacobian_.ReducedSlots(batch)) size += TableSize(slot, blocks);
     T* records = Reserve(size);
 
     for (int64_t first = 0; first < batch.count && batch.slot_count > 0; first += length) {
@@ -239,7 +240,7 @@ class Passes {
                     records);
       }
       T* table = records + length * record_size;
-      for (const CellView& slot : jacobian_.KeptSlots(batch)) {
+      for (const CellView& slot : jacobian_.ReducedSlots(batch)) {
         const ColumnPass<T, T> pass{Values(),    slot,  batch.rows, tracked ? records : nullptr,
                                     record_size, table, window};
         blocks ? AddProductsAndBlocks(gpu_.cuda_stream(), pass, rhs, diagonal)

@@ -81,7 +81,7 @@ __device__ inline void AwaitCopies() {
   __syncthreads();
 }
 
-// What a pass needs of a tile: only the eliminated cells, or the kept ones and a vector t too.
+// What a pass needs of a tile: only the eliminated cells, or the reduced ones and a vector t too.
 enum class Cells { kEliminated, kAll };
 
 // The terms of sums over tracks that a stage holds for each band.
@@ -93,7 +93,7 @@ struct StageSize {
       : band(band_rows * value_bytes * batch.eliminated.width + 8 * TermsAtOnce(cells)),
         fixed(3 * SharedParts::kAlignment * (2 + batch.slot_count)) {
     if (cells == Cells::kEliminated) return;
-    band += band_rows * value_bytes * (batch.kept_width + 1) + 4 * (batch.slot_count + 1);
+    band += band_rows * value_bytes * (batch.reduced_width + 1) + 4 * (batch.slot_count + 1);
   }
 
   int band, fixed;
@@ -106,7 +106,7 @@ class Stage {
  public:
   static constexpr int kBand = kRows > 0 ? kRows : 1;
 
-  // The part of one kept slot. Its variables start with that of the first band.
+  // The part of one reduced slot. Its variables start with that of the first band.
   struct Slot {
     int width;
     int32_t first_column;
@@ -162,7 +162,7 @@ class Stage {
     return StartOfResidual(min(max(residual, 0), residuals()));
   }
 
-  // Calls body(Slot) for each kept slot.
+  // Calls body(Slot) for each reduced slot.
   template <typename Body>
   __device__ void ForSlots(const Body& body, bool copy = false) const {
     SharedParts parts = slot_parts_;

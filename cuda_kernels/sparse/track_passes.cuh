@@ -42,7 +42,7 @@ inline Grid GridOfTiles(const JacobianView& jacobian, Cells cells, unsigned warp
     widest = std::max(widest, size.band);
   }
   const auto usual = static_cast<int64_t>(kRoom * total / std::max(1, jacobian.tile_count));
-  const int64_t least = point_bytes * jacobian.most_tile_points + kMinBands * widest;
+  const int64_t least = point_bytes * jacobian.max_tile_points + kMinBands * widest;
   return {static_cast<unsigned>(jacobian.tile_count), warps * kWarp,
           static_cast<size_t>(fixed + std::max(least, std::min(usual, kMaxBytes)))};
 }
@@ -91,7 +91,7 @@ class Tile {
     if (start == nullptr) ForEachBelow(points_ * width(), [&](int k) { u_[k] = 0; });
     factors_ = parts_.Mirror(true, StoredFactors(), points_ * TriangleSize(width()));
     ForStages(Cells::kAll, [&] {
-      MultiplyKept(x);
+      MultiplyReduced(x);
       SumTracks<TermsAtOnce(Cells::kAll)>(width(), u_, [&](int row, int k) {
         return static_cast<double>(stage_.eliminated()[row * width() + k]) * stage_.t()[row];
       });
@@ -123,7 +123,7 @@ class Tile {
     };
     if (stages_ == 1) return finish();
     ForStages(Cells::kAll, [&] {
-      MultiplyKept(x);
+      MultiplyReduced(x);
       finish();
     });
   }
@@ -138,7 +138,7 @@ class Tile {
 
   __device__ int width() const { return kWidth > 0 ? kWidth : jacobian_.eliminated_width; }
   __device__ int64_t FirstColumn() const {
-    return jacobian_.kept_columns + int64_t{first_point_} * width();
+    return jacobian_.reduced_columns + int64_t{first_point_} * width();
   }
   __device__ double* StoredFactors() const {
     return system_.factors + int64_t{first_point_} * TriangleSize(width());
@@ -188,7 +188,7 @@ class Tile {
 
   // t = F x. With a thread for each row, an odd width has no bank conflicts.
   template <typename Vector>
-  __device__ void MultiplyKept(const Vector& x) const {
+  __device__ void MultiplyReduced(const Vector& x) const {
     bool first = true;
     stage_.ForSlots([&](const typename Stage::Slot& slot) {
       ForEachBelow(stage_.rows(), [&](int row) {

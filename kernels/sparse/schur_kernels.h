@@ -1,9 +1,9 @@
 // Products with the block-sparse Jacobian J = [F E], whose columns E are eliminated.
 //
-// With C = E'E + damping D^2, which is block diagonal, the kept variables solve the Schur
-// complement
+// With C = E'E + damping D^2, which is block diagonal, the reduced system's variables solve the
+// Schur complement
 //
-//   (F' M F + damping D^2) x = -g_kept + F' E C^-1 g_eliminated,     M = I - E C^-1 E'.
+//   (F' M F + damping D^2) x = -g_reduced + F' E C^-1 g_eliminated,     M = I - E C^-1 E'.
 //
 // M acts on each track on its own. Where nothing is eliminated M is the identity, and this is the
 // normal equations. Products with F run in the precision of the Jacobian; the work within a track
@@ -40,7 +40,7 @@ class SchurKernels : public Kernels {
   virtual void Multiply(const JacobianView& jacobian, const SystemView& system, bool first,
                         const double* x, double* y, const CgState* cg, Array<double>& scratch) = 0;
 
-  // Given the kept part of `step`, writes the eliminated part: -C^-1 (g + E' F step).
+  // Given the reduced part of `step`, writes the eliminated part: -C^-1 (g + E' F step).
   virtual void BackSubstitute(const JacobianView& jacobian, const SystemView& system, double* step,
                               Array<double>& scratch) = 0;
 

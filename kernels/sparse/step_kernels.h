@@ -7,9 +7,9 @@
 
 namespace piazzi::internal {
 
-// The scaling D^2 of a column that is held at its bound. Damping by it takes the column out of
+// The scaling D^2 of a column in the active set. Damping by it takes the column out of
 // any linear solve, so the solvers need not know about bounds.
-inline constexpr double kHeld = 1e100;
+inline constexpr double kActive = 1e100;
 
 // The values of one group of variables that have no manifold.
 struct BoxView {
@@ -23,7 +23,7 @@ struct ColumnExtremes {
   double overdamping = 0;             // D^2 over the diagonal.
 };
 
-// Sums over the columns that are not held, for a step s.
+// Sums over the columns outside the active set, for a step s.
 struct StepSums {
   double slope = 0;           // g's
   double scaled_square = 0;   // |D s|^2
@@ -39,14 +39,14 @@ class StepKernels : public Kernels {
                                  double* scale) = 0;
   virtual StepSums Sum(int64_t size, const double* gradient, const double* scale,
                        const double* step) = 0;
-  // step = a newton - b D^-2 gradient, and 0 in the held columns.
+  // step = a newton - b D^-2 gradient, and 0 in the active set.
   virtual void Mix(int64_t size, double a, const double* newton, double b, const double* gradient,
                    const double* scale, double* step) = 0;
 
-  // Holds the values that are on a bound and that `sign` times `direction` points out of it, and
-  // returns how many are newly held. Their gradient becomes 0.
-  virtual int64_t Hold(const BoxView& box, const double* x, double sign, const double* direction,
-                       double* gradient, double* scale) = 0;
+  // Adds the values that are on a bound and that `sign` times `direction` points out of it, and
+  // returns how many are new to it. Their gradient becomes 0.
+  virtual int64_t AddToActiveSet(const BoxView& box, const double* x, double sign,
+                                 const double* direction, double* gradient, double* scale) = 0;
   // The largest ratio of a step to the room that its bound leaves it.
   virtual double Overshoot(const BoxView& box, const double* x, const double* step) = 0;
   // result = x + step, projected onto the bounds. Where that cuts the step, `step` is rewritten.

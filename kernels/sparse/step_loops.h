@@ -61,7 +61,7 @@ class StepLoops final : public StepKernels {
   StepSums Sum(int64_t size, const double* gradient, const double* scale,
                const double* step) override {
     const auto sums = loops_.template Reduce<4>(size, [=] PIAZZI_HD(int64_t i, double* sum) {
-      if (scale[i] == kHeld) return;
+      if (scale[i] == kActive) return;
       const double square = step[i] * step[i];
       sum[0] += gradient[i] * step[i];
       sum[1] += scale[i] * square;
@@ -74,18 +74,18 @@ class StepLoops final : public StepKernels {
   void Mix(int64_t size, double a, const double* newton, double b, const double* gradient,
            const double* scale, double* step) override {
     loops_.ForEach(size, [=] PIAZZI_HD(int64_t i) {
-      step[i] = scale[i] == kHeld ? 0 : a * newton[i] - b * gradient[i] / scale[i];
+      step[i] = scale[i] == kActive ? 0 : a * newton[i] - b * gradient[i] / scale[i];
     });
   }
 
-  int64_t Hold(const BoxView& box, const double* x, double sign, const double* direction,
-               double* gradient, double* scale) override {
+  int64_t AddToActiveSet(const BoxView& box, const double* x, double sign, const double* direction,
+                         double* gradient, double* scale) override {
     const auto hold = [=] PIAZZI_HD(int64_t i, double* count) {
       const double push = sign * direction[i];
       const bool pressed = (push < 0 && x[i] <= box.lower[i]) || (push > 0 && x[i] >= box.upper[i]);
-      if (!pressed || scale[i] == kHeld) return;
+      if (!pressed || scale[i] == kActive) return;
       gradient[i] = 0;
-      scale[i] = kHeld;
+      scale[i] = kActive;
       ++*count;
     };
     return static_cast<int64_t>(loops_.template Reduce<1>(box.size, hold)[0]);

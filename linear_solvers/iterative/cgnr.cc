@@ -6,18 +6,18 @@
 #include "kernels/vector/vector_kernels.h"
 #include "linear_solvers/iterative/block_jacobi.h"
 #include "linear_solvers/iterative/conjugate_gradients.h"
-#include "linear_solvers/step_solver.h"
+#include "linear_solvers/linear_system_solver.h"
 
 namespace piazzi::internal {
 namespace {
 
-class Cgnr final : public StepSolver {
+class Cgnr final : public LinearSystemSolver {
  public:
   explicit Cgnr(Evaluator& evaluator)
-      : StepSolver(evaluator),
+      : LinearSystemSolver(evaluator),
         backend_(evaluator.backend()),
         jacobian_(evaluator.jacobian().page(0)),
-        size_(jacobian_.kept_columns),
+        size_(jacobian_.reduced_columns),
         preconditioner_(backend_, evaluator.jacobian()),
         rhs_(backend_, size_),
         rows_(backend_, jacobian_.row_count) {
@@ -125,7 +125,7 @@ class Cgnr final : public StepSolver {
 
 }  // namespace
 
-std::unique_ptr<StepSolver> MakeCgnr(Evaluator& evaluator) {
+std::unique_ptr<LinearSystemSolver> MakeCgnr(Evaluator& evaluator) {
   return std::make_unique<Cgnr>(evaluator);
 }
 

@@ -1,19 +1,19 @@
 // Spreads the block-sparse Jacobian into a dense matrix, and solves by QR.
 #include <algorithm>
 
+#include "linear_solvers/linear_system_solver.h"
 #include "linear_solvers/qr/dense_qr.h"
-#include "linear_solvers/step_solver.h"
 
 namespace piazzi::internal {
 namespace {
 
-class QrSolver final : public StepSolver {
+class QrSolver final : public LinearSystemSolver {
  public:
   explicit QrSolver(Evaluator& evaluator)
-      : StepSolver(evaluator),
+      : LinearSystemSolver(evaluator),
         jacobian_(evaluator.jacobian().page(0)),
-        qr_(evaluator.host(), jacobian_.row_count, jacobian_.kept_columns),
-        damping_(evaluator.host(), jacobian_.kept_columns) {}
+        qr_(evaluator.host(), jacobian_.row_count, jacobian_.reduced_columns),
+        damping_(evaluator.host(), jacobian_.reduced_columns) {}
 
   double* residuals() override { return qr_.residuals(); }
   void Linearized() override { factored_ = false; }
@@ -33,9 +33,9 @@ class QrSolver final : public StepSolver {
  private:
   void Spread() {
     const int64_t rows = jacobian_.row_count;
-    std::fill_n(qr_.jacobian(), rows * jacobian_.kept_columns, 0.0);
+    std::fill_n(qr_.jacobian(), rows * jacobian_.reduced_columns, 0.0);
     for (const BatchView& batch : jacobian_.batches) {
-      for (const CellView& slot : jacobian_.KeptSlots(batch)) {
+      for (const CellView& slot : jacobian_.ReducedSlots(batch)) {
         for (int64_t i = 0; i < batch.count; ++i) {
           const double* cell = static_cast<const double*>(jacobian_.values) + slot.Cell(i);
           const int64_t column = slot.first_column + int64_t{slot.index[i]} * slot.width;
@@ -57,7 +57,7 @@ class QrSolver final : public StepSolver {
 
 }  // namespace
 
-std::unique_ptr<StepSolver> MakeQrSolver(Evaluator& evaluator) {
+std::unique_ptr<LinearSystemSolver> MakeQrSolver(Evaluator& evaluator) {
   return std::make_unique<QrSolver>(evaluator);
 }
 

@@ -1,34 +1,35 @@
-// Elimination of the track group, and the two ways to solve what is left.
+// Elimination of the eliminated group, and the two ways to solve what is left.
 #include <algorithm>
 #include <utility>
 
 #include "kernels/vector/vector_kernels.h"
 #include "linear_solvers/iterative/block_jacobi.h"
 #include "linear_solvers/iterative/conjugate_gradients.h"
-#include "linear_solvers/step_solver.h"
+#include "linear_solvers/linear_system_solver.h"
 #include "piazzi/math/internal/small_cholesky.h"
 
 namespace piazzi::internal {
 namespace {
 
-class SchurSolver : public StepSolver {
+class SchurSolver : public LinearSystemSolver {
  public:
   explicit SchurSolver(Evaluator& evaluator)
-      : StepSolver(evaluator),
+      : LinearSystemSolver(evaluator),
         backend_(evaluator.backend()),
         ranks_(evaluator.program().ranks),
         kernels_(backend_.kernels<SchurKernels>()),
         scratch_(evaluator.scratch()),
         width_(evaluator.jacobian().page(0).eliminated_width),
-        rhs_(backend_, evaluator.jacobian().page(0).kept_columns),
-        factors_(backend_, int64_t{evaluator.program().track_count()} * TriangleSize(width_)) {}
+        rhs_(backend_, evaluator.jacobian().page(0).reduced_columns),
+        factors_(backend_, int64_t{evaluator.program().eliminated_count()} * TriangleSize(width_)) {
+  }
 
   StepOutcome Solve(const StepRequest& original, double* step) final {
     StepRequest request = original;
     request.system.factors = factors_.data();
     backend_.kernels<VectorKernels<double>>().Combine(rhs_.size(), ranks_.first() ? -1 : 0,
                                                       request.system.gradient, 0, rhs_.data());
-    const StepOutcome outcome = SolveKept(request, step);
+    const StepOutcome outcome = SolveReduced(request, step);
     if (outcome.ok && width_ > 0) {
       evaluator_.ForEachPage([&](const JacobianView& page) {
         kernels_.BackSubstitute(page, request.system, step, scratch_);
@@ -38,8 +39,8 @@ class SchurSolver : public StepSolver {
   }
 
  protected:
-  // Eliminates, which completes `rhs_`, and solves for the kept columns.
-  virtual StepOutcome SolveKept(const StepRequest& request, double* step) = 0;
+  // Eliminates, which completes `rhs_`, and solves for the reduced columns.
+  virtual StepOutcome SolveReduced(const StepRequest& request, double* step) = 0;
 
   // By the damped Schur complement, through the Jacobian.
   void Multiply(const SystemView& system, const double* x, double* y, const CgState* cg) {
@@ -52,7 +53,7 @@ class SchurSolver : public StepSolver {
   }
 
   Backend& backend_;
-  // Each rank adds the terms of its own tracks to the kept system. The first adds all others.
+  // Each rank adds the terms of its own tracks to the reduced system. The first adds all others.
   const Ranks& ranks_;
   SchurKernels& kernels_;
   Array<double>& scratch_;
@@ -68,7 +69,7 @@ class IterativeSchur final : public SchurSolver {
         cg_(backend_, rhs_.size()) {}
 
  private:
-  StepOutcome SolveKept(const StepRequest& request, double* step) override {
+  StepOutcome SolveReduced(const StepRequest& request, double* step) override {
     const SystemView& system = request.system;
     Array<double>& blocks = preconditioner_.values();
     blocks.Zero();
@@ -107,7 +108,7 @@ class DirectSchur final : public SchurSolver {
   bool Adapted() const override { return solver_ && solver_->fell_back(); }
 
  private:
-  StepOutcome SolveKept(const StepRequest& request, double* step) override {
+  StepOutcome SolveReduced(const StepRequest& request, double* step) override {
     const SystemView& system = request.system;
     auto& assembly = backend_.kernels<AssemblyKernels>();
     const auto eliminate = [&](const JacobianView& page) {
@@ -148,11 +149,11 @@ class DirectSchur final : public SchurSolver {
 
 }  // namespace
 
-std::unique_ptr<StepSolver> MakeIterativeSchur(Evaluator& evaluator) {
+std::unique_ptr<LinearSystemSolver> MakeIterativeSchur(Evaluator& evaluator) {
   return std::make_unique<IterativeSchur>(evaluator);
 }
 
-std::unique_ptr<StepSolver> MakeDirectSchur(Evaluator& evaluator, DirectMethod method) {
+std::unique_ptr<LinearSystemSolver> MakeDirectSchur(Evaluator& evaluator, DirectMethod method) {
   return std::make_unique<DirectSchur>(evaluator, std::move(method));
 }
 

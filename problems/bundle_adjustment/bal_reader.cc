@@ -14,7 +14,7 @@
 #include "base/guard.h"
 #include "piazzi/base/internal/backend.h"
 #include "piazzi/problems/bundle_adjustment/bal_scene.h"
-#include "problems/bundle_adjustment/shares.h"
+#include "problems/bundle_adjustment/partition.h"
 
 namespace piazzi {
 namespace {
@@ -197,7 +197,7 @@ Result<BalScene> ReadBal(const std::string& path, Context context) {
       return BalReader(path, context.host().threads(), ranks).Read();
     });
     if (!scene.ok()) internal::CheckIntact(path);
-    if (scene.ok() && ranks.size() > 1) MakeShare(ranks, *scene);
+    if (scene.ok() && ranks.size() > 1) MakePartition(ranks, *scene);
     return scene;
   });
 }

@@ -29,9 +29,10 @@ std::vector<int32_t> CountViews(const std::vector<int32_t>& indices, int64_t cou
 }
 
 // Those of the whole scene, from each rank's errors and views.
-SceneStatistics SummarizeShares(const internal::Ranks& ranks, const internal::ErrorTally& errors,
-                                const std::vector<int32_t>& camera_views,
-                                const std::vector<int32_t>& point_views) {
+SceneStatistics SummarizePartitions(const internal::Ranks& ranks,
+                                    const internal::ErrorTally& errors,
+                                    const std::vector<int32_t>& camera_views,
+                                    const std::vector<int32_t>& point_views) {
   ranks.RequireSame(camera_views.size(), "cameras");
   std::vector<double> views(camera_views.begin(), camera_views.end());
   ranks.Sum(views.data(), static_cast<int64_t>(views.size()));
@@ -55,8 +56,9 @@ Result<SceneStatistics> Inspect(const BalScene& scene, Context context) {
     const auto errors = context.host().threads().Reduce<internal::ErrorTally>(
         scene.observation_count(), kGrain,
         [&](internal::Range range) { return TallyErrors(scene, range); }, std::plus<>());
-    return SummarizeShares(ranks, errors, CountViews(scene.camera_indices, scene.camera_count()),
-                           CountViews(scene.point_indices, scene.point_count()));
+    return SummarizePartitions(ranks, errors,
+                               CountViews(scene.camera_indices, scene.camera_count()),
+                               CountViews(scene.point_indices, scene.point_count()));
   });
 }
 

@@ -8,7 +8,7 @@
 #include "piazzi/base/span.h"
 #include "piazzi/problems/bundle_adjustment/bal_scene.h"
 #include "problems/bundle_adjustment/check_scene.h"
-#include "problems/bundle_adjustment/shares.h"
+#include "problems/bundle_adjustment/partition.h"
 
 namespace piazzi {
 namespace {

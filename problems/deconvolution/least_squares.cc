@@ -65,7 +65,7 @@ class CosinePreconditioner {
 };
 
 // The blur has norm 1, so the damping's scaling is the identity.
-class DeconvolutionModel final : public Model {
+class DeconvolutionModel final : public TrustRegionModel {
  public:
   DeconvolutionModel(const DeconvolutionTask& task, const GradientPenalty& penalty,
                      const ShotNoise& noise, const ImageStatistics& image, Array<float> power)

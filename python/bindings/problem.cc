@@ -158,7 +158,7 @@ class BoundProblem {
     }
     auto batch = MakeArrayResiduals(FunctionOf(rows, functions[0], functions[1]), std::move(sizes),
                                     static_cast<int32_t>(slots.at(0).indices.size()));
-    return Keep(*AddWholeBatch(problem_.data(), std::move(batch), slots));
+    return Keep(*AddVectorizedBatch(problem_.data(), std::move(batch), slots));
   }
 
   void SetLoss(int32_t batch, nb::dict given) {

@@ -5,7 +5,7 @@
 #include <vector>
 
 #include "piazzi/solver/problem.h"
-#include "solver/problem/whole_batches.h"
+#include "solver/problem/vectorized_batches.h"
 
 namespace piazzi::python {
 

@@ -1,4 +1,4 @@
-"""A stand-in for `scipy.optimize.least_squares`."""
+"""`least_squares`, with the signature and the result of `scipy.optimize.least_squares`."""
 
 from __future__ import annotations
 

@@ -6,8 +6,8 @@
 
 #include "kernels/cholesky/double_double_kernels.h"
 #include "kernels/vector/vector_kernels.h"
-#include "piazzi/kernels/internal/residual_kernels.h"
-#include "solver/problem/whole_batches.h"
+#include "piazzi/kernels/internal/evaluation_kernels.h"
+#include "solver/problem/vectorized_batches.h"
 
 namespace piazzi::internal {
 namespace {
@@ -59,12 +59,12 @@ class Accumulator {
         list_(list),
         set_(*data.residual_sets[list.set]),
         blocks_(blocks),
-        rows_(set_.functor->traits().rows),
+        rows_(set_.kernel->traits().rows),
         piece_(std::min<int64_t>(kChunk, static_cast<int64_t>(list.positions.size()))),
         slots_(set_.variable_sets.size()),
         residuals_(piece_ * rows_) {
     std::iota(std::begin(lanes_), std::end(lanes_), 0);
-    const FunctorTraits& traits = set_.functor->traits();
+    const KernelTraits& traits = set_.kernel->traits();
     for (size_t s = 0; s < slots_.size(); ++s) {
       Slot& slot = slots_[s];
       const VariableSet& variables = *data.variable_sets[set_.variable_sets[s]];
@@ -82,7 +82,7 @@ class Accumulator {
       input.plus_jacobians = slot.plus_jacobians.empty() ? nullptr : slot.plus_jacobians.data();
       outputs_.push_back({slot.cells.data(), rows_ * slot.width, slot.width});
     }
-    batch_.function = set_.functor.get();
+    batch_.function = set_.kernel.get();
     batch_.rows = rows_;
     batch_.data_size = traits.data_size;
     batch_.has_loss = traits.has_loss;
@@ -93,7 +93,7 @@ class Accumulator {
 
   template <typename T>
   void AddTo(Information::Sums<T>& sums) {
-    auto& kernels = host_.kernels<ResidualKernels>();
+    auto& kernels = host_.kernels<EvaluationKernels>();
     auto& vectors = host_.kernels<VectorKernels<double>>();
     std::vector<double> scratch(ResidualScratchSize(batch_));
     const auto total = static_cast<int64_t>(list_.positions.size());
@@ -280,13 +280,13 @@ Information::Information(const ProblemData& data, std::vector<ResidualList> resi
                          const VariableNumbers& blocks)
     : data_(data), residuals_(std::move(residuals)), blocks_(blocks) {
   pattern_ = FindPattern(data, residuals_, blocks, max_terms_);
-  for (const ResidualList& list : residuals_) ComputeWholeBatch(data, list.set, true);
+  for (const ResidualList& list : residuals_) ComputeVectorizedBatch(data, list.set, true);
 }
 
 double Information::RankTolerance(double wanted) const {
   constexpr double kOfRounding = 1e-30, kOfDifferences = 1e-16;
   const bool differences = std::any_of(residuals_.begin(), residuals_.end(), [&](const auto& list) {
-    return data_.residual_sets[list.set]->functor->traits().by_differences;
+    return data_.residual_sets[list.set]->kernel->traits().by_differences;
   });
   return std::max(wanted, differences ? kOfDifferences : kOfRounding);
 }

@@ -6,7 +6,7 @@
 
 #include "evaluation/batch_evaluator.h"
 #include "linear_solvers/cholesky/pattern_of_rows.h"
-#include "solver/problem/whole_batches.h"
+#include "solver/problem/vectorized_batches.h"
 
 namespace piazzi::internal {
 namespace {
@@ -61,7 +61,7 @@ LinearProblem::LinearProblem(const ProblemData& data)
 
 void LinearProblem::AddBatch(const ResidualSet& set,
                              const std::vector<std::vector<int32_t>>& blocks, Batch& batch) {
-  const int rows = set.functor->traits().rows;
+  const int rows = set.kernel->traits().rows;
   const int64_t count = set.count(), slots = static_cast<int64_t>(set.variable_sets.size());
   batch.first_residual = residual_count();
   batch.residuals.resize(count * rows);
@@ -101,9 +101,9 @@ void LinearProblem::Linearize(Backend& host) {
 }
 
 void LinearProblem::LinearizeBatch(Backend& host, int32_t set) {
-  ComputeWholeBatch(data_, set, true);
+  ComputeVectorizedBatch(data_, set, true);
   const ProgramBatch batch = BatchOf(data_, set);
-  const bool by_tangent = batch.functor->traits().tangent_sizes != nullptr;
+  const bool by_tangent = batch.kernel->traits().tangent_sizes != nullptr;
   std::vector<SlotInput> slots;
   std::vector<SlotOutput> outputs;
   std::vector<std::vector<double>> plus_jacobians;
@@ -121,9 +121,9 @@ void LinearProblem::LinearizeBatch(Backend& host, int32_t set) {
   input.settings.loss = {};
   input.settings.losses = nullptr;
   std::vector<double> scratch(ResidualScratchSize(input));
-  host.kernels<ResidualKernels>().Linearize(input, {0, batch.count},
-                                            {outputs.data(), false, batches_[set].residuals.data()},
-                                            scratch.data());
+  host.kernels<EvaluationKernels>().Linearize(
+      input, {0, batch.count}, {outputs.data(), false, batches_[set].residuals.data()},
+      scratch.data());
 }
 
 BlockPattern LinearProblem::Pattern(const std::vector<bool>& used) const {

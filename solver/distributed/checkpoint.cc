@@ -39,7 +39,7 @@ void ForFields(AnyProgress& progress, AnyNumbers& numbers, const Visit& visit) {
     (visit(fields, numbers[next++]), ...);
   };
   each(state.iteration, state.cost, state.radius, state.shrink_factor, state.distance,
-       state.rejections, state.polishing, state.downhill_only, progress.initial_cost,
+       state.rejections, state.inner_iterations, state.downhill_only, progress.initial_cost,
        progress.raised_precision);
 }
 

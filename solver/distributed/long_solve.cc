@@ -12,12 +12,12 @@
 namespace piazzi::internal {
 namespace {
 
-// Where the kept and the track variables lie in a state.
+// Where the reduced and the eliminated variables lie in a state.
 struct Parts {
   explicit Parts(const Program& program) {
     for (int index = 0; index < static_cast<int>(program.groups.size()); ++index) {
       const VariableGroup& group = program.groups[index];
-      if (group.free) (index == program.track_group ? own : shared) += group.value_count();
+      if (group.free) (index == program.eliminated_group ? own : shared) += group.value_count();
     }
   }
 
@@ -29,7 +29,7 @@ struct Parts {
 uint64_t SumOfResiduals(const Program& program) {
   uint64_t sum = 0;
   for (const ProgramBatch& batch : program.batches) {
-    const int64_t size = batch.functor->traits().data_size;
+    const int64_t size = batch.kernel->traits().data_size;
     for (int32_t i = 0; i < batch.count; ++i) {
       Fingerprint residual;
       residual.AddArray(batch.data.OnHost() + i * size, size);

@@ -75,14 +75,15 @@ double ColumnScaling::RoundingSquare(const double* x, const Array<double>& step)
   const auto smaller = [](double a, double b) { return std::abs(a) < std::abs(b); };
   for (const VariableGroup& group : program_.groups) {
     if (!group.free) break;
-    if (!program_.ranks.first() && group.first_column < program_.kept_columns()) continue;
+    if (!program_.ranks.first() && group.first_column < program_.reduced_columns()) continue;
     for (int64_t i = 0; i < group.count; ++i) {
       const double* values = x + group.first_value + i * group.size;
       const int64_t first = group.first_column + i * group.tangent, end = first + group.tangent;
       const double largest = *std::max_element(values, values + group.size, smaller);
       const double least = *std::min_element(squares + first, squares + end);
       for (int64_t k = first; k < end; ++k) {
-        if (squares[k] == kHeld || floor[k] == 0 || squares[k] <= std::pow(floor[k], 2.0)) continue;
+        if (squares[k] == kActive || floor[k] == 0 || squares[k] <= std::pow(floor[k], 2.0))
+          continue;
         sum += group.manifolds.empty() ? squares[k] * ErrorSquare(values[k - first], s[k])
                                        : least * ErrorSquare(largest, s[k]);
       }

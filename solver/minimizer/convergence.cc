@@ -43,7 +43,7 @@ void Ending::Describe(std::string& message) const {
   }
 }
 
-std::optional<Ending> FindToleranceMet(Model& model, const Options& options,
+std::optional<Ending> FindToleranceMet(TrustRegionModel& model, const Options& options,
                                        const MinimizerState& state, const Trial& trial) {
   // A step that a bound cut short says nothing about convergence.
   if (trial.clipped || !std::isfinite(trial.cost)) return std::nullopt;

@@ -35,7 +35,7 @@ struct Ending {
 
 // For a trial from the best point, before the model accepts it. A step can also be small because
 // it was damped, which is for the caller to rule out.
-std::optional<Ending> FindToleranceMet(Model& model, const Options& options,
+std::optional<Ending> FindToleranceMet(TrustRegionModel& model, const Options& options,
                                        const MinimizerState& state, const Trial& trial);
 
 // A fall in the cost that is too large to leave for another solve to find.

@@ -34,7 +34,7 @@ bool IterationControl::AllowsMore(int iterations) {
   return !stopped_;
 }
 
-void IterationControl::Record(Iteration iteration, Model& model, bool at_lowest) {
+void IterationControl::Record(Iteration iteration, TrustRegionModel& model, bool at_lowest) {
   const bool best = iteration.cost < cost_to_beat_;
   if (!best) iteration.cost = summary_.iterations.back().cost;
   iteration.accepted = iteration.accepted && best;

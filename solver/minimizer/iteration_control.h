@@ -27,7 +27,7 @@ class IterationControl {
   void set_cost_to_beat(double cost) { cost_to_beat_ = cost; }
   // `iteration.cost` is the lowest of the present descent, and `at_lowest` says that the model is
   // at that point.
-  void Record(Iteration iteration, Model& model, bool at_lowest);
+  void Record(Iteration iteration, TrustRegionModel& model, bool at_lowest);
 
  private:
   template <typename... Arguments>

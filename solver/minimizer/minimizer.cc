@@ -28,7 +28,8 @@ bool IsCredible(const TrustRegion& descent) {
 // trouble, it is solved again from its start with more caution, until two tries agree.
 class Tries {
  public:
-  Tries(Model& model, IterationControl& control, MinimizerState& state, TrustRegion& first)
+  Tries(TrustRegionModel& model, IterationControl& control, MinimizerState& state,
+        TrustRegion& first)
       : model_(model), control_(control), state_(state), best_(&first) {}
 
   // Returns the lowest try, with the model and the state at its best point.
@@ -93,7 +94,7 @@ class Tries {
     state_.downhill_only = true;
   }
 
-  Model& model_;
+  TrustRegionModel& model_;
   IterationControl& control_;
   MinimizerState& state_;
   std::optional<TrustRegion> second_, third_;
@@ -125,9 +126,9 @@ Status CheckOptions(const Options& options) {
   return {};
 }
 
-Status Minimize(Model& model, const Options& options, const SolveClock& clock,
+Status Minimize(TrustRegionModel& model, const Options& options, const SolveClock& clock,
                 MinimizerState& state, Summary& summary) {
-  if (options.polish != Polish::kAuto) state.polishing = options.polish == Polish::kAlways;
+  if (options.polish != Polish::kAuto) state.inner_iterations = options.polish == Polish::kAlways;
   IterationControl control(options, clock, summary);
   TrustRegion first(model, options.strategy, control, state);
   PIAZZI_RETURN_IF_ERROR(first.Begin());

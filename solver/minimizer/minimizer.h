@@ -7,7 +7,7 @@
 #include "piazzi/base/status.h"
 #include "piazzi/solver/options.h"
 #include "piazzi/solver/summary.h"
-#include "solver/minimizer/model.h"
+#include "solver/minimizer/trust_region_model.h"
 
 namespace piazzi::internal {
 
@@ -20,12 +20,12 @@ struct MinimizerState {
   double shrink_factor = 2;  // Divides the radius at the next rejected step.
   double distance = 0;       // The sum of the accepted steps' scaled lengths.
   int rejections = 0;        // In a row.
-  bool polishing = false;
+  bool inner_iterations = false;
   bool downhill_only = false;  // Going uphill has failed once.
 
   // These stay as they start. They are for the Ceres layer.
   double gradient_limit = 0;  // On its largest component.
-  double least_gain = 1e-3;   // Of a step that is accepted.
+  double min_gain = 1e-3;     // Of a step that is accepted.
   double largest_radius = std::numeric_limits<double>::infinity();
 };
 
@@ -41,7 +41,7 @@ Status CheckOptions(const Options& options);
 // Leaves the best point as the model's current one, without publishing it. It fills in the costs,
 // termination, message, iterations and phase times of `summary`. An error means that there is no
 // usable result.
-Status Minimize(Model& model, const Options& options, const SolveClock& clock,
+Status Minimize(TrustRegionModel& model, const Options& options, const SolveClock& clock,
                 MinimizerState& state, Summary& summary);
 
 }  // namespace piazzi::internal

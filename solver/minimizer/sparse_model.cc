@@ -5,7 +5,7 @@
 #include <utility>
 
 #include "kernels/vector/vector_kernels.h"
-#include "solver/minimizer/track_polisher.h"
+#include "solver/minimizer/inner_iterations.h"
 #include "solver/planning/solver_choice.h"
 
 namespace piazzi::internal {
@@ -23,7 +23,7 @@ SparseModel::SparseModel(Backend& host, Backend& backend, const Program& program
       gradient_(backend, size_),
       newton_(backend, size_),
       scaling_(backend, program),
-      solver_(MakeStepSolver(evaluator_, shape, options, plan)) {
+      solver_(MakeLinearSystemSolver(evaluator_, shape, options, plan)) {
   if (!program.ranks.distributed() && SmallFit::Suits(program)) {
     small_fit_.emplace(host, size_);
     scaling_.ReserveSizes();
@@ -36,8 +36,8 @@ SparseModel::SparseModel(Backend& host, Backend& backend, const Program& program
 // rank's problem is such a one.
 bool SparseModel::HasLandmarks() const {
   return program_.ranks.distributed() ||
-         (program_.track_count() > 1 && program_.kept_columns() > 0 &&
-          2 * int64_t{program_.track_count()} >= program_.block_count);
+         (program_.eliminated_count() > 1 && program_.reduced_columns() > 0 &&
+          2 * int64_t{program_.eliminated_count()} >= program_.block_count);
 }
 
 // The constant groups come last, and steps never write them.
@@ -53,7 +53,8 @@ void SparseModel::Start(const Options& options, bool reload) {
   rule_ = {options.max_linear_iterations, options.linear_tolerance};
   dogleg_ = options.strategy == Strategy::kDogleg;
   // A lone variable's own step is the whole step, without its damping.
-  may_polish_ = options.polish == Polish::kAlways || program_.track_count() > 1 || HasLandmarks();
+  allows_inner_iterations_ =
+      options.polish == Polish::kAlways || program_.eliminated_count() > 1 || HasLandmarks();
   bounds_first_step_ = false;
   RenewScaling();
   if (options.max_uphill_steps > 0 && damping_range().starts_undamped()) {
@@ -92,7 +93,7 @@ Result<Linearization> SparseModel::Linearize() {
   solver_->Linearized();
   result.overdamping = std::max(1.0, overdamping);
   result.faded = overdamping > 1 && !scaling_.follows_sizes();
-  result.gradient_norm = Hold(-1, gradient_.data()) == 0
+  result.gradient_norm = AddToActiveSet(-1, gradient_.data()) == 0
                              ? gradient
                              : program_.ranks.Max(backend_.kernels<VectorKernels<double>>().MaxAbs(
                                    size_, gradient_.data()));
@@ -125,7 +126,7 @@ double SparseModel::StartOver(Caution caution) {
   backend_.Upload(evaluator_.current().Write(), small_fit_->Restart(),
                   size_ * int64_t{sizeof(double)});
   RenewScaling();
-  may_polish_ = false;
+  allows_inner_iterations_ = false;
   cautious_ = caution == Caution::kBySize;
   if (!cautious_ || !Linearize().ok()) return kCautiousDamping;
   // |D s| is at most |D^-1 g| / damping.
@@ -133,17 +134,18 @@ double SparseModel::StartOver(Caution caution) {
   return std::isnormal(damping) ? damping : kCautiousDamping;
 }
 
-int64_t SparseModel::Hold(double sign, const double* direction) {
-  int64_t held = 0;
+int64_t SparseModel::AddToActiveSet(double sign, const double* direction) {
+  int64_t added = 0;
   evaluator_.space().ForBoxes([&](const BoxView& box, const VariableGroup& group) {
     const int64_t first = group.first_column;
-    held += kernels_.Hold(box, evaluator_.current().data() + group.first_value, sign,
-                          direction + first, gradient_.data() + first, scaling_.data() + first);
+    added += kernels_.AddToActiveSet(box, evaluator_.current().data() + group.first_value, sign,
+                                     direction + first, gradient_.data() + first,
+                                     scaling_.data() + first);
   });
-  return has_bounds_ ? program_.ranks.Sum(held) : 0;
+  return has_bounds_ ? program_.ranks.Sum(added) : 0;
 }
 
-// A variable on a bound may have an inward gradient and still an outward step. Holding it and
+// A variable on a bound may have an inward gradient and still an outward step. Fixing it there and
 // solving again is an active-set method. Some variable with a gradient always stays free.
 DampedSolve SparseModel::Solve(double damping, FunctionRef<bool()> stop) {
   constexpr int kMaxSolves = 8;
@@ -153,7 +155,8 @@ DampedSolve SparseModel::Solve(double damping, FunctionRef<bool()> stop) {
     const StepOutcome outcome =
         solver_->Solve({{damping, scaling_.data(), gradient_.data()}, rule_, stop}, newton_.data());
     result = {outcome.ok, result.iterations + outcome.iterations};
-    if (!outcome.ok || solves == kMaxSolves || Hold(1, newton_.data()) == 0) return result;
+    if (!outcome.ok || solves == kMaxSolves || AddToActiveSet(1, newton_.data()) == 0)
+      return result;
   }
 }
 
@@ -165,7 +168,7 @@ double* SparseModel::MixStep(const StepMix& mix) {
 }
 
 StepSums SparseModel::Sum(const double* step) {
-  const int64_t first = program_.ranks.first() ? 0 : program_.kept_columns();
+  const int64_t first = program_.ranks.first() ? 0 : program_.reduced_columns();
   const StepSums own =
       kernels_.Sum(size_ - first, gradient_.data() + first, scaling_.data() + first, step + first);
   double sums[] = {own.slope, own.scaled_square, own.square, own.descent_square};
@@ -278,12 +281,12 @@ DoglegTerms SparseModel::Dogleg() {
           solver_->SquaredNorm(MixStep({0, 1}))};
 }
 
-double SparseModel::Polish(double cost) {
-  if (!may_polish_) return cost;
+double SparseModel::InnerIteration(double cost) {
+  if (!allows_inner_iterations_) return cost;
   // A dogleg needs the solver's step again after a rejection.
-  const bool polished =
-      PolishTracks(evaluator_, candidate_, dogleg_ ? mixed_step_.data() : newton_.data());
-  return program_.ranks.Any(polished) ? evaluator_.Cost(candidate_) : cost;
+  const bool improved =
+      RunInnerIteration(evaluator_, candidate_, dogleg_ ? mixed_step_.data() : newton_.data());
+  return program_.ranks.Any(improved) ? evaluator_.Cost(candidate_) : cost;
 }
 
 bool SparseModel::IsRounding(double decrease) {

@@ -5,15 +5,15 @@
 #include <memory>
 #include <optional>
 
-#include "linear_solvers/step_solver.h"
+#include "linear_solvers/linear_system_solver.h"
 #include "solver/minimizer/column_scaling.h"
-#include "solver/minimizer/model.h"
 #include "solver/minimizer/small_fit.h"
+#include "solver/minimizer/trust_region_model.h"
 #include "solver/planning/planner.h"
 
 namespace piazzi::internal {
 
-class SparseModel final : public Model {
+class SparseModel final : public TrustRegionModel {
  public:
   // The program, its shape and the plan outlive the model, which keeps the plan up to date.
   SparseModel(Backend& host, Backend& backend, const Program& program, const ProblemShape& shape,
@@ -39,7 +39,7 @@ class SparseModel final : public Model {
   void Accept() override;
   DampingRange damping_range() const override;
   DoglegTerms Dogleg() override;
-  double Polish(double cost) override;
+  double InnerIteration(double cost) override;
   bool IsRounding(double decrease) override;
   bool IsShort(double share) override;
   bool Remember(Bookmark bookmark) override;
@@ -54,8 +54,8 @@ class SparseModel final : public Model {
  private:
   int64_t FreeValues() const;
   bool HasLandmarks() const;
-  // Holds the variables that are on a bound and that `direction` times `sign` presses against it.
-  int64_t Hold(double sign, const double* direction);
+  // Adds the variables that are on a bound and that `direction` times `sign` presses against it.
+  int64_t AddToActiveSet(double sign, const double* direction);
   // Over the columns of all ranks.
   StepSums Sum(const double* step);
   double Overshoot(const double* step);
@@ -81,10 +81,10 @@ class SparseModel final : public Model {
   Array<double> mixed_step_;  // Only a dogleg or a bound needs a step besides the solver's.
   std::array<Array<double>, 2> bookmarks_;
   std::optional<SmallFit> small_fit_;
-  std::unique_ptr<StepSolver> solver_;
+  std::unique_ptr<LinearSystemSolver> solver_;
   CgRule rule_;
   double damping_ = 0, largest_diagonal_ = 0;
-  bool dogleg_ = false, raised_ = false, may_polish_ = true;
+  bool dogleg_ = false, raised_ = false, allows_inner_iterations_ = true;
   bool bounds_first_step_ = false;  // Until that step is made.
   bool cautious_ = false;           // In a try by Caution::kBySize.
 };

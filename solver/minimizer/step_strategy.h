@@ -4,13 +4,13 @@
 #include <optional>
 
 #include "solver/minimizer/minimizer.h"
-#include "solver/minimizer/model.h"
+#include "solver/minimizer/trust_region_model.h"
 
 namespace piazzi::internal {
 
 class StepStrategy {
  public:
-  StepStrategy(Model& model, MinimizerState& state) : model_(model), state_(state) {}
+  StepStrategy(TrustRegionModel& model, MinimizerState& state) : model_(model), state_(state) {}
   virtual ~StepStrategy() = default;
 
   // Chooses the first radius.
@@ -32,7 +32,7 @@ class StepStrategy {
   // The damping after a step that went as predicted.
   double Lowered(double damping, const Trial& trial, double factor) const;
 
-  Model& model_;
+  TrustRegionModel& model_;
   MinimizerState& state_;
 };
 

@@ -16,7 +16,7 @@ constexpr double kLargeShare = 0.01;
 
 }  // namespace
 
-TrustRegion::TrustRegion(Model& model, Strategy strategy, IterationControl& control,
+TrustRegion::TrustRegion(TrustRegionModel& model, Strategy strategy, IterationControl& control,
                          MinimizerState& state)
     : model_(model),
       control_(control),
@@ -102,7 +102,7 @@ std::optional<Trial> TrustRegion::TryStep(Iteration& iteration) {
   if (!mix || control_.stopped()) return std::nullopt;
   const ScopedTimer timer(control_.summary().step_seconds);
   Trial trial = model_.Try(*mix);
-  Polish(trial);
+  InnerIteration(trial);
   const double decrease = watchdog_.cost() - trial.cost;
   iteration.step_norm = trial.step_norm;
   if (trial.predicted_decrease > 0 && std::isfinite(decrease)) {
@@ -113,24 +113,24 @@ std::optional<Trial> TrustRegion::TryStep(Iteration& iteration) {
 
 // Left to itself, it starts when the model is a poor guide, and stops when it adds little. A gain
 // far above 1 comes of a robust loss, whose weights then need many steps to settle.
-void TrustRegion::Polish(Trial& trial) {
+void TrustRegion::InnerIteration(Trial& trial) {
   constexpr double kMinGoodGain = 0.9, kMaxGoodGain = 1.5, kMinShare = 0.1;
   const bool automatic = options_.polish == Polish::kAuto;
   const double decrease = watchdog_.cost() - trial.cost, gain = decrease / trial.predicted_decrease;
   if (automatic && !(gain > kMinGoodGain && gain < kMaxGoodGain) &&
       trial.predicted_decrease > options_.function_tolerance * state_.cost) {
-    state_.polishing = true;
+    state_.inner_iterations = true;
   }
-  if (!state_.polishing) return;
-  trial.cost = model_.Polish(trial.cost);
-  const double polished = watchdog_.cost() - trial.cost;
-  if (automatic && polished - decrease < kMinShare * polished) state_.polishing = false;
+  if (!state_.inner_iterations) return;
+  trial.cost = model_.InnerIteration(trial.cost);
+  const double improved = watchdog_.cost() - trial.cost;
+  if (automatic && improved - decrease < kMinShare * improved) state_.inner_iterations = false;
 }
 
 // A probe is all but undamped, and may go far along a free gauge. It has to be worth that.
 bool TrustRegion::IsAcceptable(const Trial& trial, double gain) const {
   const double margin = probing() ? options_.function_tolerance * std::abs(state_.cost) : 0;
-  return gain > state_.least_gain && trial.cost < state_.cost - margin;
+  return gain > state_.min_gain && trial.cost < state_.cost - margin;
 }
 
 // Ends the descent if the step meets a tolerance, unless less damping might yet gain more.

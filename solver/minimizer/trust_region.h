@@ -12,7 +12,8 @@ namespace piazzi::internal {
 
 class TrustRegion {
  public:
-  TrustRegion(Model& model, Strategy strategy, IterationControl& control, MinimizerState& state);
+  TrustRegion(TrustRegionModel& model, Strategy strategy, IterationControl& control,
+              MinimizerState& state);
   TrustRegion(const TrustRegion&) = delete;
   TrustRegion& operator=(const TrustRegion&) = delete;
 
@@ -43,7 +44,7 @@ class TrustRegion {
   Status Linearize();
   void Iterate();
   std::optional<Trial> TryStep(Iteration& iteration);
-  void Polish(Trial& trial);
+  void InnerIteration(Trial& trial);
   bool IsAcceptable(const Trial& trial, double gain) const;
   std::optional<Probe> TestConvergence(const Trial& trial, const Iteration& iteration);
   bool IsOnItsWay(const Trial& trial, const Iteration& iteration, double previous_prediction) const;
@@ -55,7 +56,7 @@ class TrustRegion {
   void Record(Iteration iteration);
   bool probing() const { return probe_ && probe_->open; }
 
-  Model& model_;
+  TrustRegionModel& model_;
   IterationControl& control_;
   const Options& options_;
   MinimizerState& state_;

@@ -11,7 +11,7 @@ namespace piazzi::internal {
 
 class Watchdog {
  public:
-  Watchdog(Model& model, int max_steps, MinimizerState& state)
+  Watchdog(TrustRegionModel& model, int max_steps, MinimizerState& state)
       : model_(model), max_steps_(max_steps), state_(state) {}
 
   bool uphill() const { return steps_ > 0; }
@@ -42,7 +42,7 @@ class Watchdog {
   }
 
  private:
-  Model& model_;
+  TrustRegionModel& model_;
   int max_steps_;
   MinimizerState& state_;
   int steps_ = 0;

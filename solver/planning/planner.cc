@@ -11,7 +11,7 @@ namespace piazzi::internal {
 namespace {
 
 // A dozen cameras or fewer make short tracks, and exact steps then save more than they cost.
-constexpr int64_t kFewKeptColumns = 96;
+constexpr int64_t kFewReducedColumns = 96;
 // Below this many residuals a GPU's launches and transfers cost more than it saves.
 constexpr int64_t kMinGpuResiduals = 20000;
 // An open GPU that evaluates every residual is ahead from this many entries of the Jacobian: sooner
@@ -31,8 +31,9 @@ constexpr int kLongestReason = 512;
 
 bool EliminationPays(const ProblemShape& shape) {
   // A few independent fits may as well be factored, which copes with any conditioning.
-  if (shape.kept_columns() == 0 && shape.jacobian_entries < kMinEliminatedGpuEntries) return false;
-  return shape.tracks > 0 && shape.columns >= 2 * shape.kept_columns() &&
+  if (shape.reduced_columns() == 0 && shape.jacobian_entries < kMinEliminatedGpuEntries)
+    return false;
+  return shape.tracks > 0 && shape.columns >= 2 * shape.reduced_columns() &&
          shape.columns > kMaxQrColumns;
 }
 
@@ -44,14 +45,14 @@ LinearSolver ChooseLinearSolver(const ProblemShape& shape, const Options& option
   }
   if (EliminationPays(shape)) {
     absl::StrAppendFormat(&reason, "eliminating %d blocks of size %d leaves %d columns",
-                          shape.tracks, shape.track_width, shape.kept_columns());
+                          shape.tracks, shape.eliminated_width, shape.reduced_columns());
     // Tracks vary in length, which about doubles the pairs that their mean length gives.
     const auto residuals = static_cast<double>(shape.track_residuals);
     const double pairs = residuals * (0.5 + residuals / static_cast<double>(shape.tracks));
     const SchurCosts costs(shape, gpu);
-    const double direct = costs.Assembly(pairs) + costs.DenseFactor(shape.kept_columns());
+    const double direct = costs.Assembly(pairs) + costs.DenseFactor(shape.reduced_columns());
     const bool small = !gpu && shape.jacobian_entries < kMinMixedEntries;
-    if (shape.kept_columns() <= kFewKeptColumns && !gpu) return LinearSolver::kDenseSchur;
+    if (shape.reduced_columns() <= kFewReducedColumns && !gpu) return LinearSolver::kDenseSchur;
     if (direct < (gpu ? kFewGpuCgSteps : kFewCgSteps) * costs.Product())
       return LinearSolver::kDenseSchur;
     return small || options.strategy == Strategy::kDogleg ? LinearSolver::kSparseSchur
@@ -182,10 +183,10 @@ Result<SolvePlan> PlanForGpu(const ProblemShape& shape, const Hardware& hardware
 
 int64_t LinearSolverBytes(const ProblemShape& shape, const SolvePlan& plan) {
   const bool eliminated = plan.layout.form == JacobianForm::kEliminated;
-  const int64_t order = eliminated ? shape.kept_columns() : shape.columns;
-  const int64_t width = shape.track_width;
+  const int64_t order = eliminated ? shape.reduced_columns() : shape.columns;
+  const int64_t width = shape.eliminated_width;
   const int64_t diagonal = shape.diagonal_entries - (eliminated ? shape.tracks * width * width : 0);
-  const int64_t factors = eliminated ? shape.tracks * TriangleSize(shape.track_width) : 0;
+  const int64_t factors = eliminated ? shape.tracks * TriangleSize(shape.eliminated_width) : 0;
   // Partial sums: a GPU's table, or the private sums of CPU threads, which are never more than a
   // sixteenth of the Jacobian.
   const int64_t partial_sums = 2 * (order + diagonal) + shape.jacobian_entries / 48;
@@ -226,8 +227,8 @@ int64_t BytesNeeded(const ProblemShape& shape, const SolvePlan& plan) {
   if (gpu) {
     const int64_t indexed = shape.cells - (eliminated ? shape.track_residuals : 0);
     bytes += 4 * (indexed + indexed / 16 +
-                  shape.most_slots * plan.layout.pages *
-                      (eliminated ? shape.kept_blocks() : shape.blocks));
+                  shape.max_slots * plan.layout.pages *
+                      (eliminated ? shape.reduced_blocks() : shape.blocks));
     if (plan.evaluate == Evaluation::kDevice) bytes += shape.data_bytes;
     // What the pass over tracks hands to the pass over columns.
     paged += value_bytes * (shape.rows + (eliminated ? shape.track_triangles : 0));
@@ -289,12 +290,12 @@ double SchurCosts::Product() const {
 double SchurCosts::Assembly(double pairs) const {
   const double width =
       static_cast<double>(shape.jacobian_entries) / static_cast<double>(shape.rows) -
-      shape.track_width;
+      shape.eliminated_width;
   const double updates = (pairs + static_cast<double>(shape.residuals)) * width * width;
   // Where a residual keeps several variables, a pair has several blocks to find.
-  const double kept = static_cast<double>(shape.cells - shape.track_residuals) /
-                      static_cast<double>(shape.residuals);
-  const double more_blocks = pairs * std::max(0.0, kept * kept - 1);
+  const double reduced = static_cast<double>(shape.cells - shape.track_residuals) /
+                         static_cast<double>(shape.residuals);
+  const double more_blocks = pairs * std::max(0.0, reduced * reduced - 1);
   return gpu ? 5e-5 + 8e-12 * updates + 5e-10 * more_blocks
              : 3e-10 * updates + 1.5e-8 * more_blocks;
 }

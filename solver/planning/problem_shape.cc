@@ -43,9 +43,10 @@ ProblemShape ShapeOf(const Program& program, const Backend* gpu) {
   shape.columns = program.column_count;
   shape.blocks = program.block_count;
   shape.has_bounds = program.HasBounds();
-  shape.tracks = program.track_count();
-  shape.track_width = program.track_width();
-  shape.far_from_origin = shape.tracks > 0 && FarFromOrigin(program.groups[program.track_group]);
+  shape.tracks = program.eliminated_count();
+  shape.eliminated_width = program.eliminated_width();
+  shape.far_from_origin =
+      shape.tracks > 0 && FarFromOrigin(program.groups[program.eliminated_group]);
   for (const VariableGroup& group : program.groups) {
     shape.diagonal_entries += group.column_count() * group.tangent;
     shape.plus_entries += group.manifolds.empty() ? 0 : group.column_count() * group.size;
@@ -60,15 +61,15 @@ ProblemShape ShapeOf(const Program& program, const Backend* gpu) {
       shape.cells += program.groups[slot.group].free ? count : 0;
       shape.indices += count;
     }
-    shape.most_slots = std::max(shape.most_slots, static_cast<int>(batch.slots.size()));
-    const int64_t data = batch.data.home() != nullptr ? 0 : batch.functor->traits().data_size;
+    shape.max_slots = std::max(shape.max_slots, static_cast<int>(batch.slots.size()));
+    const int64_t data = batch.data.home() != nullptr ? 0 : batch.kernel->traits().data_size;
     shape.data_bytes += static_cast<int64_t>(
         sizeof(double) * (count * data + settings.weights.size() + settings.information.size()) +
         sizeof(Loss) * settings.losses.size());
-    if (gpu != nullptr && FindGpuResidual(*gpu, *batch.functor) != nullptr) {
+    if (gpu != nullptr && FindGpuResidual(*gpu, *batch.kernel) != nullptr) {
       shape.gpu_residuals += count;
     }
-    if (batch.track_slot < 0) continue;
+    if (batch.eliminated_slot < 0) continue;
     ++shape.track_batches;
     shape.track_residuals += count;
     shape.track_triangles += count * TriangleSize(batch.rows());

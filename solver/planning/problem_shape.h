@@ -16,20 +16,20 @@ struct ProblemShape {
   int64_t plus_entries = 0;      // Of the manifolds' derivatives.
   int64_t indices = 0;
   int64_t data_bytes = 0;  // Measurements and settings.
-  int most_slots = 0;
+  int max_slots = 0;
   bool has_bounds = false;
 
-  // The track group, and the residuals that read it.
+  // The eliminated group, and the residuals that read it.
   int64_t tracks = 0, track_batches = 0, track_residuals = 0;
   int64_t track_triangles = 0;  // The sum of TriangleSize(rows).
-  int track_width = 0;
+  int eliminated_width = 0;
 
   int64_t gpu_residuals = 0;  // Those whose functor the GPU has kernels for.
   // The variables lie close together, far from 0. Columns of J then nearly cancel.
   bool far_from_origin = false;
 
-  int64_t kept_columns() const { return columns - tracks * track_width; }
-  int64_t kept_blocks() const { return blocks - tracks; }
+  int64_t reduced_columns() const { return columns - tracks * eliminated_width; }
+  int64_t reduced_blocks() const { return blocks - tracks; }
 };
 
 // `gpu` may be null.

@@ -5,7 +5,7 @@
 #include <algorithm>
 #include <cmath>
 
-#include "linear_solvers/schur/system_pattern.h"
+#include "evaluation/system_pattern.h"
 
 namespace piazzi::internal {
 namespace {
@@ -28,7 +28,7 @@ class Chooser {
         plan_(plan),
         costs_(shape, plan.device == Device::kGpu),
         eliminate_(plan.layout.form == JacobianForm::kEliminated),
-        order_(evaluator.jacobian().page(0).kept_columns),
+        order_(evaluator.jacobian().page(0).reduced_columns),
         requested_(options.precision),
         ordering_(options.ordering == Ordering::kAmd     ? FillOrdering::kAmd
                   : options.ordering == Ordering::kMetis ? FillOrdering::kMetis
@@ -67,7 +67,7 @@ class Chooser {
     return evaluator_.program().ranks.All(candidate.bytes <= room);
   }
 
-  std::unique_ptr<StepSolver> Take(Candidate candidate) const {
+  std::unique_ptr<LinearSystemSolver> Take(Candidate candidate) const {
     const bool moved = candidate.method.dense_on != nullptr;
     plan_.factor_moved = moved;
     if (moved) plan_.reason += "; the fill is heavy, so the GPU factors a dense matrix";
@@ -127,10 +127,10 @@ class Chooser {
 // CG on the implicit Schur complement, until a solve takes longer than a factorisation would. The
 // steps are counted and not timed, so the switch repeats. Finding what a factorisation costs is
 // itself work, which is done only as CG's steps come to justify it.
-class EscalatingSchur final : public StepSolver {
+class EscalatingSchur final : public LinearSystemSolver {
  public:
   EscalatingSchur(Evaluator& evaluator, const Chooser& chooser, SolvePlan& plan)
-      : StepSolver(evaluator),
+      : LinearSystemSolver(evaluator),
         chooser_(chooser),
         plan_(plan),
         solver_(MakeIterativeSchur(evaluator)) {}
@@ -187,7 +187,7 @@ class EscalatingSchur final : public StepSolver {
 
   Chooser chooser_;
   SolvePlan& plan_;
-  std::unique_ptr<StepSolver> solver_;
+  std::unique_ptr<LinearSystemSolver> solver_;
   std::optional<Candidate> candidate_;
   double pairs_ = 0;
   int latest_steps_ = 0, total_steps_ = 0;
@@ -196,8 +196,10 @@ class EscalatingSchur final : public StepSolver {
 
 }  // namespace
 
-std::unique_ptr<StepSolver> MakeStepSolver(Evaluator& evaluator, const ProblemShape& shape,
-                                           const Options& options, SolvePlan& plan) {
+std::unique_ptr<LinearSystemSolver> MakeLinearSystemSolver(Evaluator& evaluator,
+                                                           const ProblemShape& shape,
+                                                           const Options& options,
+                                                           SolvePlan& plan) {
   const Chooser chooser(evaluator, shape, options, plan);
   switch (plan.linear_solver) {
     case LinearSolver::kCgnr:

@@ -102,7 +102,7 @@ class Checker {
   Status Check(size_t index) const {
     const Slot& slot = slots_[index];
     const bool by_tangent =
-        batch_.functor->traits().tangent_sizes != nullptr && slot.manifold != nullptr;
+        batch_.kernel->traits().tangent_sizes != nullptr && slot.manifold != nullptr;
     const int width = by_tangent ? slot.manifold->tangent_size() : slot.size;
     Columns given(width, Numbers(rows_));
     for (int column = 0; column < width; ++column) {
@@ -201,7 +201,7 @@ class Checker {
       for (size_t i = 0; i < rows.size(); ++i) rows[i] = numbers[i / kChunk];
       return rows;
     };
-    const size_t data_size = batch_.functor->traits().data_size;
+    const size_t data_size = batch_.kernel->traits().data_size;
     const Numbers data = spread(batch_.data.OnHost() + position_ * data_size, data_size);
     const Numbers variables = spread(values.data(), values.size());
     const std::vector<int32_t> positions(kChunk, position_);
@@ -215,7 +215,7 @@ class Checker {
     chunk.residuals = residuals.data();
     chunk.jacobian = jacobian;
     chunk.wanted = wanted.data();
-    batch_.functor->Evaluate(chunk);
+    batch_.kernel->Evaluate(chunk);
     for (size_t row = 0; row < static_cast<size_t>(rows_); ++row)
       residual[row] = residuals[row * kChunk];
   }

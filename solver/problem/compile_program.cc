@@ -171,7 +171,7 @@ Result<int> AddWholeSets(const ProblemData& data, Program& program) {
   return program.groups[local].free ? local : -1;
 }
 
-int ChooseTrackGroup(const Program& program) {
+int ChooseEliminatedGroup(const Program& program) {
   std::vector<int64_t> merit;
   for (const VariableGroup& group : program.groups) {
     merit.push_back(group.tangent <= kLargestEliminated ? group.column_count() : 0);
@@ -188,14 +188,14 @@ int ChooseTrackGroup(const Program& program) {
   return program.groups[group].count > 1 ? group : -1;
 }
 
-// Orders the groups as kept, track, constant, and numbers their values and columns.
-void LayOut(Program& program, int track_group) {
+// Orders the groups as reduced, eliminated, constant, and numbers their values and columns.
+void LayOut(Program& program, int eliminated_group) {
   std::vector<VariableGroup> unordered = std::move(program.groups);
   std::vector<int> new_place(unordered.size());
   program.groups = {};
   program.groups.reserve(unordered.size());
   const auto rank = [&](int group) {
-    return group == track_group ? 1 : unordered[group].free ? 0 : 2;
+    return group == eliminated_group ? 1 : unordered[group].free ? 0 : 2;
   };
   for (int wanted = 0; wanted < 3; ++wanted) {
     for (int old = 0; old < static_cast<int>(unordered.size()); ++old) {
@@ -210,12 +210,12 @@ void LayOut(Program& program, int track_group) {
       program.block_count += group.free ? group.count : 0;
     }
   }
-  if (track_group >= 0) program.track_group = new_place[track_group];
+  if (eliminated_group >= 0) program.eliminated_group = new_place[eliminated_group];
   for (ProgramBatch& batch : program.batches) {
     for (int slot = 0; slot < static_cast<int>(batch.slots.size()); ++slot) {
       int& group = batch.slots[slot].group;
       group = new_place[group];
-      if (group == program.track_group) batch.track_slot = slot;
+      if (group == program.eliminated_group) batch.eliminated_slot = slot;
     }
   }
 }
@@ -237,7 +237,7 @@ Result<Program> CompileProgram(const ProblemData& data, const Ranks& ranks) {
     return program;
   }
   PIAZZI_RETURN_IF_ERROR(AddGroups(data, program));
-  LayOut(program, ChooseTrackGroup(program));
+  LayOut(program, ChooseEliminatedGroup(program));
   return program;
 }
 

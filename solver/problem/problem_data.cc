@@ -92,7 +92,7 @@ Status Unknown(const char* call, ResidualId residual) {
 ProgramBatch BatchOf(const ProblemData& data, int32_t set) {
   const ResidualSet& source = *data.residual_sets[set];
   ProgramBatch batch;
-  batch.functor = source.functor.get();
+  batch.kernel = source.kernel.get();
   batch.count = source.count();
   batch.data = {source.data(), source.data_count(), source.data_on_gpu ? data.gpu : nullptr};
   batch.settings = &source.settings;

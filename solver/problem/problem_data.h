@@ -67,7 +67,7 @@ struct VariableSet {
 // The batch of one AddResiduals call, or a pool of single residuals of one type over the same
 // variable sets. A pool has no gaps: its last residual takes the position of a removed one.
 struct ResidualSet {
-  std::unique_ptr<BatchFunctor> functor;
+  std::unique_ptr<ResidualKernel> kernel;
   HandleTable handles;
   std::vector<int32_t> variable_sets;  // For each slot.
   ResidualSettings settings;
@@ -193,9 +193,9 @@ void CheckIndices(const ProblemData& data, int32_t set, Range positions);
 // The batch of a set, with its slots' groups being the problem's variable sets.
 ProgramBatch BatchOf(const ProblemData& data, int32_t set);
 
-// Groups the variables by role, finds the track group, and lays out the state and the columns. The
-// program refers to the problem, and is valid until its structure changes. As a share of
-// `ranks`, it has every set whole, and the local one is its track group.
+// Groups the variables by role, finds the eliminated group, and lays out the state and the columns.
+// The program refers to the problem, and is valid until its structure changes. As a partition of
+// `ranks`, it has every set whole, and the local one is its eliminated group.
 Result<Program> CompileProgram(const ProblemData& data, const Ranks& ranks = {});
 
 }  // namespace piazzi::internal

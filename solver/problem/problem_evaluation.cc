@@ -5,16 +5,16 @@
 #include "evaluation/batch_evaluator.h"
 #include "piazzi/solver/problem.h"
 #include "solver/problem/problem_data.h"
-#include "solver/problem/whole_batches.h"
+#include "solver/problem/vectorized_batches.h"
 
 namespace piazzi {
 namespace internal {
 namespace {
 
 // They keep no state, so several threads may evaluate one problem at once.
-ResidualKernels& SharedKernels() {
+EvaluationKernels& SharedKernels() {
   static Context context({/*threads=*/1});
-  static ResidualKernels& kernels = context.host().kernels<ResidualKernels>();
+  static EvaluationKernels& kernels = context.host().kernels<EvaluationKernels>();
   return kernels;
 }
 
@@ -24,7 +24,7 @@ template <typename Use>
 double EvaluateSet(const ProblemData& data, int32_t set, Range range, const Use& use) {
   constexpr int64_t kPiece = 1024;
   CheckIndices(data, set, range);
-  ComputeWholeBatch(data, set, false);
+  ComputeVectorizedBatch(data, set, false);
   const ProgramBatch batch = BatchOf(data, set);
   std::vector<SlotInput> slots;
   for (const ProgramSlot& slot : batch.slots) {
@@ -67,7 +67,7 @@ Result<std::vector<double>> Problem::SquaredNorms(const Residuals& residuals) co
   return internal::Guard([&]() -> Result<std::vector<double>> {
     const internal::ResidualSet* set = data_->FindWhole(residuals.first);
     if (set == nullptr) return Unknown("SquaredNorms", residuals.first);
-    const int rows = set->functor->traits().rows;
+    const int rows = set->kernel->traits().rows;
     std::vector<double> norms(set->count());
     internal::EvaluateSet(*data_, residuals.first.set, {0, set->count()},
                           [&](Range piece, const std::vector<double>& values) {

@@ -16,14 +16,14 @@
 namespace piazzi {
 namespace {
 
-using internal::FunctorTraits;
 using internal::Guard;
+using internal::KernelTraits;
 using internal::ProblemData;
 using internal::ResidualSet;
 using internal::ResidualSettings;
 using internal::VariableSet;
 
-Status CheckSlot(const char* call, const FunctorTraits& traits, int slot, int size,
+Status CheckSlot(const char* call, const KernelTraits& traits, int slot, int size,
                  const VariableSet& set) {
   if (set.size != size) {
     return InvalidInput(absl::StrFormat("%s: slot %d has size %d, but its variable has size %d",
@@ -39,20 +39,20 @@ Status CheckSlot(const char* call, const FunctorTraits& traits, int slot, int si
 
 // Types are told apart by address: with Clang, types of one name in the unnamed namespaces of two
 // files compare equal. At worst, one type has a pool for each shared library that adds it.
-bool Fits(const ResidualSet* pool, const FunctorTraits& traits, const void* functor,
+bool Fits(const ResidualSet* pool, const KernelTraits& traits, const void* functor,
           Span<const VariableId> variables) {
   if (pool == nullptr || pool->handles.bulk()) return false;
-  const FunctorTraits& known = pool->functor->traits();
+  const KernelTraits& known = pool->kernel->traits();
   return known.rows == traits.rows && known.slot_count == traits.slot_count &&
          std::equal(variables.begin(), variables.end(), pool->variable_sets.begin(),
                     [](VariableId variable, int32_t set) { return variable.set == set; }) &&
          known.type == traits.type &&
          (traits.shared_bytes == 0 ||
-          std::memcmp(pool->functor->shared(), functor, traits.shared_bytes) == 0);
+          std::memcmp(pool->kernel->shared(), functor, traits.shared_bytes) == 0);
 }
 
 template <typename Make>
-int32_t PoolFor(ProblemData& data, const FunctorTraits& traits, const void* functor,
+int32_t PoolFor(ProblemData& data, const KernelTraits& traits, const void* functor,
                 Span<const VariableId> variables, const Make& make) {
   const auto fits = [&](int32_t set) {
     return set >= 0 && Fits(data.residual_sets[set].get(), traits, functor, variables);
@@ -65,7 +65,7 @@ int32_t PoolFor(ProblemData& data, const FunctorTraits& traits, const void* func
     if (fits(pool->second)) return data.latest_pool = pool->second;
   }
   auto pool = std::make_unique<ResidualSet>();
-  pool->functor = make();
+  pool->kernel = make();
   pool->pool_key = key;
   pool->own_indices.resize(variables.size());
   for (const VariableId variable : variables) pool->variable_sets.push_back(variable.set);
@@ -97,7 +97,7 @@ void MakeRoom(std::vector<T>& array, size_t more) {
 }
 
 void MakeRoomForOne(ResidualSet& pool) {
-  const FunctorTraits& traits = pool.functor->traits();
+  const KernelTraits& traits = pool.kernel->traits();
   MakeRoom(pool.own_data, traits.data_size);
   for (std::vector<int32_t>& indices : pool.own_indices) MakeRoom(indices, 1);
   MakeRoom(pool.id_at_position, 1);
@@ -112,7 +112,7 @@ void MakeRoomForOne(ResidualSet& pool) {
 ResidualId Append(ProblemData& data, int32_t set, void* functor, const double* numbers,
                   Span<const VariableId> variables) {
   ResidualSet& pool = *data.residual_sets[set];
-  const FunctorTraits& traits = pool.functor->traits();
+  const KernelTraits& traits = pool.kernel->traits();
   const int32_t position = pool.count();
   int32_t id = -1;
   absl::Cleanup undo = [&] {
@@ -121,7 +121,7 @@ ResidualId Append(ProblemData& data, int32_t set, void* functor, const double* n
   };
   MakeRoomForOne(pool);
   id = pool.handles.Add();
-  pool.functor->Append(functor);
+  pool.kernel->Append(functor);
   std::move(undo).Cancel();
 
   pool.own_data.insert(pool.own_data.end(), numbers, numbers + traits.data_size);
@@ -180,7 +180,7 @@ void internal::RemoveFromPool(ProblemData& data, int32_t set, int32_t position) 
   if (count == 1) return DropPool(data, set);
   pool.handles.Remove(pool.id_at_position[position]);
   pool.position_of_id[pool.id_at_position.back()] = position;
-  pool.functor->MoveLastTo(position);
+  pool.kernel->MoveLastTo(position);
   MoveLastTo(pool.id_at_position, position, count);
   MoveLastTo(pool.own_data, position, count);
   for (std::vector<int32_t>& indices : pool.own_indices) MoveLastTo(indices, position, count);
@@ -194,8 +194,8 @@ Residuals Problem::AddBatch(FunctorFactory make, const void* functor, Span<const
                             const int* sizes) {
   return data_->KeepError<Residuals>([&]() -> Result<Residuals> {
     auto set = std::make_unique<ResidualSet>();
-    set->functor = make(functor);
-    const FunctorTraits& traits = set->functor->traits();
+    set->kernel = make(functor);
+    const KernelTraits& traits = set->kernel->traits();
     const int64_t count = indices[0].size();
     if (data.size() != count * traits.data_size) {
       return InvalidInput(
@@ -219,7 +219,7 @@ Residuals Problem::AddBatch(FunctorFactory make, const void* functor, Span<const
   });
 }
 
-ResidualId Problem::AddToBatch(const FunctorTraits& traits, FunctorFactory make, void* functor,
+ResidualId Problem::AddToBatch(const KernelTraits& traits, FunctorFactory make, void* functor,
                                const double* data, Span<const VariableId> variables,
                                const int* sizes) {
   return data_->KeepError<ResidualId>([&]() -> Result<ResidualId> {
@@ -246,7 +246,7 @@ ResidualId Problem::AddResidual(std::shared_ptr<const ResidualFunction> function
       if (!Has(variable)) return Unknown("AddResidual", variable);
     }
     PIAZZI_RETURN_IF_ERROR(data_->Restructure("AddResidual"));
-    const FunctorTraits traits = internal::RunTimeTraits(rows, static_cast<int>(variables.size()));
+    const KernelTraits traits = internal::RunTimeTraits(rows, static_cast<int>(variables.size()));
     const int32_t pool = PoolFor(*data_, traits, &function, variables, [&] {
       std::vector<int> sizes;
       for (const VariableId variable : variables) sizes.push_back(data_->Find(variable)->size);
@@ -303,7 +303,7 @@ Status Problem::SetEnabled(ResidualId residual, bool enabled) {
 Status Problem::SetSqrtInformation(ResidualId residual, Span<const double> matrix) {
   ResidualSet* set = data_->Find(residual);
   if (set == nullptr) return Unknown("SetSqrtInformation", residual);
-  const int64_t rows = set->functor->traits().rows;
+  const int64_t rows = set->kernel->traits().rows;
   if (matrix.size() != rows * rows ||
       !std::all_of(matrix.begin(), matrix.end(), [](double x) { return std::isfinite(x); })) {
     return InvalidInput(absl::StrFormat(
@@ -324,7 +324,7 @@ Status Problem::SetData(ResidualId residual, Span<const double> data) {
   if (set->handles.bulk()) {
     return InvalidInput("SetData: a batch of AddResiduals reads the caller's array; write to that");
   }
-  const int64_t size = set->functor->traits().data_size;
+  const int64_t size = set->kernel->traits().data_size;
   if (data.size() != size) {
     return InvalidInput(
         absl::StrFormat("SetData: the residual has %d numbers of data, not %d", size, data.size()));

@@ -11,7 +11,7 @@
 #include "base/stopwatch.h"
 #include "solver/distributed/long_solve.h"
 #include "solver/driver.h"
-#include "solver/problem/whole_batches.h"
+#include "solver/problem/vectorized_batches.h"
 
 namespace piazzi::internal {
 namespace {
@@ -32,11 +32,11 @@ struct BlockShape {
   std::vector<std::vector<int32_t>> indices, first_columns;  // By slot.
 };
 
-class VectorRows final : public WholeBatch {
+class VectorRows final : public VectorizedBatch {
  public:
   VectorRows(SharedPoint& point, int rows, std::vector<int> sizes, const BlockShape& blocks)
-      : WholeBatch(typeid(VectorFunction), rows, static_cast<int>(sizes.size()),
-                   point.evaluator.robust()),
+      : VectorizedBatch(typeid(VectorFunction), rows, static_cast<int>(sizes.size()),
+                        point.evaluator.robust()),
         point_(point),
         sizes_(std::move(sizes)),
         blocks_(blocks) {}
@@ -188,7 +188,7 @@ class VectorProblem {
         slots.push_back({arrays_[size].variables, shape.indices[slots.size()]});
       }
       auto batch = std::make_unique<VectorRows>(point_, numbers[0], std::move(sizes), shape);
-      ThrowIfError(AddWholeBatch(problem_.data(), std::move(batch), slots).status());
+      ThrowIfError(AddVectorizedBatch(problem_.data(), std::move(batch), slots).status());
     }
   }
 
@@ -307,7 +307,7 @@ Result<VectorSolution> SolveVectorFunction(const VectorFunction& function,
       (!function.relative_steps.empty() && function.relative_steps.size() != size)) {
     return InvalidInput("the function needs rows, and parameters that each have their bounds");
   }
-  // Each pass of a polish would cost a whole Jacobian.
+  // Each inner iteration would cost a whole Jacobian.
   if (options.polish == Polish::kAuto) options.polish = Polish::kNever;
   // Dense fits are often ill-conditioned, and QR does not square that.
   const bool by_qr = sparsity.starts.empty() && options.linear_solver == LinearSolver::kAuto &&

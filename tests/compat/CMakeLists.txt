@@ -1,4 +1,4 @@
-# differential/ is one C++14 program that prints what it computes. It is built against the stand-in
+# differential/ is one C++14 program that prints what it computes. It is built against the compatibility layer
 # and against a real Ceres, and test_differential.py compares the two.
 function(add_differential name library)
   add_executable(${name} differential/parts.cc differential/random_problems.cc)

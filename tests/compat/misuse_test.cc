@@ -1,4 +1,4 @@
-// Where Ceres aborts, the stand-in says what is wrong, and leaves the parameters alone.
+// Where Ceres aborts, the compatibility layer says what is wrong, and leaves the parameters alone.
 #include <ceres/normal_prior.h>
 
 #include <array>

@@ -22,11 +22,11 @@ namespace {
 using Vector = std::vector<double>;
 
 struct Sizes {
-  int rows, kept, eliminated;
+  int rows, reduced, eliminated;
   int cameras, points, usual_track, longest_track;
 };
 
-// A residual of ones, with cells of rows x kept and rows x eliminated that FP32 holds exactly.
+// A residual of ones, with cells of rows x reduced and rows x eliminated that FP32 holds exactly.
 struct Observation final : ResidualFunction {
   int residual_size() const override { return rows; }
   bool Evaluate(const double* const* /*variables*/, double* residuals,
@@ -70,11 +70,11 @@ class Scene {
   static constexpr double kDamping = 0.01;
 
   explicit Scene(const Sizes& sizes)
-      : sizes_(sizes), kept_(sizes.cameras * sizes.kept), tracks_(sizes.points) {
-    values_.resize(kept_ + sizes.points * sizes.eliminated);
+      : sizes_(sizes), reduced_(sizes.cameras * sizes.reduced), tracks_(sizes.points) {
+    values_.resize(reduced_ + sizes.points * sizes.eliminated);
     std::vector<VariableId> cameras(sizes.cameras);
     for (int i = 0; i < sizes.cameras; ++i) {
-      cameras[i] = problem.AddVariable(&values_[int64_t{i} * sizes.kept], sizes.kept);
+      cameras[i] = problem.AddVariable(&values_[int64_t{i} * sizes.reduced], sizes.reduced);
     }
     std::mt19937 random(1);
     const auto draw = [&](int count) {
@@ -91,7 +91,7 @@ class Scene {
         observation->rows = sizes.rows;
         observation->camera =
             view == 0 ? point % sizes.cameras : static_cast<int>(random() % sizes.cameras);
-        observation->f = draw(sizes.rows * sizes.kept);
+        observation->f = draw(sizes.rows * sizes.reduced);
         observation->e = draw(sizes.rows * sizes.eliminated);
         const VariableId both[] = {cameras[observation->camera], id};
         problem.AddResidual(observation, both);
@@ -106,12 +106,12 @@ class Scene {
     for (int point = 0; point < sizes_.points; ++point) {
       Vector u(&start[ColumnOf(point)], &start[ColumnOf(point)] + sizes_.eliminated);
       for (const auto& view : tracks_[point]) {
-        AddProduct(view->e, view->rows, true, Kept(*view, x).data(), u.data());
+        AddProduct(view->e, view->rows, true, Reduced(*view, x).data(), u.data());
       }
       u = Solved(Normal(point, scale), u);
       for (double& entry : u) all.push_back(entry = -entry);
       for (const auto& view : tracks_[point]) {
-        Vector t = Kept(*view, x);
+        Vector t = Reduced(*view, x);
         AddProduct(view->e, view->rows, false, u.data(), t.data());
         AddProduct(view->f, view->rows, true, t.data(), &y[FirstOf(*view)]);
       }
@@ -121,8 +121,8 @@ class Scene {
 
   // The lower triangles of the sums of F'(I - E C^-1 E')F over each camera's residuals.
   Vector Blocks(const Vector& scale) const {
-    const int width = sizes_.kept;
-    Vector blocks(int64_t{kept_} * width);
+    const int width = sizes_.reduced;
+    Vector blocks(int64_t{reduced_} * width);
     for (int point = 0; point < sizes_.points; ++point) {
       const Vector normal = Normal(point, scale);
       for (const auto& view : tracks_[point]) {
@@ -141,7 +141,7 @@ class Scene {
   }
 
   Vector Lower(Vector blocks) const {
-    const size_t width = sizes_.kept;
+    const size_t width = sizes_.reduced;
     for (size_t k = 0; k < blocks.size(); ++k) {
       if (k % width > k / width % width) blocks[k] = 0;
     }
@@ -151,10 +151,10 @@ class Scene {
   Problem problem;
 
  private:
-  int64_t ColumnOf(int point) const { return kept_ + int64_t{point} * sizes_.eliminated; }
-  int64_t FirstOf(const Observation& view) const { return int64_t{view.camera} * sizes_.kept; }
+  int64_t ColumnOf(int point) const { return reduced_ + int64_t{point} * sizes_.eliminated; }
+  int64_t FirstOf(const Observation& view) const { return int64_t{view.camera} * sizes_.reduced; }
 
-  Vector Kept(const Observation& view, const Vector& x) const {
+  Vector Reduced(const Observation& view, const Vector& x) const {
     Vector t(view.rows);
     AddProduct(view.f, view.rows, false, &x[FirstOf(view)], t.data());
     return t;
@@ -174,7 +174,7 @@ class Scene {
   }
 
   Sizes sizes_;
-  int kept_;
+  int reduced_;
   Vector values_;
   std::vector<std::vector<std::shared_ptr<const Observation>>> tracks_;
 };
@@ -206,10 +206,10 @@ void CheckPasses(Backend& backend, const Scene& scene, bool single_precision) {
   const Program program = *CompileProgram(scene.problem.data());
   Evaluator evaluator(testing::SharedContext().host(), backend, program,
                       {JacobianForm::kEliminated, single_precision}, false);
-  const int64_t columns = program.column_count, kept = program.kept_columns();
-  const int width = program.track_width();
-  Array<double> gradient(backend, columns), scale(backend, columns), y(backend, kept),
-      factors(backend, int64_t{program.track_count()} * width * (width + 1) / 2);
+  const int64_t columns = program.column_count, reduced = program.reduced_columns();
+  const int width = program.eliminated_width();
+  Array<double> gradient(backend, columns), scale(backend, columns), y(backend, reduced),
+      factors(backend, int64_t{program.eliminated_count()} * width * (width + 1) / 2);
   evaluator.Linearize({gradient.data(), scale.data()});
   Vector squares = scale.ToVector();
   for (double& square : squares) square += 1;
@@ -226,7 +226,7 @@ void CheckPasses(Backend& backend, const Scene& scene, bool single_precision) {
   const double share = single_precision ? 2e-5 : 1e-12;
   const Vector zeros(columns);
 
-  Vector expected(kept);
+  Vector expected(reduced);
   scene.Project(squares, gradient.ToVector(), zeros, expected);
   for (double& entry : expected) entry = -entry;
   BlockJacobi preconditioner(backend, evaluator.jacobian());
@@ -244,7 +244,7 @@ void CheckPasses(Backend& backend, const Scene& scene, bool single_precision) {
   ExpectInverses(lower, squares, program.groups[0].tangent, blocks.ToVector());
 
   Vector x(columns);
-  for (int64_t j = 0; j < kept; ++j) {
+  for (int64_t j = 0; j < reduced; ++j) {
     x[j] = std::sin(static_cast<double>(1 + j));
     expected[j] = Scene::kDamping * squares[j] * x[j];
   }
@@ -255,7 +255,7 @@ void CheckPasses(Backend& backend, const Scene& scene, bool single_precision) {
 
   kernels.BackSubstitute(jacobian, system, step.data(), evaluator.scratch());
   const Vector solved = step.ToVector();
-  ExpectClose({solved.begin() + kept, solved.end()},
+  ExpectClose({solved.begin() + reduced, solved.end()},
               scene.Project(squares, gradient.ToVector(), x, expected), share);
 }
 
@@ -269,14 +269,14 @@ TEST_P(SchurKernelsTest, AgreeWithPlainLoopsAtAnySize) {
       {2, 6, 1, 4, 90, 9, 20},     {1, 2, 2, 60, 100, 2, 2},  {4, 7, 6, 3, 40, 4, 150},
       {2, 5, 16, 3, 50, 12, 30},   {150, 30, 3, 2, 22, 1, 3},
   };
-  for (const int kept : {1, 3, 4, 5, 8, 10, 11, 12, 13, 16, 17, 32, 33}) {
-    all.push_back({2, kept, 3, 4, 70, 6, 40});
+  for (const int reduced : {1, 3, 4, 5, 8, 10, 11, 12, 13, 16, 17, 32, 33}) {
+    all.push_back({2, reduced, 3, 4, 70, 6, 40});
   }
   for (const Sizes& sizes : all) {
     const Scene scene(sizes);
     for (const bool single_precision : {true, false}) {
       SCOPED_TRACE(::testing::Message()
-                   << sizes.rows << " rows, " << sizes.kept << " and " << sizes.eliminated
+                   << sizes.rows << " rows, " << sizes.reduced << " and " << sizes.eliminated
                    << " columns, FP32 " << single_precision);
       CheckPasses(backend(), scene, single_precision);
     }

@@ -17,11 +17,11 @@ ProblemShape BundleShape(int64_t cameras, int64_t points, int64_t observations) 
   shape.jacobian_entries = 24 * observations;
   shape.diagonal_entries = 81 * cameras + 9 * points;
   shape.data_bytes = 16 * observations;
-  shape.most_slots = 2;
+  shape.max_slots = 2;
   shape.tracks = points;
   shape.track_batches = 1;
   shape.track_triangles = 3 * observations;
-  shape.track_width = 3;
+  shape.eliminated_width = 3;
   return shape;
 }
 

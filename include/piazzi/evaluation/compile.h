@@ -11,18 +11,19 @@
 #include <algorithm>
 
 #include "piazzi/base/internal/registry.h"
-#include "piazzi/evaluation/internal/batch_functor.h"
+#include "piazzi/evaluation/internal/residual_kernel.h"
 #include "piazzi/evaluation/manifold.h"
 
 #ifdef __CUDACC__
+#include "piazzi/evaluation/internal/evaluation_kernels.cuh"
 #include "piazzi/evaluation/internal/manifold_kernels.cuh"
-#include "piazzi/evaluation/internal/residual_kernels.cuh"
 #endif
 
 namespace piazzi::internal {
 inline namespace PIAZZI_ISA {
 
-// Polishing, and a solve with fixed cameras, want only the derivatives by a point that comes last.
+// Inner iterations, and a solve with fixed cameras, want only the derivatives by a point that comes
+// last.
 template <typename F, typename SlotList>
 void EvaluateWantedSlots(const F& functor, const ResidualChunk& chunk) {
   constexpr int kLast = SlotList::kCount - 1, kBefore = SlotList::Start(kLast);

@@ -8,7 +8,7 @@
 
 #include "piazzi/base/span.h"
 #include "piazzi/base/status.h"
-#include "piazzi/evaluation/internal/batch_functor.h"
+#include "piazzi/evaluation/internal/residual_kernel.h"
 #include "piazzi/evaluation/manifold.h"
 #include "piazzi/evaluation/residual_function.h"
 #include "piazzi/math/loss.h"
@@ -100,7 +100,7 @@ class Problem {
     const VariableId arrays[] = {slots.first...};
     const Span<const int32_t> indices[] = {slots.indices...};
     const int sizes[] = {N...};
-    return AddBatch(&internal::MakeBatchFunctor<F, internal::Slots<N...>>, &functor, data, arrays,
+    return AddBatch(&internal::MakeResidualKernel<F, internal::Slots<N...>>, &functor, data, arrays,
                     indices, sizes);
   }
 
@@ -175,21 +175,21 @@ class Problem {
   internal::ProblemData& data() const { return *data_; }
 
  private:
-  using FunctorFactory = std::unique_ptr<internal::BatchFunctor> (*)(const void* functor);
+  using FunctorFactory = std::unique_ptr<internal::ResidualKernel> (*)(const void* functor);
 
   template <typename F, int... N>
   ResidualId AddOne(F& functor, const double* data, const Variable<N>&... variables) {
     using SlotList = internal::Slots<N...>;
     const VariableId ids[] = {variables...};
     const int sizes[] = {N...};
-    return AddToBatch(internal::TraitsOf<F, SlotList>(), &internal::MakeBatchFunctor<F, SlotList>,
+    return AddToBatch(internal::TraitsOf<F, SlotList>(), &internal::MakeResidualKernel<F, SlotList>,
                       &functor, data, ids, sizes);
   }
 
   Residuals AddBatch(FunctorFactory make, const void* functor, Span<const double> data,
                      Span<const VariableId> arrays, const Span<const int32_t>* indices,
                      const int* sizes);
-  ResidualId AddToBatch(const internal::FunctorTraits& traits, FunctorFactory make, void* functor,
+  ResidualId AddToBatch(const internal::KernelTraits& traits, FunctorFactory make, void* functor,
                         const double* data, Span<const VariableId> variables, const int* sizes);
 
   std::unique_ptr<internal::ProblemData> data_;

@@ -13,7 +13,7 @@
 #include "problems/bundle_adjustment/colmap/lens_groups.h"
 #include "problems/bundle_adjustment/colmap/open_intrinsics.h"
 #include "problems/bundle_adjustment/colmap/priors.h"
-#include "problems/bundle_adjustment/shares.h"
+#include "problems/bundle_adjustment/partition.h"
 #include "problems/bundle_adjustment/solve_since.h"
 
 namespace piazzi {

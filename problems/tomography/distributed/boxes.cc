@@ -44,7 +44,7 @@ void BoxMover::Move(const std::vector<Box>& have, Held<const float> source,
   for (int peer = 0; peer < ranks_.size(); ++peer) {
     if (peer != own) floats += leaving(peer).count() + arriving(peer).count();
   }
-  float* next = parcels_.Reserve(backend_, floats);
+  float* next = ring_buffers_.Reserve(backend_, floats);
   std::vector<Outgoing> outgoing;
   std::vector<Incoming> incoming;
   std::vector<Held<const float>> sources(ranks_.size(), source);

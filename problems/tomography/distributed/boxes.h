@@ -45,7 +45,7 @@ class BoxMover {
  private:
   Ranks ranks_;
   Backend& backend_;
-  Array<float> parcels_;
+  Array<float> ring_buffers_;
 };
 
 // For arrays on the host that fill their boxes.

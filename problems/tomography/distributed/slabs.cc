@@ -22,7 +22,7 @@ Slabs::Slabs(const Ranks& ranks, Geometry whole, int halo)
   const Range all_rows{0, whole_.rows};
   std::vector<int> views(whole_.views.size());
   std::iota(views.begin(), views.end(), 0);
-  int64_t most_rows = 1;
+  int64_t max_rows = 1;
   for (int rank = 0; rank < ranks.size(); ++rank) {
     // With room on both sides, a shadow that just misses the detector still has its place.
     Geometry one{whole_.beam, whole_.columns, whole_.rows + 2 * margin, {}, GridOf(rank)};
@@ -38,12 +38,12 @@ Slabs::Slabs(const Ranks& ranks, Geometry whole, int halo)
     const Range taken = tilted ? all_rows : shaded.size() > 0 ? shaded : rows(rank);
     projector_rows_.push_back(taken);
     rows_stay_ = rows_stay_ && taken.begin == rows(rank).begin && taken.end == rows(rank).end;
-    most_rows = std::max(most_rows, taken.size());
+    max_rows = std::max(max_rows, taken.size());
   }
   constexpr int64_t kBatchesPerArray = 4;
   const auto view_count = static_cast<int64_t>(views.size());
   batch_views_ = static_cast<int>(
-      DivideUp(view_count * whole_.rows, kBatchesPerArray * most_rows * ranks.size()));
+      DivideUp(view_count * whole_.rows, kBatchesPerArray * max_rows * ranks.size()));
 }
 
 tomography::Grid Slabs::GridOf(int rank) const {
@@ -86,7 +86,7 @@ void Slabs::AddNeeds(ScanSizes& sizes, MemoryNeed& need) const {
   const int64_t taken_rows = std::max(projector_rows().size(), own_rows);
   sizes.view_bytes = sizes.view_bytes / own_rows * taken_rows;
   sizes.scratch_bytes_per_view = DivideUp(sizes.scratch_bytes_per_view, own_rows) * taken_rows;
-  // The projector's rows, and the parcels that leave and arrive.
+  // The projector's rows, and the messages that leave and arrive.
   if (!rows_stay_)
     need.array_bytes += 3 * sizes.view_bytes * std::max(batch_views_, need.update_views);
   // Two strips of three slices for each array of a stencil, or else a thickened copy to denoise.

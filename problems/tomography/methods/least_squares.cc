@@ -43,7 +43,7 @@ GradientPenalty PenaltyFor(const ReconstructionTask& task) {
   return penalty;
 }
 
-class ReconstructionModel final : public Model {
+class ReconstructionModel final : public TrustRegionModel {
  public:
   ReconstructionModel(const ReconstructionTask& task, const Stored& start)
       : task_(task),

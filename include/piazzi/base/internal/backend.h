@@ -138,7 +138,7 @@ class Backend {
 };
 
 // A buffer of the pinned ring, lent to one thread, with a transfer stream to empty it.
-class Parcel {
+class StagingBuffer {
  public:
   static constexpr int64_t kBytes = int64_t{2} << 20;
 
@@ -151,7 +151,7 @@ class Parcel {
                              FunctionRef<void(const std::byte* on_gpu, void* stream)> unpack) = 0;
 
  protected:
-  ~Parcel() = default;
+  ~StagingBuffer() = default;
 };
 
 class GpuBackend : public Backend {
@@ -168,16 +168,16 @@ class GpuBackend : public Backend {
   // work queued so far, and after JoinTransfers() later work follows them.
   virtual void ForkTransfers() = 0;
   virtual void JoinTransfers() = 0;
-  // Between those two, any number of threads may call WithParcel at once.
-  virtual void WithParcel(FunctionRef<void(Parcel&)> fill_and_send) = 0;
+  // Between those two, any number of threads may call WithStagingBuffer at once.
+  virtual void WithStagingBuffer(FunctionRef<void(StagingBuffer&)> fill_and_send) = 0;
   virtual void Transfer(void* target, const void* host, int64_t bytes) = 0;
 
   // Pinning takes about 0.45 s per GiB, so it pays only for memory that travels many times.
   virtual std::shared_ptr<std::byte> AllocatePinned(int64_t bytes) = 0;
 
   // Host memory that kernels write to directly; read it after Synchronize().
-  static constexpr int kMailboxDoubles = 512;
-  virtual double* mailbox() = 0;
+  static constexpr int kMappedDoubles = 512;
+  virtual double* mapped_results() = 0;
   // Device memory for the partial results of one kernel at a time. The counter is 0 between
   // kernels.
   static constexpr int kPartialDoubles = 1 << 14;

@@ -4,8 +4,8 @@
 
 #include <cstdint>
 
+#include "piazzi/kernels/internal/evaluation_kernels.h"
 #include "piazzi/kernels/internal/jacobian_view.h"
-#include "piazzi/kernels/internal/residual_kernels.h"
 
 namespace piazzi::internal {
 
@@ -21,7 +21,7 @@ struct ResidualLaunch {
   ResidualTask task = ResidualTask::kCost;
   BatchInput batch;
   Range range;  // Whole tracks.
-  int track_slot = -1;
+  int eliminated_slot = -1;
   const int32_t* track_start = nullptr;
   double* cost = nullptr;  // Is written, unless it is null.
   double* track_sums = nullptr;

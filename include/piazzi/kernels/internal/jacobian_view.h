@@ -1,8 +1,8 @@
 // The block-sparse Jacobian, as kernels see it.
 //
 // Each residual has one dense, row-major cell for each of its free variables. The cells of one slot
-// of one batch form an array. A batch that reads the track group is sorted by that variable, so
-// each track is a range of it.
+// of one batch form an array. A batch that reads the eliminated group is sorted by that variable,
+// so each track is a range of it.
 //
 // A view covers one page: some consecutive tracks, and a share of the residuals that have none.
 // Usually there is one page. Under a memory limit there are several, which take turns in `values`.
@@ -54,10 +54,10 @@ struct CellView {
 struct BatchView {
   int rows = 0;
   int32_t count = 0;
-  int first_slot = 0, slot_count = 0;  // Its kept slots, among the Jacobian's.
-  int kept_width = 0;                  // Of those together.
+  int first_slot = 0, slot_count = 0;  // Its reduced slots, among the Jacobian's.
+  int reduced_width = 0;               // Of those together.
   CellView eliminated;
-  // For each variable of the track group, its first residual in the whole batch; or null.
+  // For each variable of the eliminated group, its first residual in the whole batch; or null.
   const int32_t* track_start = nullptr;
   int32_t first_residual = 0;  // Of the page, in the whole batch.
   int64_t first_row = 0;       // In the page.
@@ -70,7 +70,7 @@ struct BatchView {
 struct JacobianView {
   void* values = nullptr;
   bool single_precision = false;
-  int64_t value_count = 0, row_count = 0, kept_columns = 0;
+  int64_t value_count = 0, row_count = 0, reduced_columns = 0;
 
   Span<const BatchView> batches;
   Span<const CellView> slots;
@@ -78,14 +78,14 @@ struct JacobianView {
   const BatchView* backend_batches = nullptr;
   const CellView* backend_slots = nullptr;
 
-  int eliminated_width = 0;  // 0 if every column is kept.
-  Range points;              // The page's variables of the track group.
+  int eliminated_width = 0;  // 0 if every column is in the reduced system.
+  Range points;              // The page's variables of the eliminated group.
   // Tiles are runs of whole tracks of about equal work. tile_start[k] is the first point of tile k.
   const int32_t* tile_start = nullptr;
-  int32_t tile_count = 0, most_tile_points = 0;
-  int64_t most_tile_residuals = 0;  // Known on the host only.
+  int32_t tile_count = 0, max_tile_points = 0;
+  int64_t max_tile_residuals = 0;  // Known on the host only.
 
-  Span<const CellView> KeptSlots(const BatchView& batch) const {
+  Span<const CellView> ReducedSlots(const BatchView& batch) const {
     return slots.subspan(batch.first_slot, batch.slot_count);
   }
 };

@@ -14,7 +14,7 @@
 namespace piazzi {
 
 // With a communicator in the context, all ranks make each call below, and a scene is one rank's
-// share: all the cameras, and its own points with their observations. The whole scene has the
+// partition: all the cameras, and its own points with their observations. The whole scene has the
 // points in the order of the ranks.
 struct BalScene {
   static constexpr int kCameraSize = 9;
@@ -27,7 +27,7 @@ struct BalScene {
   // The observations, in any order.
   std::vector<int32_t> camera_indices, point_indices;
   std::vector<double> pixels;  // x, y for each, from the centre of the image.
-  // Of a share that was read from a file: where each observation is among all, for WriteBal.
+  // Of a partition that was read from a file: where each observation is among all, for WriteBal.
   std::vector<int32_t> places = {};
 
   int64_t camera_count() const { return static_cast<int64_t>(cameras.size()) / kCameraSize; }

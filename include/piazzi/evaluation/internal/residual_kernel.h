@@ -17,7 +17,7 @@
 
 namespace piazzi::internal {
 
-struct FunctorTraits {
+struct KernelTraits {
   const std::type_info* type = nullptr;
   int rows = 0, data_size = 0;
   int slot_count = 0;
@@ -28,21 +28,21 @@ struct FunctorTraits {
   bool by_differences = false;    // Its derivatives have at most about ten digits.
 };
 
-class BatchFunctor : public ChunkFunction {
+class ResidualKernel : public ChunkFunction {
  public:
-  explicit BatchFunctor(const FunctorTraits& traits) : traits_(traits) {}
-  const FunctorTraits& traits() const { return traits_; }
+  explicit ResidualKernel(const KernelTraits& traits) : traits_(traits) {}
+  const KernelTraits& traits() const { return traits_; }
 
   // The functor that the whole batch shares, if there is one.
   virtual const void* shared() const { return nullptr; }
   // The batch's Guess functor, if it has one.
-  virtual const BatchFunctor* guess() const { return nullptr; }
+  virtual const ResidualKernel* guess() const { return nullptr; }
   // Where each residual has a functor of its own: moves one to the end, or the last to a position.
   virtual void Append(void* /*functor*/) {}
   virtual void MoveLastTo(int32_t /*position*/) {}
 
  private:
-  FunctorTraits traits_;
+  KernelTraits traits_;
 };
 
 template <typename F, typename SlotList, Isa kIsa>
@@ -57,8 +57,8 @@ struct GpuResidualKey {
 };
 
 template <typename F, typename SlotList, bool kGuess = false>
-FunctorTraits TraitsOf() {
-  FunctorTraits traits;
+KernelTraits TraitsOf() {
+  KernelTraits traits;
   traits.type = &typeid(F);
   traits.rows = F::kResiduals;
   traits.slot_count = SlotList::kCount;
@@ -150,12 +150,12 @@ __attribute__((flatten)) void EvaluateChunk(const F& functor, const ResidualChun
 
 // One functor for the whole batch, run on lanes.
 template <typename F, typename SlotList, bool kGuess = false>
-class SharedFunctor final : public BatchFunctor {
+class SharedFunctor final : public ResidualKernel {
   static_assert(std::is_trivially_copyable_v<F>, "a functor with kData must be trivially copyable");
 
  public:
   explicit SharedFunctor(const F& functor)
-      : BatchFunctor(TraitsOf<F, SlotList, kGuess>()), functor_(functor) {
+      : ResidualKernel(TraitsOf<F, SlotList, kGuess>()), functor_(functor) {
     if constexpr (kHasGuess<F>) {
       using Guess = typename F::Guess;
       if constexpr (std::is_constructible_v<Guess, const F&>) {
@@ -178,19 +178,19 @@ class SharedFunctor final : public BatchFunctor {
     }
   }
   const void* shared() const override { return &functor_; }
-  const BatchFunctor* guess() const override { return guess_.get(); }
+  const ResidualKernel* guess() const override { return guess_.get(); }
 
  private:
   F functor_;
   void (*evaluate_)(const F&, const ResidualChunk&) = &EvaluateChunk<F, SlotList>;
-  std::unique_ptr<BatchFunctor> guess_;
+  std::unique_ptr<ResidualKernel> guess_;
 };
 
 // A functor for each residual, run one at a time.
 template <typename F, typename SlotList>
-class OwnFunctors final : public BatchFunctor {
+class OwnFunctors final : public ResidualKernel {
  public:
-  OwnFunctors() : BatchFunctor(TraitsOf<F, SlotList>()) {}
+  OwnFunctors() : ResidualKernel(TraitsOf<F, SlotList>()) {}
 
   void Evaluate(const ResidualChunk& chunk) const override {
     for (int lane = 0; lane < chunk.count; ++lane) {
@@ -238,7 +238,7 @@ class OwnFunctors final : public BatchFunctor {
 };
 
 template <typename F, typename SlotList>
-std::unique_ptr<BatchFunctor> MakeBatchFunctor(const void* functor) {
+std::unique_ptr<ResidualKernel> MakeResidualKernel(const void* functor) {
   if constexpr (kIsBatched<F>) {
     return std::make_unique<SharedFunctor<F, SlotList>>(*static_cast<const F*>(functor));
   } else {

@@ -68,9 +68,9 @@ enum class Caution {
   kByEffect,  // By damping, in proportion to each parameter's effect on the residuals.
 };
 
-class Model {
+class TrustRegionModel {
  public:
-  virtual ~Model() = default;
+  virtual ~TrustRegionModel() = default;
 
   // At the current point. The error names the residual that is not finite.
   virtual Result<Linearization> Linearize() = 0;
@@ -84,7 +84,7 @@ class Model {
   virtual DampingRange damping_range() const { return {}; }
   virtual DoglegTerms Dogleg() { throw Failure(Unavailable("this problem has no dogleg step")); }
   // Improves the candidate, whose cost is given, by cheap local moves, and returns its new cost.
-  virtual double Polish(double cost) { return cost; }
+  virtual double InnerIteration(double cost) { return cost; }
   // Whether rounding the variables to doubles changes the cost by about as much as `decrease`.
   virtual bool IsRounding(double /*decrease*/) { return false; }
   // Whether the candidate differs from the current point by at most this share of each value.

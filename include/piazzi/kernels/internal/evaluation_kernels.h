@@ -65,7 +65,7 @@ inline int64_t ResidualScratchSize(const BatchInput& batch) {
 
 // Robust losses scale the residual and its Jacobian by sqrt(weight rho'). Each call returns the
 // cost of the range. Any number of threads may call at once.
-class ResidualKernels : public Kernels {
+class EvaluationKernels : public Kernels {
  public:
   // Unless it is null, `track_costs` has each residual's cost added at its variable in `slot`.
   virtual double Cost(const BatchInput& batch, Range range, int slot, double* track_costs,
@@ -80,6 +80,6 @@ class ResidualKernels : public Kernels {
                            double* scratch) = 0;
 };
 
-ResidualKernels* MakeHostKernels(Backend&, ResidualKernels*);
+EvaluationKernels* MakeHostKernels(Backend&, EvaluationKernels*);
 
 }  // namespace piazzi::internal

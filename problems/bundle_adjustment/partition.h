@@ -13,13 +13,13 @@ namespace piazzi::internal {
 // of the observations.
 std::vector<Range> DividePoints(const Ranks& ranks, int64_t points, Span<const int32_t> indices);
 
-// Makes a share of a rank's even part of a file's observations and points. Before, point indices
-// are those of the file.
-void MakeShare(const Ranks& ranks, BalScene& scene);
+// Makes a partition of a rank's even part of a file's observations and points. Before, point
+// indices are those of the file.
+void MakePartition(const Ranks& ranks, BalScene& scene);
 
 // Shows the first rank all the observations, piece by piece, with the order and the point indices
 // of the whole scene. The pieces have no cameras or points.
-void GatherObservations(const Ranks& ranks, const BalScene& share,
+void GatherObservations(const Ranks& ranks, const BalScene& partition,
                         FunctionRef<void(const BalScene& piece)> visit);
 
 }  // namespace piazzi::internal

@@ -1,4 +1,4 @@
-#include "problems/bundle_adjustment/shares.h"
+#include "problems/bundle_adjustment/partition.h"
 
 #include <algorithm>
 #include <numeric>
@@ -41,13 +41,13 @@ std::vector<std::vector<Record>> Pack(const Ranks& ranks, const BalScene& scene,
   };
   std::vector<size_t> counts(parts.size());
   for (int64_t i = 0; i < scene.observation_count(); ++i) ++counts[HolderOf(parts, record(i).*key)];
-  std::vector<std::vector<Record>> parcels(parts.size());
-  for (size_t part = 0; part < parts.size(); ++part) parcels[part].reserve(counts[part]);
+  std::vector<std::vector<Record>> messages(parts.size());
+  for (size_t part = 0; part < parts.size(); ++part) messages[part].reserve(counts[part]);
   for (int64_t i = 0; i < scene.observation_count(); ++i) {
     const Record next = record(i);
-    parcels[HolderOf(parts, next.*key)].push_back(next);
+    messages[HolderOf(parts, next.*key)].push_back(next);
   }
-  return parcels;
+  return messages;
 }
 
 void Unpack(Span<const Record> records, int64_t first_point, BalScene& scene) {
@@ -65,10 +65,11 @@ void Unpack(Span<const Record> records, int64_t first_point, BalScene& scene) {
 }
 
 // A caller who has added or removed observations has lost their places.
-void CheckPlaces(const BalScene& share, int64_t total) {
-  const bool within = std::all_of(share.places.begin(), share.places.end(),
+void CheckPlaces(const BalScene& partition, int64_t total) {
+  const bool within = std::all_of(partition.places.begin(), partition.places.end(),
                                   [total](int32_t place) { return place >= 0 && place < total; });
-  if (share.places.empty() || (share.places.size() == share.camera_indices.size() && within))
+  if (partition.places.empty() ||
+      (partition.places.size() == partition.camera_indices.size() && within))
     return;
   throw Failure(InvalidInput("the places do not match the observations; clear them on all ranks"));
 }
@@ -94,7 +95,7 @@ std::vector<Range> DividePoints(const Ranks& ranks, int64_t points, Span<const i
   return parts;
 }
 
-void MakeShare(const Ranks& ranks, BalScene& scene) {
+void MakePartition(const Ranks& ranks, BalScene& scene) {
   const auto camera_values = static_cast<int64_t>(scene.cameras.size());
   ranks.RequireSame(Fingerprint().AddArray(scene.cameras.data(), camera_values).value(),
                     "cameras in its file");
@@ -108,20 +109,20 @@ void MakeShare(const Ranks& ranks, BalScene& scene) {
     const auto first = scene.points.begin() + 3 * (common.begin - held.begin);
     points[rank].assign(first, first + 3 * common.size());
   }
-  std::vector<std::vector<Record>> parcels = Pack(ranks, scene, 0, parts, &Record::point);
+  std::vector<std::vector<Record>> messages = Pack(ranks, scene, 0, parts, &Record::point);
   scene = {std::move(scene.cameras), {}, {}, {}, {}};
   scene.points = AllToAll(ranks, std::move(points));
-  const std::vector<Record> records = AllToAll(ranks, std::move(parcels));
+  const std::vector<Record> records = AllToAll(ranks, std::move(messages));
   Unpack(records, parts[ranks.rank()].begin, scene);
 }
 
-void GatherObservations(const Ranks& ranks, const BalScene& share,
+void GatherObservations(const Ranks& ranks, const BalScene& partition,
                         FunctionRef<void(const BalScene&)> visit) {
-  const int64_t total = ranks.Sum(share.observation_count());
-  const int64_t first_point = ranks.Stack(share.point_count())[ranks.rank()].begin;
-  CheckPlaces(share, total);
+  const int64_t total = ranks.Sum(partition.observation_count());
+  const int64_t first_point = ranks.Stack(partition.point_count())[ranks.rank()].begin;
+  CheckPlaces(partition, total);
   std::vector<Record> records = AllToAll(
-      ranks, Pack(ranks, share, first_point, EvenParts(total, ranks.size()), &Record::place));
+      ranks, Pack(ranks, partition, first_point, EvenParts(total, ranks.size()), &Record::place));
   const auto earlier = [](const Record& a, const Record& b) { return a.place < b.place; };
   if (!std::is_sorted(records.begin(), records.end(), earlier)) {
     std::sort(records.begin(), records.end(), earlier);

@@ -1,4 +1,4 @@
-#include "linear_solvers/schur/system_pattern.h"
+#include "evaluation/system_pattern.h"
 
 #include <algorithm>
 #include <iterator>
@@ -37,7 +37,7 @@ std::vector<int> BlockSizes(const Program& program, bool eliminate) {
   std::vector<int> sizes;
   for (int index = 0; index < static_cast<int>(program.groups.size()); ++index) {
     const VariableGroup& group = program.groups[index];
-    if (!group.free || (eliminate && index == program.track_group)) break;
+    if (!group.free || (eliminate && index == program.eliminated_group)) break;
     sizes.insert(sizes.end(), group.count, group.tangent);
   }
   return sizes;
@@ -46,15 +46,16 @@ std::vector<int> BlockSizes(const Program& program, bool eliminate) {
 // The sets of blocks that are all linked to each other: those of a track, or of one residual.
 Lists FindCliques(const Program& program, bool eliminate) {
   const auto by_track = [&](const ProgramBatch& batch) {
-    return eliminate && batch.track_slot >= 0;
+    return eliminate && batch.eliminated_slot >= 0;
   };
-  const int64_t tracks = eliminate ? program.track_count() : 0;
+  const int64_t tracks = eliminate ? program.eliminated_count() : 0;
   int64_t count = tracks;
   for (const ProgramBatch& batch : program.batches) count += by_track(batch) ? 0 : batch.count;
   return {count, [&](const auto& add) {
             int64_t first = tracks;
             for (const ProgramBatch& batch : program.batches) {
-              const ProgramSlot* track = by_track(batch) ? &batch.slots[batch.track_slot] : nullptr;
+              const ProgramSlot* track =
+                  by_track(batch) ? &batch.slots[batch.eliminated_slot] : nullptr;
               for (const ProgramSlot& slot : batch.slots) {
                 const VariableGroup& group = program.groups[slot.group];
                 for (int32_t i = 0; &slot != track && group.free && i < batch.count; ++i) {

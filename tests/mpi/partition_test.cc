@@ -79,7 +79,7 @@ Share OwnShare(int idle = -1) {
   return {all.Part(workers < size && rank > idle ? rank - 1 : rank, workers), rank == size - 1};
 }
 
-class SharesTest : public OnEachDevice {
+class PartitionTest : public OnEachDevice {
  protected:
   static Options Exact(LinearSolver solver = LinearSolver::kIterativeSchur) {
     Options options;
@@ -114,9 +114,9 @@ class SharesTest : public OnEachDevice {
     return Solve(own.problem, options, WorldContext());
   }
 };
-PIAZZI_ON_EACH_DEVICE(SharesTest);
+PIAZZI_ON_EACH_DEVICE(PartitionTest);
 
-TEST_P(SharesTest, EachSolverGivesTheCostOfOneProcess) {
+TEST_P(PartitionTest, EachSolverGivesTheCostOfOneProcess) {
   for (const LinearSolver solver : {LinearSolver::kAuto, LinearSolver::kIterativeSchur,
                                     LinearSolver::kDenseSchur, LinearSolver::kSparseSchur}) {
     for (const int idle : {-1, 0, 2}) {
@@ -126,7 +126,7 @@ TEST_P(SharesTest, EachSolverGivesTheCostOfOneProcess) {
   }
 }
 
-TEST_P(SharesTest, SoDoBoundsDoglegsAndPolishing) {
+TEST_P(PartitionTest, SoDoBoundsDoglegsAndInnerIterations) {
   Options options = Exact(LinearSolver::kDenseSchur);
   ExpectSameAsAlone(options, 1, true);
   options.polish = Polish::kAlways;
@@ -139,7 +139,7 @@ TEST_P(SharesTest, SoDoBoundsDoglegsAndPolishing) {
   ExpectSameAsAlone(options, 1);
 }
 
-TEST_P(SharesTest, EachStepOfCgHasOneAllReduce) {
+TEST_P(PartitionTest, EachStepOfCgHasOneAllReduce) {
   const auto count = [&](int steps) {
     Options options = Exact();
     options.polish = Polish::kNever;
@@ -155,7 +155,7 @@ TEST_P(SharesTest, EachStepOfCgHasOneAllReduce) {
   EXPECT_EQ(many.exchanges, few.exchanges);
 }
 
-TEST_P(SharesTest, OneRankStopsAll) {
+TEST_P(PartitionTest, OneRankStopsAll) {
   const auto stop = [](const Iteration& step) {
     return step.index == 2 ? Action::kStop : Action::kContinue;
   };
@@ -170,7 +170,7 @@ TEST_P(SharesTest, OneRankStopsAll) {
       Termination::kTimeLimit);
 }
 
-TEST_P(SharesTest, AMistakeOnOneRankIsTheErrorOfAll) {
+TEST_P(PartitionTest, AMistakeOnOneRankIsTheErrorOfAll) {
   const std::string last = PrefixOf(World()->size() - 1);
   const auto error = [](const auto& change) { return WithLastRank(change).status().message(); };
   EXPECT_THAT(error([](Share& own, Options&) { own.scene.camera_indices[5] = 99; }),
@@ -188,7 +188,7 @@ TEST_P(SharesTest, AMistakeOnOneRankIsTheErrorOfAll) {
               StartsWith(last + "ranks can share a problem only if SetLocal"));
 }
 
-TEST_P(SharesTest, EachFailedAllocationEndsAllRanksAndChangesNothing) {
+TEST_P(PartitionTest, EachFailedAllocationEndsAllRanksAndChangesNothing) {
   const int culprit = World()->size() / 2;
   Context& context = WorldContext();
   internal::Backend& backend = device() == Device::kGpu ? context.gpu() : context.host();
@@ -212,7 +212,7 @@ TEST_P(SharesTest, EachFailedAllocationEndsAllRanksAndChangesNothing) {
   EXPECT_GT(failures, 10);
 }
 
-TEST(SharesOnHostTest, OneRankMayPageItsJacobian) {
+TEST(PartitionOnHostTest, OneRankMayPageItsJacobian) {
   Options options;
   options.device = Device::kCpu;
   options.linear_solver = LinearSolver::kIterativeSchur;

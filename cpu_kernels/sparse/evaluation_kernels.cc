@@ -1,4 +1,4 @@
-#include "piazzi/kernels/internal/residual_kernels.h"
+#include "piazzi/kernels/internal/evaluation_kernels.h"
 
 #include <algorithm>
 #include <utility>
@@ -329,9 +329,9 @@ void WriteSlots(const Chunk& chunk, int rows, int64_t first, int64_t done,
   });
 }
 
-class HostResidualKernels final : public ResidualKernels {
+class HostEvaluationKernels final : public EvaluationKernels {
  public:
-  explicit HostResidualKernels(Backend& /*backend*/) {}
+  explicit HostEvaluationKernels(Backend& /*backend*/) {}
 
   double Cost(const BatchInput& batch, Range range, int slot, double* track_costs,
               double* scratch) override {
@@ -404,6 +404,6 @@ class HostResidualKernels final : public ResidualKernels {
 
 }  // namespace
 
-PIAZZI_HOST_KERNELS(ResidualKernels, HostResidualKernels)
+PIAZZI_HOST_KERNELS(EvaluationKernels, HostEvaluationKernels)
 
 }  // namespace piazzi::internal

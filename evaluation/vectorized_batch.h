@@ -3,21 +3,22 @@
 
 #include <cstdint>
 
-#include "piazzi/evaluation/internal/batch_functor.h"
+#include "piazzi/evaluation/internal/residual_kernel.h"
 
 namespace piazzi::internal {
 
 // Before a pass over the residuals, the thread that runs the solve loads every slot of every such
 // batch, and then has each of them compute. Evaluate() only hands out the results.
-class WholeBatch : public BatchFunctor {
+class VectorizedBatch : public ResidualKernel {
  public:
-  WholeBatch(const std::type_info& type, int rows, int slot_count, bool has_loss = false,
-             bool by_differences = false)
-      : BatchFunctor({&type, rows, 0, slot_count, nullptr, has_loss, nullptr, 0, by_differences}) {}
+  VectorizedBatch(const std::type_info& type, int rows, int slot_count, bool has_loss = false,
+                  bool by_differences = false)
+      : ResidualKernel(
+            {&type, rows, 0, slot_count, nullptr, has_loss, nullptr, 0, by_differences}) {}
 
   // Null if the functor is of another kind.
-  static const WholeBatch* Of(const BatchFunctor& functor) {
-    return dynamic_cast<const WholeBatch*>(&functor);
+  static const VectorizedBatch* Of(const ResidualKernel& functor) {
+    return dynamic_cast<const VectorizedBatch*>(&functor);
   }
 
   // The residual at position i reads variable index[i] of those that lie in `values`.

@@ -1,4 +1,4 @@
-// Improves each variable of the track group on its own, with all others fixed.
+// Improves each variable of the eliminated group on its own, with all others fixed.
 #pragma once
 
 #include "evaluation/evaluator.h"
@@ -11,6 +11,6 @@ namespace piazzi::internal {
 //
 // `step` is scratch memory with an entry for each column. False, with nothing changed, if there are
 // no tracks or no memory for their sums.
-bool PolishTracks(Evaluator& evaluator, State& point, double* step);
+bool RunInnerIteration(Evaluator& evaluator, State& point, double* step);
 
 }  // namespace piazzi::internal

@@ -1,4 +1,4 @@
-#include "solver/minimizer/track_polisher.h"
+#include "solver/minimizer/inner_iterations.h"
 
 #include <algorithm>
 #include <cmath>
@@ -11,25 +11,25 @@ namespace {
 
 // For each track: its sums, and the cost and the values of its best place so far.
 int64_t DoublesNeeded(const Program& program) {
-  const VariableGroup& group = program.groups[program.track_group];
+  const VariableGroup& group = program.groups[program.eliminated_group];
   return int64_t{group.count} * (TrackSumsSize(group.tangent) + 1 + group.size);
 }
 
 bool HasGuess(const ProgramBatch& batch) {
-  return batch.track_slot >= 0 && batch.functor->guess() != nullptr;
+  return batch.eliminated_slot >= 0 && batch.kernel->guess() != nullptr;
 }
 
 }  // namespace
 
-bool PolishTracks(Evaluator& evaluator, State& point, double* step) {
+bool RunInnerIteration(Evaluator& evaluator, State& point, double* step) {
   const Program& program = evaluator.program();
-  if (program.track_group < 0) return false;
+  if (program.eliminated_group < 0) return false;
   double* best = evaluator.Borrow(DoublesNeeded(program));
   if (best == nullptr) return false;
 
   Backend& backend = evaluator.backend();
   auto& kernels = backend.kernels<StepKernels>();
-  const VariableGroup& group = program.groups[program.track_group];
+  const VariableGroup& group = program.groups[program.eliminated_group];
   const int64_t bytes = group.value_count() * int64_t{sizeof(double)};
   double *best_costs = best + group.value_count(), *sums = best_costs + group.count;
   // Sums over the tracks, and keeps their variables where they are the best so far.
@@ -41,7 +41,7 @@ bool PolishTracks(Evaluator& evaluator, State& point, double* step) {
   };
   const auto move = [&] {
     kernels.SolveTracks(group.count, group.tangent, sums, step);
-    evaluator.space().Plus(program.track_group, point, step, point);
+    evaluator.space().Plus(program.eliminated_group, point, step, point);
   };
   const auto refit = [&] {
     judge(TrackQuantity::kSums);

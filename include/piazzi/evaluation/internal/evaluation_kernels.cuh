@@ -53,7 +53,7 @@ __device__ void ForResidualsOfWarp(const Batch& batch, int span, bool whole_trac
   const ResidualLaunch& launch = batch.launch;
   const auto boundary = [&](int64_t residual) -> int64_t {
     if (residual >= launch.range.end) return launch.range.end;
-    return whole_tracks ? launch.track_start[batch.slots[launch.track_slot].index[residual]]
+    return whole_tracks ? launch.track_start[batch.slots[launch.eliminated_slot].index[residual]]
                         : residual;
   };
   const int64_t stride = int64_t{gridDim.x} * blockDim.x / kWarp * span;
@@ -122,7 +122,7 @@ __global__ void __launch_bounds__(kWarpsPerBlock* kWarp)
     residual.Evaluate();
     if (Lane() < count) cost += residual.cost();
     if (by_track) {
-      TrackAdder(batch.slots[launch.track_slot].index, first, count)
+      TrackAdder(batch.slots[launch.eliminated_slot].index, first, count)
           .Add(launch.track_sums, 1, residual.cost());
     }
   });
@@ -195,7 +195,7 @@ __device__ void FinishSlot(const DeviceBatch<F, SlotList>& batch,
                            int64_t first, int count) {
   const ResidualLaunch& launch = batch.launch;
   const SlotOutput& output = batch.outputs[kSlot];
-  const bool sums = by_track && kSlot == launch.track_slot;
+  const bool sums = by_track && kSlot == launch.eliminated_slot;
   if (output.cells == nullptr && !sums) return;
   const int width = batch.slots[kSlot].tangent;
   double* stage = SharedOfWarp(Staging<F, SlotList>::kDoubles);
@@ -219,7 +219,7 @@ __global__ void __launch_bounds__(kWarpsPerBlock* kWarp)
   const ResidualLaunch& launch = batch.launch;
   const bool by_track =
       launch.task == ResidualTask::kTrackSums ||
-      (launch.track_slot >= 0 && batch.outputs[launch.track_slot].gradient != nullptr);
+      (launch.eliminated_slot >= 0 && batch.outputs[launch.eliminated_slot].gradient != nullptr);
   double cost = 0;
   ForResidualsOfWarp(batch, span, by_track, [&](int64_t first, int count) {
     DeviceResidual<F, SlotList> residual(batch, first + min(Lane(), count - 1));
@@ -270,7 +270,7 @@ __global__ void __launch_bounds__(kWarpsPerBlock* kWarp)
 template <int kSlot, typename F, typename SlotList>
 void AddGradient(cudaStream_t stream, const DeviceBatch<F, SlotList>& batch) {
   const SlotOutput& output = batch.outputs[kSlot];
-  if (output.gradient == nullptr || kSlot == batch.launch.track_slot) return;
+  if (output.gradient == nullptr || kSlot == batch.launch.eliminated_slot) return;
   const ColumnIndex& index = batch.launch.column_indices[kSlot];
   const int width = batch.slots[kSlot].tangent;
   Launch(stream, GradientKernel<F, SlotList, kSlot>, Staging<F, SlotList>::GridOf(index.chunks()),

@@ -21,10 +21,10 @@ struct StepOutcome {
   int iterations = 0;
 };
 
-class StepSolver {
+class LinearSystemSolver {
  public:
-  explicit StepSolver(Evaluator& evaluator) : evaluator_(evaluator) {}
-  virtual ~StepSolver() = default;
+  explicit LinearSystemSolver(Evaluator& evaluator) : evaluator_(evaluator) {}
+  virtual ~LinearSystemSolver() = default;
 
   // Where a linearisation must put the residuals, if the solver needs them.
   virtual double* residuals() { return nullptr; }
@@ -44,12 +44,12 @@ class StepSolver {
 
 // These two solve the Schur complement of a Jacobian with eliminated columns, and else the normal
 // equations.
-std::unique_ptr<StepSolver> MakeIterativeSchur(Evaluator& evaluator);
-std::unique_ptr<StepSolver> MakeDirectSchur(Evaluator& evaluator, DirectMethod method);
+std::unique_ptr<LinearSystemSolver> MakeIterativeSchur(Evaluator& evaluator);
+std::unique_ptr<LinearSystemSolver> MakeDirectSchur(Evaluator& evaluator, DirectMethod method);
 
 // For a Jacobian in CRS order.
-std::unique_ptr<StepSolver> MakeCgnr(Evaluator& evaluator);
+std::unique_ptr<LinearSystemSolver> MakeCgnr(Evaluator& evaluator);
 // For an FP64 Jacobian on the host, with nothing eliminated.
-std::unique_ptr<StepSolver> MakeQrSolver(Evaluator& evaluator);
+std::unique_ptr<LinearSystemSolver> MakeQrSolver(Evaluator& evaluator);
 
 }  // namespace piazzi::internal

@@ -1,4 +1,4 @@
-#include "solver/distributed/shares.h"
+#include "solver/distributed/partition.h"
 
 #include <absl/strings/str_format.h>
 
@@ -31,7 +31,7 @@ Result<SolvePlan> PlanWhole(const ProblemShape& whole, Hardware hardware, Option
   plan = MakePlan(whole, hardware, options);
   if (!plan.ok()) return plan;
   plan->adaptive = true;
-  plan->reason = absl::StrFormat("the ranks have %d columns in common", whole.kept_columns());
+  plan->reason = absl::StrFormat("the ranks have %d columns in common", whole.reduced_columns());
   return plan;
 }
 
@@ -42,7 +42,7 @@ void RequireSameProblem(const Program& program, const Options& options) {
   Fingerprint variables;
   for (int index = 0; index < static_cast<int>(program.groups.size()); ++index) {
     const VariableGroup& group = program.groups[index];
-    if (!group.free || index == program.track_group) break;
+    if (!group.free || index == program.eliminated_group) break;
     variables.Add(group.size, group.tangent, group.count)
         .AddArray(group.constant.data(), static_cast<int64_t>(group.constant.size()))
         .AddArray(group.lower.data(), static_cast<int64_t>(group.lower.size()))
@@ -71,13 +71,13 @@ ProblemShape WholeShape(const Ranks& ranks, const ProblemShape& own) {
     value = static_cast<std::remove_reference_t<decltype(value)>>(
         ranks.Max(static_cast<double>(value)));
   };
-  largest(whole.track_width);
+  largest(whole.eliminated_width);
   largest(whole.track_batches);
-  largest(whole.most_slots);
+  largest(whole.max_slots);
   largest(whole.has_bounds);
   // Some shares of a long scene are far from an origin that lies within it.
   whole.far_from_origin = ranks.All(own.far_from_origin || own.tracks == 0) && whole.tracks > 0;
-  const int64_t others = whole.tracks - own.tracks, width = whole.track_width;
+  const int64_t others = whole.tracks - own.tracks, width = whole.eliminated_width;
   whole.blocks += others;
   whole.values += others * width;
   whole.columns += others * width;
@@ -86,8 +86,9 @@ ProblemShape WholeShape(const Ranks& ranks, const ProblemShape& own) {
   return whole;
 }
 
-Result<SolvePlan> PlanShare(const Ranks& ranks, const ProblemShape& whole, const ProblemShape& own,
-                            Hardware hardware, const Options& options) {
+Result<SolvePlan> PlanPartition(const Ranks& ranks, const ProblemShape& whole,
+                                const ProblemShape& own, Hardware hardware,
+                                const Options& options) {
   hardware.why_no_gpu = ranks.FirstMessage(hardware.why_no_gpu);
   if (!ranks.All(hardware.gpu.has_value())) hardware.gpu.reset();
   Result<SolvePlan> plan = PlanWhole(whole, hardware, options);
@@ -112,12 +113,12 @@ Result<SolvePlan> PlanShare(const Ranks& ranks, const ProblemShape& whole, const
 }
 
 void CountAllVariables(const Program& program, Summary& summary) {
-  int64_t own = program.track_count();
+  int64_t own = program.eliminated_count();
   if (own > 0) {
-    const std::vector<uint8_t>& constant = program.groups[program.track_group].constant;
+    const std::vector<uint8_t>& constant = program.groups[program.eliminated_group].constant;
     own -= std::count(constant.begin(), constant.end(), 1);
   }
-  const int64_t columns = own * program.track_width();
+  const int64_t columns = own * program.eliminated_width();
   summary.variables += program.ranks.Sum(own) - own;
   summary.parameters += program.ranks.Sum(columns) - columns;
 }

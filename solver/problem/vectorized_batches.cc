@@ -1,11 +1,11 @@
-#include "solver/problem/whole_batches.h"
+#include "solver/problem/vectorized_batches.h"
 
 #include <algorithm>
 
 namespace piazzi::internal {
 
-Result<Residuals> AddWholeBatch(ProblemData& data, std::unique_ptr<WholeBatch> batch,
-                                const std::vector<ArraySlot>& slots) {
+Result<Residuals> AddVectorizedBatch(ProblemData& data, std::unique_ptr<VectorizedBatch> batch,
+                                     const std::vector<ArraySlot>& slots) {
   if (slots.empty() || batch->traits().rows < 1) {
     return InvalidInput("a residual needs at least one row and at least one variable");
   }
@@ -22,13 +22,13 @@ Result<Residuals> AddWholeBatch(ProblemData& data, std::unique_ptr<WholeBatch> b
     set->variable_sets.push_back(variables.first.set);
     set->borrowed_indices.push_back(indices.data());
   }
-  set->functor = std::move(batch);
+  set->kernel = std::move(batch);
   return InsertBatch(data, std::move(set), count);
 }
 
-void ComputeWholeBatch(const ProblemData& data, int32_t set, bool derivatives) {
+void ComputeVectorizedBatch(const ProblemData& data, int32_t set, bool derivatives) {
   const ResidualSet& residuals = *data.residual_sets[set];
-  const WholeBatch* batch = WholeBatch::Of(*residuals.functor);
+  const VectorizedBatch* batch = VectorizedBatch::Of(*residuals.kernel);
   if (batch == nullptr || residuals.count() == 0) return;
   batch->Forget();
   for (int slot = 0; slot < batch->traits().slot_count; ++slot) {

@@ -1,10 +1,10 @@
-// A Problem's batches of the kind WholeBatch.
+// A Problem's batches of the kind VectorizedBatch.
 #pragma once
 
 #include <memory>
 #include <vector>
 
-#include "evaluation/whole_batch.h"
+#include "evaluation/vectorized_batch.h"
 #include "solver/problem/problem_data.h"
 
 namespace piazzi::internal {
@@ -16,10 +16,10 @@ struct ArraySlot {
 };
 
 // Like Problem::AddResiduals. The batch was made for these slots' sizes and counts.
-Result<Residuals> AddWholeBatch(ProblemData& data, std::unique_ptr<WholeBatch> batch,
-                                const std::vector<ArraySlot>& slots);
+Result<Residuals> AddVectorizedBatch(ProblemData& data, std::unique_ptr<VectorizedBatch> batch,
+                                     const std::vector<ArraySlot>& slots);
 
 // Readies a set, if it is of this kind, for evaluation at the caller's values, outside a solve.
-void ComputeWholeBatch(const ProblemData& data, int32_t set, bool derivatives);
+void ComputeVectorizedBatch(const ProblemData& data, int32_t set, bool derivatives);
 
 }  // namespace piazzi::internal
