@@ -5,8 +5,7 @@
 #include <utility>
 #include <vector>
 
-#include "piazzi/base/internal/backend.h"
-#include "piazzi/base/span.h"
+#include "base/array_view.h"
 
 namespace piazzi::internal {
 
@@ -53,6 +52,8 @@ class Array {
   int64_t size() const { return size_; }
   bool empty() const { return size_ == 0; }
   int64_t bytes() const { return size_ * static_cast<int64_t>(sizeof(T)); }
+  ArrayView<T> view() { return {data_, size_, backend_}; }
+  ArrayView<const T> view() const { return {data_, size_, backend_}; }
 
   // For arrays on the host.
   T& operator[](int64_t index) { return data_[index]; }
@@ -80,6 +81,36 @@ class Array {
   Backend* backend_ = nullptr;
   T* data_ = nullptr;
   int64_t size_ = 0;
+};
+
+// The elements of a view where a back end's kernels can reach them: in place if they lie there, and
+// else in a copy.
+template <typename T>
+class Placed {
+ public:
+  Placed() = default;
+  // Some kernels need an `alignment` that a caller's array lacks.
+  Placed(const ArrayView<T>& original, Backend& backend, uintptr_t alignment = 1)
+      : Placed(ToWrite(original, backend, alignment)) {
+    if (!copy_.empty()) original.CopyTo(copy_.view());
+  }
+  // The same, but a copy starts uninitialised.
+  static Placed ToWrite(const ArrayView<T>& original, Backend& backend, uintptr_t alignment = 1) {
+    const bool there = backend.is_gpu() ? original.backend() == &backend : !original.on_gpu();
+    Placed placed;
+    placed.original_ = original;
+    if (!there || reinterpret_cast<uintptr_t>(original.data()) % alignment != 0) {
+      placed.copy_ = {backend, original.size()};
+    }
+    return placed;
+  }
+
+  T* data() const { return copy_.empty() ? original_.data() : const_cast<T*>(copy_.data()); }
+  void WriteBack() const { copy_.view().CopyTo(original_); }
+
+ private:
+  ArrayView<T> original_;
+  Array<std::remove_const_t<T>> copy_;
 };
 
 }  // namespace piazzi::internal

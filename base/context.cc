@@ -79,9 +79,6 @@ Result<GpuInfo> Context::OpenGpu() {
       const ContextOptions& options = resources.options;
       const internal::OpenGpuFunction open = LoadCudaModule();
       resources.gpu.reset(open(*resources.threads, GpuIndex(options), options.cuda_stream));
-      const int64_t free = resources.gpu->info().free_bytes;
-      resources.gpu->set_memory_limit(
-          options.memory_limit > 0 ? std::min(options.memory_limit, free) : free);
       const GpuInfo& info = resources.gpu->info();
       LoadTuningCache(internal::TuningCachePath(info), info,
                       resources.gpu->gpu_kernels<internal::LaunchShapes>());

@@ -4,6 +4,7 @@
 #include <unordered_map>
 
 #include "base/fork_safe_mutex.h"
+#include "piazzi/base/internal/backend.h"
 
 namespace piazzi::internal {
 namespace {
@@ -31,6 +32,11 @@ AnyFunction FindFunction(const char* name) {
   Registry& registry = TheRegistry();
   const auto found = registry.functions.find(name);
   return found == registry.functions.end() ? nullptr : found->second;
+}
+
+AnyFunction FindFunction(const Backend& backend, const char* name) {
+  const AnyFunction function = FindFunction(name);
+  return function != nullptr ? function : backend.FindInModule(name);
 }
 
 }  // namespace piazzi::internal

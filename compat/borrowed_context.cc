@@ -24,13 +24,15 @@ int Processors() {
   return count;
 }
 
-piazzi::Context Take(int threads) {
+piazzi::Context Take(int threads, bool many_solves) {
   piazzi::ContextOptions options;
   options.threads = threads > 1 ? std::min(threads, Processors()) : 1;
+  options.many_solves = many_solves;
   const auto lock = piazzi::internal::ForkSafeMutex<Shelf>::Lock();
   Shelf& shelf = TheShelf();
   const auto found = std::find_if(shelf.idle.begin(), shelf.idle.end(), [&](const auto& context) {
-    return context.options().threads == options.threads;
+    return context.options().threads == options.threads &&
+           context.options().many_solves == many_solves;
   });
   if (found == shelf.idle.end()) return piazzi::Context(options);
   piazzi::Context context = std::move(*found);
@@ -40,7 +42,8 @@ piazzi::Context Take(int threads) {
 
 }  // namespace
 
-BorrowedContext::BorrowedContext(int threads) : context_(Take(threads)) {}
+BorrowedContext::BorrowedContext(int threads, bool many_solves)
+    : context_(Take(threads, many_solves)) {}
 
 BorrowedContext::~BorrowedContext() {
   const auto lock = piazzi::internal::ForkSafeMutex<Shelf>::Lock();

@@ -9,7 +9,7 @@ namespace ceres::internal {
 class BorrowedContext {
  public:
   // No more threads than the machine has.
-  explicit BorrowedContext(int threads);
+  explicit BorrowedContext(int threads, bool many_solves = false);
   BorrowedContext(const BorrowedContext&) = delete;
   BorrowedContext& operator=(const BorrowedContext&) = delete;
   ~BorrowedContext();

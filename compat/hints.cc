@@ -3,7 +3,6 @@
 #include <absl/strings/str_format.h>
 
 #include <algorithm>
-#include <atomic>
 #include <limits>
 
 namespace ceres::internal {
@@ -15,10 +14,6 @@ using piazzi::LinearSolver;
 constexpr int kMaxQrColumns = 128;
 // Where a program names a factorisation and the planner takes CG, its steps must be about as good.
 constexpr double kNearlyExact = 1e-2;
-
-// Starting CUDA takes about half a second, which a GPU wins back on about this many residual blocks
-// for each CPU thread.
-constexpr int64_t kBlocksToStartGpu = 100000;
 
 bool IsIterative(LinearSolverType type) { return type == CGNR || type == ITERATIVE_SCHUR; }
 
@@ -51,10 +46,8 @@ std::vector<int> GroupSizes(const ParameterBlockOrdering* ordering) {
 
 }  // namespace
 
-bool GpuIsWorthStarting(const Solver::Options& options, int64_t residual_blocks, int threads) {
-  static std::atomic<int64_t> work = 0;
-  return (work += residual_blocks / threads) >= kBlocksToStartGpu ||
-         options.dense_linear_algebra_library_type == CUDA ||
+bool NamesCuda(const Solver::Options& options) {
+  return options.dense_linear_algebra_library_type == CUDA ||
          options.sparse_linear_algebra_library_type == CUDA_SPARSE;
 }
 

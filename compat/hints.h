@@ -8,11 +8,10 @@
 
 namespace ceres::internal {
 
-// Whether the planner may take this solve to the GPU: the program asks for CUDA, or its solves so
-// far, with this one, add up to enough work.
-bool GpuIsWorthStarting(const Solver::Options& options, int64_t residual_blocks, int threads);
+// Then the time that the GPU takes to start does not count against it.
+bool NamesCuda(const Solver::Options& options);
 
-// Without the device, the time limit and the callback.
+// Without the time limit.
 piazzi::Options NativeOptions(const Solver::Options& options, const ProblemStore& store,
                               const NativeProblem::Counts& counts);
 

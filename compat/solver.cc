@@ -17,7 +17,8 @@
 #include "compat/problem/native_problem.h"
 #include "compat/progress.h"
 #include "compat/watched_model.h"
-#include "solver/driver.h"
+#include "solver/minimizer/minimizer.h"
+#include "solver/sparse_solve.h"
 
 namespace ceres {
 namespace internal {
@@ -85,8 +86,7 @@ class Run {
         store_(store),
         progress_(progress),
         summary_(summary),
-        context_(options.num_threads),
-        allows_gpu_(GpuIsWorthStarting(options, BlockCount(), context_->threads())),
+        context_(options.num_threads, NamesCuda(options)),
         native_(Lower()) {}
 
   Status Solve() {
@@ -101,7 +101,7 @@ class Run {
     std::optional<Backup> backup;
     if (options_.update_state_every_iteration || store_.options().evaluation_callback != nullptr)
       backup.emplace(store_);
-    const Status status = Minimize();
+    const Status status = piazzi::internal::Guard([this] { return Minimize(); });
     const double finish = progress_.seconds();
     summary_.minimizer_time_in_seconds = finish - summary_.preprocessor_time_in_seconds;
     const bool keeps_updates =
@@ -119,7 +119,7 @@ class Run {
   NativeProblem Lower() {
     constexpr int64_t kLarge = 500000;
     std::future<void> opening;
-    if (allows_gpu_ && BlockCount() >= kLarge && IsSchurType(options_.linear_solver_type)) {
+    if (BlockCount() >= kLarge && IsSchurType(options_.linear_solver_type)) {
       opening = std::async(std::launch::async | std::launch::deferred,
                            [this] { std::ignore = context_->OpenGpu(); });
     }
@@ -163,34 +163,30 @@ class Run {
   Status Minimize() {
     summary_.num_threads_used = context_->threads();
     piazzi::Options options = NativeOptions(options_, store_, native_.counts());
-    if (!allows_gpu_) options.device = piazzi::Device::kCpu;
+    options.time_limit_seconds =
+        std::max(0.0, options_.max_solver_time_in_seconds - progress_.seconds());
     piazzi::Summary outcome;
-    const auto drive = [&](piazzi::internal::SparseModel& model,
-                           const piazzi::internal::SolveClock& clock) {
-      summary_.preprocessor_time_in_seconds = progress_.seconds();
-      WatchedModel watched(model, store_, native_, options_, summary_);
-      options.callback = [&](const piazzi::Iteration& iteration) {
-        return Observe(iteration, watched) ? piazzi::Action::kStop : piazzi::Action::kContinue;
-      };
-      options.time_limit_seconds =
-          options_.max_solver_time_in_seconds - progress_.seconds() + clock.seconds();
-      piazzi::internal::MinimizerState state;
-      state.gradient_limit = options_.gradient_tolerance;
-      state.min_gain = options_.min_relative_decrease;
-      state.largest_radius = options_.max_trust_region_radius;
-      return piazzi::internal::Minimize(watched, options, clock, state, outcome);
-    };
+    piazzi::internal::SolveClock clock;
+    piazzi::internal::IterationControl control(options, clock, outcome);
+    piazzi::internal::SparseSolve solve(native_.problem(), options, *context_, control);
+    WatchedModel model(solve.Preprocess(options), store_, native_, options_, summary_);
+    summary_.preprocessor_time_in_seconds = progress_.seconds();
+
     reach_ = native_.Length();
-    PIAZZI_RETURN_IF_ERROR(
-        piazzi::internal::Drive(native_.problem(), options, *context_, outcome, drive));
+    const piazzi::internal::Observer watch(control, [&](const piazzi::Iteration& iteration) {
+      if (Observe(iteration, model)) control.Stop(piazzi::Termination::kInterrupted, "");
+    });
+    piazzi::internal::MinimizerState state;
+    state.gradient_limit = options_.gradient_tolerance;
+    state.min_gain = options_.min_relative_decrease;
+    state.largest_radius = options_.max_trust_region_radius;
+    PIAZZI_RETURN_IF_ERROR(piazzi::internal::Minimize(model, options, control, state));
+    solve.Finish();
 
     const bool limited = outcome.termination == piazzi::Termination::kMaxIterations ||
                          outcome.termination == piazzi::Termination::kTimeLimit;
     progress_.End(limited ? NO_CONVERGENCE : CONVERGENCE, AsSentence(outcome.message));
     DescribePlan(options_, outcome.plan, summary_);
-    if (!allows_gpu_ && IsSchurType(summary_.linear_solver_type_used)) {
-      summary_.notes.emplace_back("Starting a GPU would not have paid for so little work.");
-    }
     return {};
   }
 
@@ -265,7 +261,6 @@ class Run {
   Progress& progress_;
   Solver::Summary& summary_;
   BorrowedContext context_;
-  bool allows_gpu_;
   NativeProblem native_;
   double reach_ = 0;  // The parameter vector is no longer than this.
   double solver_seconds_ = 0;

@@ -36,16 +36,18 @@ void TinySolverBase::Minimize(const std::function<bool(const double*, double*, d
     if (iteration.accepted && 2 * change < options.function_tolerance) return COST_CHANGE_TOO_SMALL;
     return std::nullopt;
   };
-  rules.callback = [&](const piazzi::Iteration& iteration) {
+  piazzi::Summary outcome;
+  piazzi::internal::SolveClock clock;
+  piazzi::internal::IterationControl control(rules, clock, outcome);
+  const piazzi::internal::Observer watch(control, [&](const piazzi::Iteration& iteration) {
     summary.iterations = iteration.index;
-    return (status = test(iteration)) ? piazzi::Action::kStop : piazzi::Action::kContinue;
-  };
+    status = test(iteration);
+    if (status) control.Stop(piazzi::Termination::kConverged, "");
+  });
 
   piazzi::internal::MinimizerState state;
   state.gradient_limit = options.gradient_tolerance;
-  piazzi::Summary outcome;
-  if (const auto result = piazzi::internal::Minimize(model, rules, {}, state, outcome);
-      !result.ok()) {
+  if (const auto result = piazzi::internal::Minimize(model, rules, control, state); !result.ok()) {
     LOG(ERROR) << "TinySolver: at the starting point, " << result.message();
     return;
   }

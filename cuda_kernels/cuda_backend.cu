@@ -121,11 +121,11 @@ class Gpu final : public CudaBackend {
     Check(cudaDeviceSynchronize(), "opening the GPU");
     for (const auto prepare : Preparations()) prepare(*this);
     Synchronize();
-    ResetPeak();
     size_t free = 0, total = 0;
     Check(cudaMemGetInfo(&free, &total), "reading the GPU's free memory");
     info_.free_bytes = static_cast<int64_t>(free);
     info_.total_bytes = static_cast<int64_t>(total);
+    set_capacity(info_.free_bytes);
   }
 
   ~Gpu() override {

@@ -6,8 +6,8 @@ namespace piazzi::internal {
 
 BatchInput InputOf(const ProgramBatch& batch, Span<const SlotInput> slots) {
   const KernelTraits& traits = batch.kernel->traits();
-  return {batch.kernel, traits.rows, traits.data_size,     traits.has_loss,
-          slots,        nullptr,     batch.data.address(), batch.settings->view()};
+  return {batch.kernel, traits.rows, traits.data_size,  traits.has_loss,
+          slots,        nullptr,     batch.data.data(), batch.settings->view()};
 }
 
 BatchEvaluator::BatchEvaluator(Backend& host, Backend& side, const Program& program,
@@ -28,7 +28,9 @@ BatchEvaluator::BatchEvaluator(Backend& host, Backend& side, const Program& prog
                               Constants(place)});
     }
     member.input = InputOf(batch, member.slots);
-    if (!side.is_gpu()) member.input.data = batch.data.OnHost();
+    if (!side.is_gpu() && batch.data.on_gpu()) {
+      member.input.data = downloads_.emplace_back(batch.data, side).data();
+    }
     member.input.order = ordered[index].order.data();
   }
 }
@@ -52,14 +54,14 @@ void BatchEvaluator::Bind(const State& x, bool derivatives) {
   }
   if (derivatives) plus_jacobians_.Update(x);
   for (const Member& member : members_) {
-    const VectorizedBatch* whole = VectorizedBatch::Of(*member.batch->kernel);
-    for (int slot = 0; whole != nullptr && slot < whole->traits().slot_count; ++slot) {
-      whole->Load(slot, member.batch->slots[slot].index.OnHost(), member.slots[slot].values);
+    const VectorizedBatch* vectorized = VectorizedBatch::Of(*member.batch->kernel);
+    for (int slot = 0; vectorized != nullptr && slot < vectorized->traits().slot_count; ++slot) {
+      vectorized->Load(slot, member.batch->slots[slot].IndexOnHost(), member.slots[slot].values);
     }
   }
   for (const Member& member : members_) {
-    if (const VectorizedBatch* whole = VectorizedBatch::Of(*member.batch->kernel))
-      whole->Compute(derivatives);
+    if (const VectorizedBatch* vectorized = VectorizedBatch::Of(*member.batch->kernel))
+      vectorized->Compute(derivatives);
   }
 }
 

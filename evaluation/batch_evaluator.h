@@ -63,6 +63,7 @@ class BatchEvaluator {
 
   PlusJacobians plus_jacobians_;
   std::vector<Array<uint8_t>> constants_;  // On a GPU.
+  std::vector<Placed<const double>> downloads_;
 };
 
 }  // namespace piazzi::internal

@@ -5,23 +5,18 @@
 
 namespace piazzi::internal {
 
-ResidualLauncher FindGpuResidual(const Backend& gpu, const ResidualKernel& functor) {
-  const char* key = functor.traits().gpu_key;
-  return key != nullptr ? reinterpret_cast<ResidualLauncher>(gpu.FindRegistered(key)) : nullptr;
-}
-
 DeviceEvaluator::DeviceEvaluator(Backend& host, GpuBackend& gpu, const Program& program,
                                  const std::vector<OrderedBatch>& ordered,
                                  const std::vector<int>& batches, Array<double>& scratch)
     : BatchEvaluator(host, gpu, program, ordered, batches), gpu_(gpu), scratch_(scratch) {
   for (Member& member : members_) {
-    launchers_.push_back(FindGpuResidual(gpu, *member.batch->kernel));
+    entries_.push_back(member.batch->kernel->OnGpu(gpu));
     BatchInput& input = member.input;
     const int64_t count = member.batch->count;
-    if (member.batch->data.home() == nullptr) {
+    if (member.batch->data.backend() == nullptr) {
       Mirror(input.data, count * input.data_size);
     } else {
-      input.data = member.batch->data.OnGpu(gpu, aligned_data_.emplace_back());
+      input.data = lent_data_.emplace_back(member.batch->data, gpu, kGpuAlignment).data();
     }
     Mirror(input.settings.losses, count);
     Mirror(input.settings.weights, count);
@@ -62,7 +57,7 @@ double DeviceEvaluator::RunAll(ResidualTask task,
       ResidualLaunch launch = LaunchOf(member, task);
       launch.cost = costs + k;
       adjust(member, launch);
-      launchers_[first + k](member.batch->kernel->shared(), launch);
+      entries_[first + k](launch);
     }
     gpu_.Synchronize();
     total = std::accumulate(costs, costs + count, total);
@@ -104,7 +99,7 @@ double DeviceEvaluator::Linearize(const State& x, const Jacobian& jacobian, int 
   for (size_t k = 0; k < members_.size(); ++k) {
     ResidualLaunch launch = LaunchOf(members_[k], ResidualTask::kLinearize);
     aim(members_[k], launch);
-    launchers_[k](members_[k].batch->kernel->shared(), launch);
+    entries_[k](launch);
   }
   return 0;
 }
@@ -114,13 +109,13 @@ void DeviceEvaluator::SumTracks(const State& x, TrackQuantity quantity, double* 
   const bool guess = quantity == TrackQuantity::kGuessSums;
   Bind(x, derivatives);
   for (const Member& member : members_) {
-    const ResidualKernel* functor = guess ? member.batch->kernel->guess() : member.batch->kernel;
-    if (member.batch->eliminated_slot < 0 || functor == nullptr) continue;
+    const ResidualKernel* kernel = guess ? member.batch->kernel->guess() : member.batch->kernel;
+    if (member.batch->eliminated_slot < 0 || kernel == nullptr) continue;
     ResidualLaunch launch =
         LaunchOf(member, derivatives ? ResidualTask::kTrackSums : ResidualTask::kTrackCosts);
     if (guess) launch.batch = GuessInput(member);
     launch.track_sums = sums;
-    FindGpuResidual(gpu_, *functor)(functor->shared(), launch);
+    kernel->OnGpu(gpu_)(launch);
   }
 }
 

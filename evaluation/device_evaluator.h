@@ -7,9 +7,6 @@
 
 namespace piazzi::internal {
 
-// Null if no .cu file has opted the functor in.
-ResidualLauncher FindGpuResidual(const Backend& gpu, const ResidualKernel& functor);
-
 class DeviceEvaluator final : public BatchEvaluator {
  public:
   DeviceEvaluator(Backend& host, GpuBackend& gpu, const Program& program,
@@ -37,9 +34,9 @@ class DeviceEvaluator final : public BatchEvaluator {
   double RunAll(ResidualTask task, FunctionRef<void(const Member&, ResidualLaunch&)> adjust);
 
   GpuBackend& gpu_;
-  std::vector<ResidualLauncher> launchers_;  // For each member.
+  std::vector<GpuEntry> entries_;  // For each member.
   std::vector<Copy> copies_;
-  std::vector<Array<double>> aligned_data_;  // Of measurements that lie askew on the GPU.
+  std::vector<Placed<const double>> lent_data_;
   std::vector<SlotOutput> outputs_;
   std::vector<ColumnIndex> column_indices_;
   Array<double>& scratch_;

@@ -4,7 +4,6 @@
 
 #include "evaluation/device_evaluator.h"
 #include "evaluation/host_evaluator.h"
-#include "kernels/sparse/schur_kernels.h"
 #include "piazzi/math/internal/small_cholesky.h"
 
 namespace piazzi::internal {
@@ -21,7 +20,7 @@ Evaluator::Evaluator(Backend& host, Backend& backend, const Program& program,
   std::vector<int> host_batches, device_batches;
   for (int index = 0; index < static_cast<int>(program.batches.size()); ++index) {
     const ProgramBatch& batch = program.batches[index];
-    if (on_device && FindGpuResidual(backend, *batch.kernel) != nullptr) {
+    if (on_device && batch.kernel->OnGpu(backend)) {
       device_batches.push_back(index);
       on_gpu_[index] = OrderBatch(backend, program, batch);
       continue;
@@ -132,14 +131,6 @@ void Evaluator::ForEachPage(FunctionRef<void(const JacobianView&)> visit) {
     }
     visit(jacobian_->page(page));
   }
-}
-
-double Evaluator::SquaredNorm(const double* x) {
-  double sum = 0;
-  ForEachPage([&](const JacobianView& page) {
-    sum += backend_.kernels<SchurKernels>().SquaredNorm(page, x, scratch_);
-  });
-  return program_.ranks.Sum(sum);
 }
 
 void Evaluator::SumTracks(const State& x, TrackQuantity quantity, double* sums) {

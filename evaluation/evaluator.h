@@ -7,26 +7,24 @@
 #include <vector>
 
 #include "evaluation/batch_evaluator.h"
+#include "linear_solvers/jacobian_operator.h"
 
 namespace piazzi::internal {
 
 // Pointers that are passed in are on the back end.
-class Evaluator {
+class Evaluator final : public JacobianOperator {
  public:
   // Checks the indices and reads the caller's values. With `on_device`, the GPU evaluates the
   // batches that it has kernels for, and the host the others.
   Evaluator(Backend& host, Backend& backend, const Program& program, const JacobianLayout& layout,
             bool on_device);
-  ~Evaluator();
+  ~Evaluator() override;
 
   Backend& host() const { return host_; }
-  Backend& backend() const { return backend_; }
   const Program& program() const { return program_; }
   const VariableSpace& space() const { return space_; }
   const Jacobian& jacobian() const { return *jacobian_; }
   State& current() { return current_; }
-  // Memory that any one pass at a time may grow and overwrite.
-  Array<double>& scratch() { return scratch_; }
   // Memory that is the caller's until the next pass over the Jacobian, or null if the limit leaves
   // none. It may be the Jacobian's own, which a step that is accepted has no more use for.
   double* Borrow(int64_t count);
@@ -37,16 +35,21 @@ class Evaluator {
   double Cost(const State& x);
   // At the current point. It overwrites the sums, and returns the cost.
   double Linearize(const LinearSums& sums);
-  // Visits each page of the latest linearisation. Pages that are not in memory are computed again.
-  void ForEachPage(FunctionRef<void(const JacobianView&)> visit);
-  // |J x|^2. Not for a Jacobian in CRS order.
-  double SquaredNorm(const double* x);
   void SumTracks(const State& x, TrackQuantity quantity, double* sums);
 
   // The values are lost until the next Linearize().
   bool RaisePrecision() { return jacobian_->RaisePrecision(); }
   // Names the first residual that is at fault at the current point, or is empty.
   std::string FindFault();
+
+  Backend& backend() const override { return backend_; }
+  const Ranks& ranks() const override { return program_.ranks; }
+  Array<double>& scratch() override { return scratch_; }
+  const JacobianView& first_page() const override { return jacobian_->page(0); }
+  int32_t eliminated_count() const override { return program_.eliminated_count(); }
+  const std::vector<BlockRun>& diagonal_runs() const override { return jacobian_->diagonal_runs(); }
+  Span<const CrsPanel> panels() const override { return jacobian_->panels(); }
+  void ForEachPage(FunctionRef<void(const JacobianView&)> visit) override;
 
  private:
   void Load();

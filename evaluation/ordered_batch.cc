@@ -24,6 +24,7 @@ void SortByTrack(Backend& backend, const Program& program, const ProgramBatch& b
     fill(ordered.index[slot], sorted.data());
     ordered.index[slot] = sorted.data();
     ordered.storage[slot] = std::move(sorted);
+    if (backend.is_gpu()) ordered.unsorted[slot] = {};
   };
   replace(batch.eliminated_slot, [&](const int32_t* keys, int32_t* sorted) {
     kernels.Sort(batch.count, keys, program.eliminated_count(), sorted, ordered.order.data());
@@ -42,9 +43,9 @@ OrderedBatch OrderBatch(Backend& backend, const Program& program, const ProgramB
   OrderedBatch ordered;
   ordered.index.reserve(batch.slots.size());
   for (const ProgramSlot& slot : batch.slots) {
-    ordered.index.push_back(backend.is_gpu()
-                                ? slot.index.OnGpu(backend, ordered.storage.emplace_back())
-                                : slot.index.OnHost());
+    ordered.index.push_back(
+        backend.is_gpu() ? ordered.unsorted.emplace_back(slot.index, backend, kGpuAlignment).data()
+                         : slot.IndexOnHost());
   }
   bool sorted = true;
   for (int slot = 0; slot < static_cast<int>(batch.slots.size()); ++slot) {

@@ -10,10 +10,14 @@
 
 namespace piazzi::internal {
 
+// Of the arrays that a GPU's kernels read in wide loads.
+inline constexpr int kGpuAlignment = 64;
+
 struct OrderedBatch {
   std::vector<const int32_t*> index;  // For each slot.
   Array<int32_t> order;               // Each residual's position; empty if it was sorted already.
   Array<int32_t> track_start;         // [track variables + 1]; empty without a track slot.
+  std::vector<Placed<const int32_t>> unsorted;  // On a GPU.
   std::vector<Array<int32_t>> storage;
 };
 

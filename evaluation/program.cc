@@ -39,8 +39,8 @@ int Program::Width(const ProgramBatch& batch) const {
 
 Status BadIndex(const ProgramBatch& batch, int slot, int32_t position, int32_t limit) {
   return InvalidInput(absl::StrFormat("%s has index %d in slot %d, whose array holds %d variables",
-                                      batch.Describe(position), batch.slots[slot].index[position],
-                                      slot, limit));
+                                      batch.Describe(position),
+                                      batch.slots[slot].IndexOnHost()[position], slot, limit));
 }
 
 }  // namespace piazzi::internal

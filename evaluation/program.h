@@ -6,8 +6,8 @@
 #include <string>
 #include <vector>
 
+#include "base/array_view.h"
 #include "base/ranks.h"
-#include "evaluation/caller_array.h"
 #include "piazzi/base/status.h"
 #include "piazzi/evaluation/internal/residual_kernel.h"
 #include "piazzi/evaluation/manifold.h"
@@ -34,9 +34,8 @@ struct VariableGroup {
   int32_t count = 0;
 
   // The caller's memory: one array, or else a pointer for each variable.
-  double* values = nullptr;
+  ArrayView<double> values;
   std::vector<double*> pointers;
-  Backend* home = nullptr;  // The GPU on which the one array lies; null for host memory.
   // Empty, or one for all, or one for each.
   std::vector<const Manifold*> manifolds;
   std::vector<uint8_t> constant;     // Empty if none is.
@@ -55,7 +54,7 @@ struct VariableGroup {
   int64_t value_count() const { return int64_t{count} * size; }
   int64_t column_count() const { return free ? int64_t{count} * tangent : 0; }
   double* Values(int64_t variable) const {
-    return pointers.empty() ? values + variable * size : pointers[variable];
+    return pointers.empty() ? values.data() + variable * size : pointers[variable];
   }
   bool IsConstant(int32_t variable) const {
     return !free || (!constant.empty() && constant[variable] != 0);
@@ -68,15 +67,22 @@ struct VariableGroup {
 
 struct ProgramSlot {
   int group = 0;
-  CallerArray<int32_t> index;  // May point into `storage`. Not yet checked against the group.
-  std::vector<int32_t> storage;
+  ArrayView<const int32_t> index;        // Not yet checked against the group.
+  mutable std::vector<int32_t> storage;  // What `index` points to, or its download.
+
+  // The first call is outside any threaded loop.
+  const int32_t* IndexOnHost() const {
+    if (!index.on_gpu()) return index.data();
+    if (storage.empty()) storage = index.ToVector();
+    return storage.data();
+  }
 };
 
 struct ProgramBatch {
   const ResidualKernel* kernel = nullptr;
   int32_t count = 0;
   std::vector<ProgramSlot> slots;
-  CallerArray<double> data;
+  ArrayView<const double> data;
   const ResidualSettings* settings = nullptr;
   int eliminated_slot = -1;  // The slot that reads the eliminated group, if any.
 

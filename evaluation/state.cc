@@ -2,7 +2,6 @@
 
 #include <algorithm>
 
-#include "base/copy_between.h"
 #include "cpu_kernels/vector/vector_loops.h"
 
 namespace piazzi::internal {
@@ -18,7 +17,7 @@ void GatherValues(const VariableGroup& group, double* target) {
 ManifoldLauncher FindGpuManifold(const Backend& gpu, const VariableGroup& group) {
   const auto* plain = dynamic_cast<const PlainManifold*>(&group.ManifoldOf(0));
   if (plain == nullptr || group.manifolds.size() > 1) return nullptr;
-  return reinterpret_cast<ManifoldLauncher>(gpu.FindRegistered(plain->gpu_key()));
+  return reinterpret_cast<ManifoldLauncher>(FindFunction(gpu, plain->gpu_key()));
 }
 
 // Runs a manifold on the GPU. False if it has no code there.
@@ -34,7 +33,7 @@ bool RunOnGpu(Backend& gpu, const VariableGroup& group, const double* x, const d
 }  // namespace
 
 const double* State::OnHost() const {
-  if (!on_gpu_) return values_.data();
+  if (!values_.view().on_gpu()) return values_.data();
   if (!host_copy_valid_) values_.Download(host_copy_.Reserve(*host_, values_.size()));
   host_copy_valid_ = true;
   return host_copy_.data();
@@ -60,15 +59,13 @@ void VariableSpace::Read(State& state) const {
   for (const VariableGroup& group : program_.groups) {
     double* target = state.Write() + group.first_value;
     const int64_t bytes = group.value_count() * int64_t{sizeof(double)};
-    if (group.home != nullptr) {
-      CopyBetween(*group.home, group.values, backend_, target, group.value_count());
-    } else if (backend_.is_gpu()) {
+    if (backend_.is_gpu() && !group.values.on_gpu()) {
       Array<double> gathered(host_, group.pointers.empty() ? 0 : group.value_count());
       GatherValues(group, gathered.data());
       static_cast<GpuBackend&>(backend_).Transfer(
-          target, gathered.empty() ? group.values : gathered.data(), bytes);
+          target, gathered.empty() ? group.values.data() : gathered.data(), bytes);
     } else if (group.pointers.empty()) {
-      host_.Copy(target, group.values, bytes);
+      group.values.CopyTo({target, group.value_count(), &backend_});
     } else {
       GatherValues(group, target);
     }
@@ -77,24 +74,21 @@ void VariableSpace::Read(State& state) const {
 
 // Whatever can fail happens before the first value is written.
 void VariableSpace::Write(const State& state) const {
+  // A lent array's constant variables are written too, as they were.
   const auto whole = [](const VariableGroup& group) {
-    return !group.free || group.home != nullptr ||
+    return !group.free || group.values.backend() != nullptr ||
            (group.pointers.empty() && group.constant.empty());
   };
   const bool direct = std::all_of(program_.groups.begin(), program_.groups.end(), whole);
-  const double* values = direct ? state.data() : state.OnHost();
+  const double* values = direct ? nullptr : state.OnHost();
   for (const VariableGroup& group : program_.groups) {
     if (!group.free) continue;
-    if (group.home != nullptr) {  // Its constant variables are written too, as they were.
-      CopyBetween(backend_, state.data() + group.first_value, *group.home, group.values,
-                  group.value_count());
+    if (direct || group.values.backend() != nullptr) {
+      ArrayView(state.data() + group.first_value, group.value_count(), &backend_)
+          .CopyTo(group.values);
       continue;
     }
     const double* source = values + group.first_value;
-    if (direct) {
-      backend_.Download(group.values, source, group.value_count() * int64_t{sizeof(double)});
-      continue;
-    }
     for (int32_t variable = 0; variable < group.count; ++variable, source += group.size) {
       if (!group.IsConstant(variable)) std::copy_n(source, group.size, group.Values(variable));
     }

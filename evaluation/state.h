@@ -14,8 +14,7 @@ namespace piazzi::internal {
 // A point. It lives on the back end; a GPU's is copied to the host when that asks for it.
 class State {
  public:
-  State(Backend& host, Backend& backend, int64_t size)
-      : host_(&host), on_gpu_(backend.is_gpu()), values_(backend, size) {}
+  State(Backend& host, Backend& backend, int64_t size) : host_(&host), values_(backend, size) {}
 
   const double* data() const { return values_.data(); }
   double* Write() {
@@ -26,7 +25,6 @@ class State {
 
  private:
   Backend* host_;
-  bool on_gpu_;
   Array<double> values_;
   mutable Array<double> host_copy_;
   mutable bool host_copy_valid_ = false;

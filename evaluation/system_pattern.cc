@@ -58,10 +58,11 @@ Lists FindCliques(const Program& program, bool eliminate) {
                   by_track(batch) ? &batch.slots[batch.eliminated_slot] : nullptr;
               for (const ProgramSlot& slot : batch.slots) {
                 const VariableGroup& group = program.groups[slot.group];
+                const int32_t* index = slot.IndexOnHost();
+                const int32_t* tracks_of = track != nullptr ? track->IndexOnHost() : nullptr;
                 for (int32_t i = 0; &slot != track && group.free && i < batch.count; ++i) {
-                  if (group.IsConstant(slot.index[i])) continue;
-                  add(track != nullptr ? track->index[i] : first + i,
-                      group.first_block + slot.index[i]);
+                  if (group.IsConstant(index[i])) continue;
+                  add(track != nullptr ? tracks_of[i] : first + i, group.first_block + index[i]);
                 }
               }
               first += track != nullptr ? 0 : batch.count;

@@ -3,9 +3,9 @@
 
 #include <memory>
 
-#include "evaluation/evaluator.h"
 #include "kernels/sparse/schur_kernels.h"
 #include "linear_solvers/cholesky/direct_solver.h"
+#include "linear_solvers/jacobian_operator.h"
 #include "piazzi/math/internal/cg_recurrence.h"
 
 namespace piazzi::internal {
@@ -23,33 +23,36 @@ struct StepOutcome {
 
 class LinearSystemSolver {
  public:
-  explicit LinearSystemSolver(Evaluator& evaluator) : evaluator_(evaluator) {}
+  explicit LinearSystemSolver(JacobianOperator& jacobian) : jacobian_(jacobian) {}
   virtual ~LinearSystemSolver() = default;
 
   // Where a linearisation must put the residuals, if the solver needs them.
   virtual double* residuals() { return nullptr; }
   // A new solve of the problem begins.
   virtual void Restart() {}
-  // The evaluator has a new Jacobian.
+  // The Jacobian has new values.
   virtual void Linearized() {}
   virtual StepOutcome Solve(const StepRequest& request, double* step) = 0;
   // |J x|^2.
-  virtual double SquaredNorm(const double* x) { return evaluator_.SquaredNorm(x); }
+  virtual double SquaredNorm(const double* x);
+  // Whether its steps are those of a CG that stops early.
+  virtual bool IsIterative() const { return false; }
   // True once what a solve has learnt would change the next solve of the same problem.
   virtual bool Adapted() const { return false; }
 
  protected:
-  Evaluator& evaluator_;
+  JacobianOperator& jacobian_;
 };
 
 // These two solve the Schur complement of a Jacobian with eliminated columns, and else the normal
 // equations.
-std::unique_ptr<LinearSystemSolver> MakeIterativeSchur(Evaluator& evaluator);
-std::unique_ptr<LinearSystemSolver> MakeDirectSchur(Evaluator& evaluator, DirectMethod method);
+std::unique_ptr<LinearSystemSolver> MakeIterativeSchur(JacobianOperator& jacobian);
+std::unique_ptr<LinearSystemSolver> MakeDirectSchur(JacobianOperator& jacobian,
+                                                    DirectMethod method);
 
 // For a Jacobian in CRS order.
-std::unique_ptr<LinearSystemSolver> MakeCgnr(Evaluator& evaluator);
+std::unique_ptr<LinearSystemSolver> MakeCgnr(JacobianOperator& jacobian);
 // For an FP64 Jacobian on the host, with nothing eliminated.
-std::unique_ptr<LinearSystemSolver> MakeQrSolver(Evaluator& evaluator);
+std::unique_ptr<LinearSystemSolver> MakeQrSolver(JacobianOperator& jacobian);
 
 }  // namespace piazzi::internal

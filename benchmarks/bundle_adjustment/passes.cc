@@ -46,7 +46,7 @@ void MeasurePasses(piazzi::Context& context, bool gpu, const Program& program) {
   Array<double> gradient(backend, columns), scale(backend, columns), x(backend, columns),
       y(backend, columns), factors(backend, int64_t{6} * program.eliminated_count());
   const SystemView system{1e-4, scale.data(), gradient.data(), factors.data()};
-  BlockJacobi preconditioner(backend, evaluator.jacobian());
+  BlockJacobi preconditioner(evaluator);
   Array<double>& blocks = preconditioner.values();
   Array<double>& scratch = evaluator.scratch();
   auto& kernels = backend.kernels<SchurKernels>();

@@ -3,7 +3,7 @@
 #include <algorithm>
 
 #include "own_cameras.h"
-#include "problems/bundle_adjustment/solve_since.h"
+#include "solver/sparse_solve.h"
 
 namespace benchmarks {
 namespace {
@@ -27,7 +27,7 @@ piazzi::Result<piazzi::Summary> SolveAs(Camera camera, piazzi::BalScene& scene,
   std::vector<double> wide = Blocks(scene, 0, 9, 10);
   std::vector<double> poses = Blocks(scene, 0, 6, 6), lenses = Blocks(scene, 6, 3, 3);
 
-  const piazzi::internal::Stopwatch clock;
+  piazzi::internal::SolveClock clock(context);
   piazzi::Problem problem;
   piazzi::Residuals residuals;
   if (camera == Camera::kWide) {
@@ -41,7 +41,7 @@ piazzi::Result<piazzi::Summary> SolveAs(Camera camera, piazzi::BalScene& scene,
     residuals = problem.AddResiduals(SplitCamera{}, scene.pixels, pose, lens, points);
   }
   PIAZZI_RETURN_IF_ERROR(problem.SetLoss(residuals, loss));
-  return piazzi::internal::SolveSince(clock, problem, options, context);
+  return piazzi::internal::Solve(problem, options, context, clock);
 }
 
 }  // namespace benchmarks

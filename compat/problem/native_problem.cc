@@ -194,7 +194,7 @@ void NativeProblem::AddResiduals() {
     for (const int32_t array : std::get<2>(batch.shape)) {
       batch.costs.slot_sizes.push_back(arrays_[array].size);
       set->variable_sets.push_back(arrays_[array].variables.first.set);
-      set->borrowed_indices.push_back(indices_[batch.first_indices++].data());
+      set->borrowed_indices.emplace_back(indices_[batch.first_indices++]);
     }
     const auto count = static_cast<int64_t>(batch.costs.functions.size());
     set->kernel = MakeFunctor(std::move(batch.costs));

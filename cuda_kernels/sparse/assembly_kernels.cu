@@ -80,7 +80,7 @@ class RowAssembler {
       const int width = other.width, stride = other.row_stride;
       const T* right = values_ + other.Cell(residual);
       const double* units = units_ + other.first_column + int64_t{variable} * width;
-      auto* block = reinterpret_cast<FixedPoint*>(matrix_.values) + (start - matrix_.first_value);
+      auto* block = reinterpret_cast<FixedPoint*>(matrix_.values) + start;
       const Teams teams(min(width, kWarp));
       for (int c = teams.member; c < width && teams.team < teams.count; c += kWarp) {
         const double unit = __ldg(units + c);
@@ -114,19 +114,18 @@ __global__ void AssembleKernel(const __grid_constant__ JacobianView jacobian,
   const int64_t residual = GlobalWarp();
   if (residual >= batch.count) return;
   const int32_t row = slot.first_block + slot.index[residual];
-  if (row < matrix.rows.begin || row >= matrix.rows.end) return;
   RowAssembler<T>(jacobian, matrix, units, slot, row, max_rows).Add(system, batch, residual);
 }
 
 // To fixed point or back. The blocks of the grid's second axis share a block row.
 __global__ void ConvertKernel(SymmetricView matrix, const double* units, bool to_fixed_point) {
   const BlockPatternView& pattern = matrix.pattern;
-  const auto row = static_cast<int32_t>(matrix.rows.begin + blockIdx.x);
+  const auto row = static_cast<int32_t>(blockIdx.x);
   const int height = pattern.size(row);
   for (int64_t k = pattern.row_start[row] + blockIdx.y; k < pattern.row_start[row + 1];
        k += gridDim.y) {
     const int width = pattern.size(pattern.column[k]);
-    double* block = matrix.values + (pattern.value_start[k] - matrix.first_value);
+    double* block = matrix.values + pattern.value_start[k];
     for (int entry = static_cast<int>(threadIdx.x); entry < height * width; entry += blockDim.x) {
       const int r = entry / width, c = entry % width;
       const double unit =
@@ -174,8 +173,8 @@ class GpuAssemblyKernels final : public AssemblyKernels {
     int max_rows = 0;
     for (const BatchView& batch : jacobian.batches) max_rows = std::max(max_rows, batch.rows);
     const auto shares =
-        std::min<int64_t>(DivideUp(kBusyBlocks, matrix.rows.size()), matrix.pattern.blocks);
-    const Grid blocks{{static_cast<unsigned>(matrix.rows.size()), static_cast<unsigned>(shares)},
+        std::min<int64_t>(DivideUp(kBusyBlocks, matrix.pattern.blocks), matrix.pattern.blocks);
+    const Grid blocks{{static_cast<unsigned>(matrix.pattern.blocks), static_cast<unsigned>(shares)},
                       3 * kWarp};
 
     gpu_.Launch(ConvertKernel, blocks, matrix, units, true);
@@ -191,8 +190,8 @@ class GpuAssemblyKernels final : public AssemblyKernels {
   }
 
   void AddDiagonal(const SymmetricView& matrix, double damping, const double* scale) override {
-    ForEach(gpu_, matrix.rows.size(), [=] __device__(int64_t row) {
-      DampDiagonalBlock(matrix, static_cast<int32_t>(matrix.rows.begin + row), damping, scale);
+    ForEach(gpu_, matrix.pattern.blocks, [=] __device__(int64_t row) {
+      DampDiagonalBlock(matrix, static_cast<int32_t>(row), damping, scale);
     });
   }
 

@@ -14,16 +14,12 @@ struct SymmetricView {
   BlockPatternView pattern;
   int64_t order = 0, value_count = 0;
   double* values = nullptr;
-  // On a GPU, Assemble and AddDiagonal may be given just the values of some block rows.
-  Range rows;
-  int64_t first_value = 0;
 };
 
 PIAZZI_INLINE void DampDiagonalBlock(const SymmetricView& matrix, int32_t row, double damping,
                                      const double* scale) {
   const BlockPatternView& pattern = matrix.pattern;
-  double* block =
-      matrix.values + (pattern.value_start[pattern.row_start[row + 1] - 1] - matrix.first_value);
+  double* block = matrix.values + pattern.value_start[pattern.row_start[row + 1] - 1];
   for (int k = 0, size = pattern.size(row); k < size; ++k) {
     block[k * (PaddedWidth(size) + 1)] += damping * scale[pattern.first_row[row] + k];
   }

@@ -31,13 +31,13 @@ class OriginKernels : public Kernels {
 
 OriginKernels* MakeHostKernels(Backend&, OriginKernels*);
 
-// At most `most` evenly spaced rows of an array on `home`, in host memory.
-inline std::vector<double> SampleRows(Backend& home, Span<const double> rows, int size,
-                                      int64_t most) {
+// At most `most` evenly spaced rows of an array that has a back end, in host memory.
+inline std::vector<double> SampleRows(const ArrayView<const double>& rows, int size, int64_t most) {
   const int64_t count = rows.size() / size, samples = std::min(count, most);
-  Array<double> sampled(home, samples * size);
+  Array<double> sampled(*rows.backend(), samples * size);
   if (samples > 0) {
-    home.kernels<OriginKernels>().Sample(count, size, rows.data(), samples, sampled.data());
+    rows.backend()->kernels<OriginKernels>().Sample(count, size, rows.data(), samples,
+                                                    sampled.data());
   }
   return sampled.ToVector();
 }

@@ -4,6 +4,7 @@
 #include <cstdint>
 #include <vector>
 
+#include "base/array.h"
 #include "math/block_pattern.h"
 
 namespace piazzi::internal {
@@ -33,6 +34,26 @@ struct BlockPattern {
     }
     row_start.push_back(static_cast<int64_t>(column.size()));
   }
+};
+
+// A pattern where a back end's kernels can read it. The pattern outlives this.
+class PlacedPattern {
+ public:
+  PlacedPattern(const BlockPattern& pattern, Backend& backend)
+      : blocks_(pattern.blocks()),
+        first_row_({pattern.first_row}, backend),
+        row_start_({pattern.row_start}, backend),
+        value_start_({pattern.value_start}, backend),
+        column_({pattern.column}, backend) {}
+
+  BlockPatternView view() const {
+    return {blocks_, first_row_.data(), row_start_.data(), column_.data(), value_start_.data()};
+  }
+
+ private:
+  int32_t blocks_;
+  Placed<const int64_t> first_row_, row_start_, value_start_;
+  Placed<const int32_t> column_;
 };
 
 }  // namespace piazzi::internal

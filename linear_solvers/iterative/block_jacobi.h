@@ -1,17 +1,17 @@
 // The preconditioner of the iterative solvers: the inverses of the system's diagonal blocks.
 #pragma once
 
-#include "evaluation/jacobian.h"
+#include "linear_solvers/jacobian_operator.h"
 
 namespace piazzi::internal {
 
 class BlockJacobi {
  public:
-  BlockJacobi(Backend& backend, const Jacobian& jacobian)
-      : backend_(backend),
+  explicit BlockJacobi(const JacobianOperator& jacobian)
+      : backend_(jacobian.backend()),
         runs_(jacobian.diagonal_runs()),
-        backend_runs_(backend, runs_),
-        values_(backend, runs_.empty() ? 0 : End(runs_.back())) {}
+        backend_runs_(backend_, runs_),
+        values_(backend_, runs_.empty() ? 0 : End(runs_.back())) {}
 
   // The caller clears these, adds the blocks, and calls Invert().
   Array<double>& values() { return values_; }

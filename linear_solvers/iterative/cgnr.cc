@@ -13,22 +13,21 @@ namespace {
 
 class Cgnr final : public LinearSystemSolver {
  public:
-  explicit Cgnr(Evaluator& evaluator)
-      : LinearSystemSolver(evaluator),
-        backend_(evaluator.backend()),
-        jacobian_(evaluator.jacobian().page(0)),
-        size_(jacobian_.reduced_columns),
-        preconditioner_(backend_, evaluator.jacobian()),
+  explicit Cgnr(JacobianOperator& jacobian)
+      : LinearSystemSolver(jacobian),
+        backend_(jacobian.backend()),
+        cells_(jacobian.first_page()),
+        size_(cells_.reduced_columns),
+        preconditioner_(jacobian),
         rhs_(backend_, size_),
-        rows_(backend_, jacobian_.row_count) {
+        rows_(backend_, cells_.row_count) {
     rows_.Zero();  // No product writes the rows of residuals whose variables are all constant.
   }
 
   void Linearized() override {
-    if (products_ != nullptr && single_precision_ == jacobian_.single_precision) return;
-    single_precision_ = jacobian_.single_precision;
-    products_ =
-        backend_.kernels<CrsKernels>().MakeProducts(jacobian_, evaluator_.jacobian().panels());
+    if (products_ != nullptr && single_precision_ == cells_.single_precision) return;
+    single_precision_ = cells_.single_precision;
+    products_ = backend_.kernels<CrsKernels>().MakeProducts(cells_, jacobian_.panels());
     mixed_ = nullptr;
     if (single_precision_) mixed_ = std::make_unique<Mixed>(backend_, size_, rows_.size());
   }
@@ -38,8 +37,8 @@ class Cgnr final : public LinearSystemSolver {
     backend_.kernels<VectorKernels<double>>().Combine(size_, -1, system.gradient, 0, rhs_.data());
     Array<double>& blocks = preconditioner_.values();
     blocks.Zero();
-    backend_.kernels<SchurKernels>().Eliminate(jacobian_, system, rhs_.data(), blocks.data(),
-                                               blocks.size(), evaluator_.scratch());
+    backend_.kernels<SchurKernels>().Eliminate(cells_, system, rhs_.data(), blocks.data(),
+                                               blocks.size(), jacobian_.scratch());
     preconditioner_.Invert(system.damping, system.scale);
 
     StepOutcome outcome;
@@ -58,6 +57,7 @@ class Cgnr final : public LinearSystemSolver {
     return backend_.kernels<VectorKernels<double>>().Dot(rows_.size(), rows_.data(), rows_.data());
   }
 
+  bool IsIterative() const override { return true; }
   bool Adapted() const override { return single_precision_ && mixed_ == nullptr; }
 
  private:
@@ -113,7 +113,7 @@ class Cgnr final : public LinearSystemSolver {
   }
 
   Backend& backend_;
-  const JacobianView& jacobian_;
+  const JacobianView& cells_;
   int64_t size_;
   bool single_precision_ = false;
   std::unique_ptr<CrsProducts> products_;
@@ -125,8 +125,8 @@ class Cgnr final : public LinearSystemSolver {
 
 }  // namespace
 
-std::unique_ptr<LinearSystemSolver> MakeCgnr(Evaluator& evaluator) {
-  return std::make_unique<Cgnr>(evaluator);
+std::unique_ptr<LinearSystemSolver> MakeCgnr(JacobianOperator& jacobian) {
+  return std::make_unique<Cgnr>(jacobian);
 }
 
 }  // namespace piazzi::internal

@@ -9,11 +9,11 @@ namespace {
 
 class QrSolver final : public LinearSystemSolver {
  public:
-  explicit QrSolver(Evaluator& evaluator)
-      : LinearSystemSolver(evaluator),
-        jacobian_(evaluator.jacobian().page(0)),
-        qr_(evaluator.host(), jacobian_.row_count, jacobian_.reduced_columns),
-        damping_(evaluator.host(), jacobian_.reduced_columns) {}
+  explicit QrSolver(JacobianOperator& jacobian)
+      : LinearSystemSolver(jacobian),
+        cells_(jacobian.first_page()),
+        qr_(jacobian.backend(), cells_.row_count, cells_.reduced_columns),
+        damping_(jacobian.backend(), cells_.reduced_columns) {}
 
   double* residuals() override { return qr_.residuals(); }
   void Linearized() override { factored_ = false; }
@@ -32,12 +32,12 @@ class QrSolver final : public LinearSystemSolver {
 
  private:
   void Spread() {
-    const int64_t rows = jacobian_.row_count;
-    std::fill_n(qr_.jacobian(), rows * jacobian_.reduced_columns, 0.0);
-    for (const BatchView& batch : jacobian_.batches) {
-      for (const CellView& slot : jacobian_.ReducedSlots(batch)) {
+    const int64_t rows = cells_.row_count;
+    std::fill_n(qr_.jacobian(), rows * cells_.reduced_columns, 0.0);
+    for (const BatchView& batch : cells_.batches) {
+      for (const CellView& slot : cells_.ReducedSlots(batch)) {
         for (int64_t i = 0; i < batch.count; ++i) {
-          const double* cell = static_cast<const double*>(jacobian_.values) + slot.Cell(i);
+          const double* cell = static_cast<const double*>(cells_.values) + slot.Cell(i);
           const int64_t column = slot.first_column + int64_t{slot.index[i]} * slot.width;
           double* corner = qr_.jacobian() + column * rows + batch.first_row + i * batch.rows;
           for (int r = 0; r < batch.rows; ++r) {
@@ -49,7 +49,7 @@ class QrSolver final : public LinearSystemSolver {
     }
   }
 
-  const JacobianView& jacobian_;
+  const JacobianView& cells_;
   DenseQr qr_;
   Array<double> damping_;
   bool factored_ = false;
@@ -57,8 +57,8 @@ class QrSolver final : public LinearSystemSolver {
 
 }  // namespace
 
-std::unique_ptr<LinearSystemSolver> MakeQrSolver(Evaluator& evaluator) {
-  return std::make_unique<QrSolver>(evaluator);
+std::unique_ptr<LinearSystemSolver> MakeQrSolver(JacobianOperator& jacobian) {
+  return std::make_unique<QrSolver>(jacobian);
 }
 
 }  // namespace piazzi::internal

@@ -13,16 +13,15 @@ namespace {
 
 class SchurSolver : public LinearSystemSolver {
  public:
-  explicit SchurSolver(Evaluator& evaluator)
-      : LinearSystemSolver(evaluator),
-        backend_(evaluator.backend()),
-        ranks_(evaluator.program().ranks),
+  explicit SchurSolver(JacobianOperator& jacobian)
+      : LinearSystemSolver(jacobian),
+        backend_(jacobian.backend()),
+        ranks_(jacobian.ranks()),
         kernels_(backend_.kernels<SchurKernels>()),
-        scratch_(evaluator.scratch()),
-        width_(evaluator.jacobian().page(0).eliminated_width),
-        rhs_(backend_, evaluator.jacobian().page(0).reduced_columns),
-        factors_(backend_, int64_t{evaluator.program().eliminated_count()} * TriangleSize(width_)) {
-  }
+        scratch_(jacobian.scratch()),
+        width_(jacobian.first_page().eliminated_width),
+        rhs_(backend_, jacobian.first_page().reduced_columns),
+        factors_(backend_, int64_t{jacobian.eliminated_count()} * TriangleSize(width_)) {}
 
   StepOutcome Solve(const StepRequest& original, double* step) final {
     StepRequest request = original;
@@ -31,7 +30,7 @@ class SchurSolver : public LinearSystemSolver {
                                                       request.system.gradient, 0, rhs_.data());
     const StepOutcome outcome = SolveReduced(request, step);
     if (outcome.ok && width_ > 0) {
-      evaluator_.ForEachPage([&](const JacobianView& page) {
+      jacobian_.ForEachPage([&](const JacobianView& page) {
         kernels_.BackSubstitute(page, request.system, step, scratch_);
       });
     }
@@ -46,7 +45,7 @@ class SchurSolver : public LinearSystemSolver {
   void Multiply(const SystemView& system, const double* x, double* y, const CgState* cg) {
     bool first = ranks_.first();
     if (!first) backend_.Zero(y, rhs_.bytes());
-    evaluator_.ForEachPage([&](const JacobianView& page) {
+    jacobian_.ForEachPage([&](const JacobianView& page) {
       kernels_.Multiply(page, system, std::exchange(first, false), x, y, cg, scratch_);
     });
     ranks_.Sum(backend_, y, rhs_.size());
@@ -63,17 +62,17 @@ class SchurSolver : public LinearSystemSolver {
 
 class IterativeSchur final : public SchurSolver {
  public:
-  explicit IterativeSchur(Evaluator& evaluator)
-      : SchurSolver(evaluator),
-        preconditioner_(backend_, evaluator.jacobian()),
-        cg_(backend_, rhs_.size()) {}
+  explicit IterativeSchur(JacobianOperator& jacobian)
+      : SchurSolver(jacobian), preconditioner_(jacobian), cg_(backend_, rhs_.size()) {}
+
+  bool IsIterative() const override { return true; }
 
  private:
   StepOutcome SolveReduced(const StepRequest& request, double* step) override {
     const SystemView& system = request.system;
     Array<double>& blocks = preconditioner_.values();
     blocks.Zero();
-    evaluator_.ForEachPage([&](const JacobianView& page) {
+    jacobian_.ForEachPage([&](const JacobianView& page) {
       kernels_.Eliminate(page, system, rhs_.data(), blocks.data(), blocks.size(), scratch_);
     });
     if (rhs_.empty()) return {true, 0};
@@ -99,9 +98,9 @@ class IterativeSchur final : public SchurSolver {
 // value.
 class DirectSchur final : public SchurSolver {
  public:
-  DirectSchur(Evaluator& evaluator, DirectMethod method) : SchurSolver(evaluator) {
+  DirectSchur(JacobianOperator& jacobian, DirectMethod method) : SchurSolver(jacobian) {
     if (rhs_.empty()) return;
-    solver_.emplace(evaluator.host(), backend_, std::move(method));
+    solver_.emplace(backend_, std::move(method));
     cg_.emplace(backend_, rhs_.size());
   }
 
@@ -115,22 +114,21 @@ class DirectSchur final : public SchurSolver {
       if (width_ > 0) kernels_.Eliminate(page, system, rhs_.data(), nullptr, 0, scratch_);
     };
     if (!solver_) {
-      evaluator_.ForEachPage(eliminate);
+      jacobian_.ForEachPage(eliminate);
       return {true, 0};
     }
-    solver_->Fill([&](const SymmetricView& matrix) {
-      evaluator_.ForEachPage([&](const JacobianView& page) {
-        if (matrix.rows.begin == 0) eliminate(page);
-        assembly.Assemble(page, system, matrix, scratch_);
-      });
-      ranks_.Sum(backend_, matrix.values, matrix.value_count);
-      assembly.AddDiagonal(matrix, std::max(system.damping, kMinFactorDamping), system.scale);
+    const SymmetricView& matrix = solver_->Clear();
+    jacobian_.ForEachPage([&](const JacobianView& page) {
+      eliminate(page);
+      assembly.Assemble(page, system, matrix, scratch_);
     });
+    ranks_.Sum(backend_, matrix.values, matrix.value_count);
+    assembly.AddDiagonal(matrix, std::max(system.damping, kMinFactorDamping), system.scale);
     if (request.stop()) return {};
     ranks_.Sum(backend_, rhs_.data(), rhs_.size());
     if (!solver_->Solve(rhs_.data(), step)) return {};
     if (system.damping >= kMinFactorDamping ||
-        ranks_.Any(evaluator_.jacobian().page(0).single_precision)) {
+        ranks_.Any(jacobian_.first_page().single_precision)) {
       return {true, 0};
     }
     const CgState state = cg_->Solve(
@@ -149,12 +147,21 @@ class DirectSchur final : public SchurSolver {
 
 }  // namespace
 
-std::unique_ptr<LinearSystemSolver> MakeIterativeSchur(Evaluator& evaluator) {
-  return std::make_unique<IterativeSchur>(evaluator);
+double LinearSystemSolver::SquaredNorm(const double* x) {
+  double sum = 0;
+  jacobian_.ForEachPage([&](const JacobianView& page) {
+    sum += jacobian_.backend().kernels<SchurKernels>().SquaredNorm(page, x, jacobian_.scratch());
+  });
+  return jacobian_.ranks().Sum(sum);
 }
 
-std::unique_ptr<LinearSystemSolver> MakeDirectSchur(Evaluator& evaluator, DirectMethod method) {
-  return std::make_unique<DirectSchur>(evaluator, std::move(method));
+std::unique_ptr<LinearSystemSolver> MakeIterativeSchur(JacobianOperator& jacobian) {
+  return std::make_unique<IterativeSchur>(jacobian);
+}
+
+std::unique_ptr<LinearSystemSolver> MakeDirectSchur(JacobianOperator& jacobian,
+                                                    DirectMethod method) {
+  return std::make_unique<DirectSchur>(jacobian, std::move(method));
 }
 
 }  // namespace piazzi::internal

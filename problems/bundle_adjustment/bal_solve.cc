@@ -5,8 +5,8 @@
 #include "problems/bundle_adjustment/bal_view.h"
 #include "problems/bundle_adjustment/check_scene.h"
 #include "problems/bundle_adjustment/local_origin.h"
-#include "problems/bundle_adjustment/solve_since.h"
 #include "solver/problem/problem_data.h"
+#include "solver/sparse_solve.h"
 
 namespace piazzi {
 namespace {
@@ -27,63 +27,61 @@ Result<Problem> BuildProblem(const BalView& scene, Span<double> camera_values,
   PIAZZI_RETURN_IF_ERROR(problem.TakeError());
   PIAZZI_RETURN_IF_ERROR(problem.SetLoss(residuals, loss));
   PIAZZI_RETURN_IF_ERROR(problem.SetLocal(points));
-  if (scene.gpu == nullptr) return problem;
-  internal::ProblemData& data = problem.data();
-  data.gpu = scene.gpu;
-  data.FindWhole(cameras.first)->on_gpu = data.FindWhole(points.first)->on_gpu = true;
-  data.FindWhole(residuals.first)->data_on_gpu = true;
-  data.FindWhole(residuals.first)->indices_on_gpu = {true, true};
+  problem.data().ForEachArray([&](auto& view) { view = {view.span(), scene.gpu}; });
   return problem;
 }
 
 // A copy of cameras or points about a local origin, on the side where they lie.
 class LocalBlocks {
  public:
-  LocalBlocks(internal::Backend& home, Span<const double> world, int size, const Position& origin)
-      : home_(home),
+  LocalBlocks(internal::Backend& backend, Span<const double> world, int size,
+              const Position& origin)
+      : backend_(backend),
         shift_{size, world.size() / size, {origin[0], origin[1], origin[2]}},
-        world_(home, world.size()),
-        start_(home, world.size()),
-        values_(home, world.size()) {
+        world_(backend, world.size()),
+        start_(backend, world.size()),
+        values_(backend, world.size()) {
     world_.CopyFrom(world.data());
-    home.kernels<OriginKernels>().ToLocal(shift_, world.data(), start_.data());
+    backend.kernels<OriginKernels>().ToLocal(shift_, world.data(), start_.data());
     values_.CopyFrom(start_.data());
   }
 
   Span<double> values() { return values_; }
-  void Undo(Span<double> world) const { home_.Copy(world.data(), world_.data(), world_.bytes()); }
+  void Undo(Span<double> world) const {
+    backend_.Copy(world.data(), world_.data(), world_.bytes());
+  }
 
   // Blocks that have not moved keep their bits.
   void MoveBack(Span<double> world) const {
     Undo(world);
-    home_.kernels<OriginKernels>().ToWorld(shift_, start_.data(), values_.data(), world.data());
+    backend_.kernels<OriginKernels>().ToWorld(shift_, start_.data(), values_.data(), world.data());
   }
 
  private:
-  internal::Backend& home_;
+  internal::Backend& backend_;
   internal::OriginShift shift_;
   internal::Array<double> world_, start_, values_;
 };
 
 Result<Summary> SolveAbout(const Position& origin, const BalView& scene, const Options& options,
-                           Context& context, const Loss& loss, const internal::Stopwatch& clock) {
-  internal::Backend& home = scene.gpu != nullptr ? *scene.gpu : context.host();
-  LocalBlocks cameras(home, scene.cameras, kCameraSize, origin),
-      points(home, scene.points, 3, origin);
+                           Context& context, const Loss& loss, internal::SolveClock& clock) {
+  internal::Backend& backend = scene.gpu != nullptr ? *scene.gpu : context.host();
+  const internal::MemoryScope memory(backend,
+                                     backend.is_gpu() ? context.options().memory_limit : 0);
+  LocalBlocks cameras(backend, scene.cameras, kCameraSize, origin),
+      points(backend, scene.points, 3, origin);
   const auto move_back = [&] {
     cameras.MoveBack(scene.cameras);
     points.MoveBack(scene.points);
   };
-  Options local = options;
-  if (options.callback && options.update_values_for_callback) {
-    local.callback = [&](const Iteration& step) {
-      move_back();
-      return options.callback(step);
-    };
-  }
+  Summary summary;
+  internal::IterationControl control(options, clock, summary);
+  const internal::Observer follow(control, [&](const Iteration& /*latest*/) {
+    if (options.callback && options.update_values_for_callback) move_back();
+  });
   try {
     Problem problem = *BuildProblem(scene, cameras.values(), points.values(), loss);
-    Summary summary = *internal::SolveSince(clock, problem, local, context);
+    internal::Solve(problem, options, context, control);
     move_back();
     return summary;
   } catch (...) {
@@ -95,13 +93,13 @@ Result<Summary> SolveAbout(const Position& origin, const BalView& scene, const O
 
 Result<Summary> SolveView(const BalView& scene, const Options& options, Context& context,
                           const Loss& loss) {
-  const internal::Stopwatch clock;
+  internal::SolveClock clock(context);
   const auto origin = scene.gpu != nullptr
                           ? internal::FindLocalOrigin(*scene.gpu, scene.points)
                           : internal::FindLocalOrigin(internal::Ranks(context), scene.points);
   if (origin) return SolveAbout(*origin, scene, options, context, loss, clock);
   Problem problem = *BuildProblem(scene, scene.cameras, scene.points, loss);
-  return internal::SolveSince(clock, problem, options, context);
+  return internal::Solve(problem, options, context, clock);
 }
 
 }  // namespace

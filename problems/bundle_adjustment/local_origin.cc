@@ -47,7 +47,7 @@ std::optional<Position> FindLocalOrigin(const Ranks& ranks, Span<const double> o
 }
 
 std::optional<Position> FindLocalOrigin(Backend& gpu, Span<const double> points) {
-  const std::vector<double> sampled = SampleRows(gpu, points, 3, kSamples);
+  const std::vector<double> sampled = SampleRows({points, &gpu}, 3, kSamples);
   return FindLocalOrigin(Ranks(), sampled);
 }
 

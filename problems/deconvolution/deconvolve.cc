@@ -36,19 +36,22 @@ Status Check(const DeconvolveOptions& options) {
   return {};
 }
 
-double CoreSeconds(const PointSpread& spread, const ImageSize& size,
-                   const DeconvolveOptions& options) {
-  const double blur = spread.values.empty() ? 1e-9 : 6e-9;  // For a pixel.
-  const double iteration = options.method == Method::kLeastSquares ? 20e-9 + 5 * blur : 2 * blur;
-  return iteration * options.max_iterations * static_cast<double>(size.count());
+internal::Work WorkOf(const PointSpread& spread, const ImageSize& size,
+                      const DeconvolveOptions& options) {
+  using internal::Operation, internal::Work;
+  const double blur = spread.values.empty() ? 1 : 6;
+  const double passes = options.method == Method::kLeastSquares ? 20 + 5 * blur : 2 * blur;
+  const auto pixels = static_cast<double>(size.count());
+  const Work pass = Work(Operation::kPixelPass, pixels) + Work(Operation::kLaunch, 1);
+  return pass * (passes * options.max_iterations) + Work(Operation::kTransferByte, 8 * pixels);
 }
 
-void Describe(const internal::Backend& backend, const ImageSize& size, Summary& summary) {
-  const bool gpu = backend.is_gpu();
+void Describe(internal::Site& site, const ImageSize& size, Summary& summary) {
+  const bool gpu = site.backend().is_gpu();
   summary.plan = {gpu ? Device::kGpu : Device::kCpu, gpu ? Evaluation::kDevice : Evaluation::kHost,
                   LinearSolver::kCgnr, Precision::kMixed, summary.plan.reason};
   summary.variables = summary.parameters = summary.residuals = summary.residual_rows = size.count();
-  (gpu ? summary.peak_device_bytes : summary.peak_host_bytes) = backend.peak_bytes();
+  (gpu ? summary.peak_device_bytes : summary.peak_host_bytes) = site.peak_bytes();
 }
 
 }  // namespace
@@ -64,9 +67,8 @@ Result<Deconvolution> Deconvolve(const PointSpread& spread, const ImageSize& siz
     DeconvolveOptions settled = options;
     if (settled.max_iterations == 0) settled.max_iterations = kUsualIterations;
 
-    const double started = context.start_up_seconds();
-    internal::Site site(context, location, CoreSeconds(spread, size, settled));
-    const internal::SolveClock clock;
+    internal::SolveClock clock(context);
+    internal::Site site(context, location, WorkOf(spread, size, settled));
     PointSpread cleaned = spread;
     const double background = options.keep_psf_background ? 0 : internal::RemoveBackground(cleaned);
     internal::BlurOperator blur(site.backend(), cleaned, size);
@@ -82,9 +84,8 @@ Result<Deconvolution> Deconvolve(const PointSpread& spread, const ImageSize& siz
           "a flat background made up %.0f%% of the point-spread function, and was taken off",
           100 * background));
     }
-    Describe(site.backend(), size, result.summary);
-    result.summary.total_seconds = clock.seconds();
-    result.summary.context_seconds = context.start_up_seconds() - started;
+    Describe(site, size, result.summary);
+    clock.WriteTimes(result.summary);
     return result;
   });
 }

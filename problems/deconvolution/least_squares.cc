@@ -354,21 +354,18 @@ imaging::Deconvolution DeconvolveByLeastSquares(const DeconvolutionTask& task) {
   DeconvolutionModel model(task, penalty, shot, image, std::move(power));
   result.unusable_pixels = model.missing();
   Summary& summary = result.summary;
-  summary.setup_seconds = task.clock.seconds();
+  task.clock.EndSetUp();
   summary.plan.reason = absl::StrFormat("least squares with %s%s", task.blur.description(),
                                         shot.gain > 0 ? ", for noise that grows with the signal"
                                         : task.options.precondition ? ", preconditioned by the DCT"
                                                                     : "");
 
   Options options;
-  options.max_iterations = task.options.max_iterations;
-  options.time_limit_seconds = task.options.time_limit_seconds;
-  options.callback = task.options.callback;
-  options.interrupt = task.options.interrupt;
   options.function_tolerance = 1e-4;
   options.polish = Polish::kNever;
   MinimizerState state;
-  ThrowIfError(Minimize(model, options, task.clock, state, summary));
+  IterationControl control(task.options, task.options.max_iterations, task.clock, summary);
+  ThrowIfError(Minimize(model, options, control, state));
   model.Finish();
   return result;
 }

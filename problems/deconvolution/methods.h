@@ -13,7 +13,7 @@ struct DeconvolutionTask {
   BlurOperator& blur;
   imaging::ImageSize size;
   const imaging::DeconvolveOptions& options;
-  const SolveClock& clock;
+  SolveClock& clock;
   const float* observed;
   float* restored;
 };

@@ -21,37 +21,27 @@ imaging::Deconvolution RichardsonLucy(const DeconvolutionTask& task) {
   result.unusable_pixels =
       static_cast<int64_t>(steps.ForEachElement(count, CleanStep{task.observed, x, 1, 0, 0}));
 
+  IterationControl control(options, options.max_iterations, task.clock, summary);
   const auto record = [&](int index) {
     task.blur.Apply(BlurSide::kForward, x, ratio.data());
     steps.ForEachElement(count, ResidualStep{task.observed, ratio.data()});
-    summary.final_cost =
-        task.backend.kernels<VectorKernels<float>>().Dot(count, ratio.data(), ratio.data()) / 2;
-    summary.iterations.push_back({index, summary.final_cost, task.clock.seconds()});
-    return options.callback ? options.callback(summary.iterations.back()) : Action::kContinue;
+    auto& vectors = task.backend.kernels<VectorKernels<float>>();
+    control.Record({index, vectors.Dot(count, ratio.data(), ratio.data()) / 2});
   };
-  const bool stopped = record(0) == Action::kStop;
-  summary.initial_cost = summary.final_cost;
-  summary.setup_seconds = task.clock.seconds();
+  record(0);
+  task.clock.EndSetUp();
 
   const double threshold = std::max(options.damping, 1e-18);
   const auto damping = static_cast<float>(options.damping > 0 ? 2 / (threshold * threshold) : 0);
   int done = 0;
-  const auto goes_on = [&] {
-    if (done % kQueuedIterations == 0) task.backend.Synchronize();
-    const bool interrupted = stopped || (options.interrupt != nullptr && *options.interrupt);
-    summary.termination = done == options.max_iterations ? Termination::kMaxIterations
-                          : interrupted                  ? Termination::kInterrupted
-                                                         : Termination::kTimeLimit;
-    return done < options.max_iterations && !interrupted &&
-           task.clock.seconds() < options.time_limit_seconds;
-  };
-  for (; goes_on(); ++done) {
+  for (; control.AllowsMore(done); ++done) {
+    const ScopedTimer timer(task.clock.step_seconds);
     task.blur.Apply(BlurSide::kForward, x,
                     {BlurFinish::kRatio, ratio.data(), task.observed, damping});
     task.blur.Apply(BlurSide::kMirrored, ratio.data(), {BlurFinish::kMultiply, x, x});
+    if ((done + 1) % kQueuedIterations == 0 || done + 1 == options.max_iterations)
+      task.backend.Synchronize();
   }
-  task.backend.Synchronize();
-  summary.step_seconds = task.clock.seconds() - summary.setup_seconds;
   if (done > 0) record(done);
   summary.message = absl::StrFormat("ran %d of %d iterations", done, options.max_iterations);
   summary.plan.reason = absl::StrFormat("Richardson-Lucy with %s", task.blur.description());

@@ -7,32 +7,22 @@
 namespace piazzi::internal {
 namespace {
 
-Backend& Choose(Context& context, const imaging::Location& location, double core_seconds) {
-  // What a GPU must repay: its launches and copies, and as a rule its opening.
-  const double outlay_seconds = context.options().many_solves ? 0.005 : 0.5;
+Backend& Choose(Context& context, const imaging::Location& location, const Work& work) {
   if (location.arrays_on_gpu && location.device == Device::kCpu) {
     throw Failure(InvalidInput("the arrays are on the GPU, but the device is the CPU"));
   }
-  const bool worthwhile = location.device == Device::kAuto &&
-                          core_seconds > outlay_seconds * context.threads() &&
-                          context.OpenGpu().ok();
-  if (location.arrays_on_gpu || location.device == Device::kGpu || worthwhile) return context.gpu();
-  return context.host();
+  const bool gpu =
+      location.arrays_on_gpu || ChooseDevice(context, location.device, work) == Device::kGpu;
+  return gpu ? context.gpu() : context.host();
 }
 
 }  // namespace
 
-Site::Site(Context& context, const imaging::Location& location, double core_seconds)
-    : backend_(Choose(context, location, core_seconds)),
-      earlier_limit_(backend_.memory_limit()),
+Site::Site(Context& context, const imaging::Location& location, const Work& work)
+    : backend_(Choose(context, location, work)),
+      memory_(backend_, context.options().memory_limit),
       copies_(backend_.is_gpu() && !location.arrays_on_gpu),
-      waits_(context.options().cuda_stream == nullptr) {
-  const int64_t limit = context.options().memory_limit;
-  if (limit > 0 && !backend_.is_gpu()) backend_.set_memory_limit(limit);
-  backend_.ResetPeak();
-}
-
-Site::~Site() { backend_.set_memory_limit(earlier_limit_); }
+      waits_(context.options().cuda_stream == nullptr) {}
 
 void Site::Finish() {
   for (const auto& [host, array] : outputs_) array.Download(static_cast<std::byte*>(host));

@@ -5,19 +5,21 @@
 #include <vector>
 
 #include "base/array.h"
+#include "base/memory_scope.h"
 #include "piazzi/problems/deconvolution/location.h"
+#include "solver/planning/cost_model.h"
 
 namespace piazzi::internal {
 
 class Site {
  public:
-  // `core_seconds` is about how long one CPU core would take, if the work is worth a transfer.
-  Site(Context& context, const imaging::Location& location, double core_seconds = 0);
+  // Without `work` that is worth a transfer, kAuto is where the arrays are.
+  Site(Context& context, const imaging::Location& location, const Work& work = {});
   Site(const Site&) = delete;
   Site& operator=(const Site&) = delete;
-  ~Site();
 
   Backend& backend() { return backend_; }
+  int64_t peak_bytes() const { return memory_.peak_bytes(); }
 
   template <typename T>
   const T* Input(Span<const T> array) {
@@ -37,7 +39,7 @@ class Site {
 
  private:
   Backend& backend_;
-  int64_t earlier_limit_;
+  MemoryScope memory_;
   bool copies_, waits_;
   std::vector<Array<std::byte>> inputs_;
   std::vector<std::pair<void*, Array<std::byte>>> outputs_;

@@ -1,7 +1,6 @@
 #include "piazzi/problems/pose_graph/solve.h"
 
 #include <algorithm>
-#include <functional>
 #include <utility>
 
 #include "base/guard.h"
@@ -9,32 +8,11 @@
 #include "problems/pose_graph/graph_problem.h"
 #include "problems/pose_graph/outliers/closures.h"
 #include "problems/pose_graph/outliers/error_limits.h"
-#include "problems/pose_graph/solve_series.h"
+#include "solver/sparse_solve.h"
 
 namespace piazzi {
 namespace internal {
 namespace {
-
-// Stops a solve that at its present pace would not get below `goal` within its iterations.
-class Race {
- public:
-  Race(const Options& options, double goal) : options_(options), goal_(goal) {}
-
-  Action operator()(const Iteration& iteration) {
-    if (options_.callback && options_.callback(iteration) == Action::kStop) return Action::kStop;
-    // A step that the model predicted badly says little about the pace.
-    constexpr double kGoodGain = 0.75;
-    const double reach = (cost_ - iteration.cost) * (options_.max_iterations - iteration.index);
-    cost_ = iteration.cost;
-    const bool lost =
-        iteration.accepted && iteration.gain > kGoodGain && iteration.cost - reach > goal_;
-    return lost ? Action::kStop : Action::kContinue;
-  }
-
- private:
-  const Options& options_;
-  double goal_, cost_ = 0;
-};
 
 class GraphSolver {
  public:
@@ -42,7 +20,7 @@ class GraphSolver {
       : graph_(graph),
         options_(options),
         context_(context),
-        series_(context),
+        clock_(context),
         problem_(graph, options.loss),
         given_(PlaceVertices(graph)) {}
 
@@ -60,7 +38,8 @@ class GraphSolver {
     if (elsewhere) summary_.initial_cost = given_cost;
     const std::vector<std::string>& warnings = problem_.warnings();
     summary_.warnings.insert(summary_.warnings.begin(), warnings.begin(), warnings.end());
-    series_.WriteTimes(summary_);
+    clock_.EndSetUp();
+    clock_.WriteTimes(summary_);
     result = std::move(best_);
     return std::move(summary_);
   }
@@ -72,10 +51,23 @@ class GraphSolver {
     return vertices;
   }
 
-  Summary Minimize(GraphProblem& problem, const Vertices& vertices, const Options& options) {
+  // Gives up once, at its present pace, it would not get below `goal` within its iterations.
+  Summary Minimize(GraphProblem& problem, const Vertices& vertices, int max_iterations,
+                   double goal = HUGE_VAL) {
+    // A step that the model predicted badly says little about the pace.
+    constexpr double kGoodGain = 0.75;
+    Summary summary;
+    IterationControl control(options_, max_iterations, clock_, summary);
+    double cost = 0;
+    const Observer race(control, [&](const Iteration& step) {
+      const double reach =
+          (std::exchange(cost, step.cost) - step.cost) * (max_iterations - step.index);
+      if (step.accepted && step.gain > kGoodGain && step.cost - reach > goal) {
+        control.Stop(Termination::kInterrupted, "another start ends lower");
+      }
+    });
     problem.SetValues(vertices);
-    Summary summary = *Solve(problem.problem(), series_.Remaining(options), context_);
-    series_.Count(summary);
+    Solve(problem.problem(), options_, context_, control);
     return summary;
   }
 
@@ -87,17 +79,14 @@ class GraphSolver {
   }
 
   void SolveFrom(GraphProblem& problem, Start start, const Vertices& vertices) {
-    Keep(problem, start, vertices, Minimize(problem, vertices, options_));
+    Keep(problem, start, vertices, Minimize(problem, vertices, options_.max_iterations));
   }
 
   // Keeps the result of another start if it is lower. With no time left, it only looks at it.
   void Challenge(GraphProblem& problem, Start start, const Vertices& vertices) {
     const double goal = summary_.final_cost;
-    Options options = options_;
-    if (WasCutShort(summary_)) options.max_iterations = 0;
-    Race race(options_, goal);
-    options.callback = std::ref(race);
-    Summary second = Minimize(problem, vertices, options);
+    Summary second =
+        Minimize(problem, vertices, WasCutShort(summary_) ? 0 : options_.max_iterations, goal);
     if (second.final_cost >= goal) return;
     if (WasCutShort(summary_)) {
       second.termination = summary_.termination;
@@ -110,7 +99,7 @@ class GraphSolver {
   // ones give it. So under a loss the first start is without them. Returns whether there are any.
   bool SolveFromTrueEdges() {
     if (options_.loss.kind == LossKind::kSquared) return false;
-    const TrueEdges found = FindTrueEdges(graph_, given_, options_, context_, series_);
+    const TrueEdges found = FindTrueEdges(graph_, given_, options_, context_, clock_);
     if (std::find(found.used.begin(), found.used.end(), false) == found.used.end()) return false;
     SolveFrom(problem_, found.start, found.vertices);
     return true;
@@ -130,7 +119,7 @@ class GraphSolver {
   }
 
   void RejectOutliers() {
-    const TrueEdges found = FindTrueEdges(graph_, given_, options_, context_, series_);
+    const TrueEdges found = FindTrueEdges(graph_, given_, options_, context_, clock_);
     for (size_t i = 0; i < found.used.size(); ++i) {
       if (!found.used[i]) summary_.rejected.push_back(static_cast<int64_t>(i));
     }
@@ -145,7 +134,7 @@ class GraphSolver {
   const PoseGraph& graph_;
   const PoseGraphOptions& options_;
   Context& context_;
-  SolveSeries series_;
+  SolveClock clock_;
   GraphProblem problem_;
   Vertices given_, best_;
   PoseGraphSummary summary_;
@@ -162,7 +151,7 @@ Result<PoseGraphSummary> SolvePoseGraph(PoseGraph& graph, const PoseGraphOptions
       internal::CheckInlierProbability(options.inlier_probability);
     }
     if (!options.checkpoint.path.empty()) {
-      return Unavailable("a pose graph is a series of short solves, and takes no checkpoint");
+      return Unavailable("a pose graph is a clock of short solves, and takes no checkpoint");
     }
     return internal::GraphSolver(graph, options, context).Run(graph.vertices);
   });

@@ -19,7 +19,7 @@
 #include "problems/tomography/operators/workspace.h"
 #include "problems/tomography/preprocessing/centre.h"
 #include "problems/tomography/preprocessing/wide_sample.h"
-#include "solver/distributed/supervisor.h"
+#include "solver/distributed/partition.h"
 
 namespace piazzi::tomography {
 namespace {
@@ -131,10 +131,11 @@ Reconstruction Run(const StoredScan& scan, ReconstructOptions options, Context& 
       options.method == Method::kLeastSquares ? 200 : 1 + 2.0 * IterationLimit(options);
   const auto views = static_cast<double>(scan.geometry.views.size());
   options.device = internal::ChooseDevice(
-      context, options.device, passes * views * static_cast<double>(scan.geometry.grid.count()));
+      context, options.device,
+      internal::ProjectorWork(passes * views * static_cast<double>(scan.geometry.grid.count())));
   if (ranks.Any(options.device == Device::kCpu)) options.device = Device::kCpu;
   if (options.device == Device::kGpu) context.gpu();
-  const internal::SolveClock clock;
+  internal::SolveClock clock(context);
   Reconstruction result;
   Summary& summary = result.summary;
 
@@ -167,7 +168,6 @@ Reconstruction Run(const StoredScan& scan, ReconstructOptions options, Context& 
     internal::ThrowIfError(Check(part.geometry));
     if (part.sample_radius > 0) SubtractSurroundings(ranks, part);
   }
-  summary.setup_seconds = clock.seconds();
   summary.variables = summary.parameters = part.geometry.grid.count();
   summary.residuals = summary.residual_rows = part.geometry.pixel_count();
 
@@ -187,7 +187,7 @@ Reconstruction Run(const StoredScan& scan, ReconstructOptions options, Context& 
   internal::SelectRows(part.geometry, {-rows.begin, all_rows.end - rows.begin});
   part.geometry.grid = grid;
   result.geometry = frame.FromUpright(part.geometry);
-  summary.total_seconds = clock.seconds();
+  clock.WriteTimes(summary);
   summary.context_seconds = context.start_up_seconds();
   return result;
 }

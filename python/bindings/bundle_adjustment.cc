@@ -1,6 +1,6 @@
 #include <algorithm>
 
-#include "base/copy_between.h"
+#include "base/array_view.h"
 #include "piazzi/problems/bundle_adjustment/generate.h"
 #include "problems/bundle_adjustment/scene_marginals.h"
 #include "python/bindings/module.h"
@@ -76,7 +76,7 @@ void CopyStart(Span<const double> start, Span<double> target, const internal::Ba
   constexpr int64_t kGrain = 1 << 14;
   if (start.empty()) return;
   if (scene.gpu != nullptr) {
-    return CopyBetween(*scene.gpu, start.data(), *scene.gpu, target.data(), target.size());
+    return internal::ArrayView(start, scene.gpu).CopyTo({target, scene.gpu});
   }
   context.host().threads().ForRanges(target.size(), kGrain, [&](internal::Range range) {
     std::copy_n(&start[range.begin], range.size(), &target[range.begin]);

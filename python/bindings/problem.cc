@@ -1,6 +1,9 @@
+#include <absl/cleanup/cleanup.h>
+
 // Arrays of variables and batches of residuals are known by their numbers in the Problem, which its
 // messages use too. A selection is the pair of an array's number and indices into it.
 #include <map>
+#include <set>
 
 #include "evaluation/array_residuals.h"
 #include "piazzi/evaluation/manifolds.h"
@@ -10,7 +13,6 @@
 #include "python/bindings/ready_residuals.h"
 #include "python/bindings/running.h"
 #include "report/conditioning.h"
-#include "solver/problem/host_view.h"
 
 namespace piazzi::python {
 namespace {
@@ -108,7 +110,7 @@ class BoundProblem {
         values, size,
         held.span().empty() ? ManifoldNamed(ToBytes(manifold)) : *MakeSubsetManifold(size, held));
     ThrowIfError(problem_.TakeError());
-    problem_.data().FindWhole(added.first)->on_gpu = values.on_gpu();
+    NoteSide(values);
     variables_[added.first.set] = added;
     return added.first.set;
   }
@@ -140,18 +142,13 @@ class BoundProblem {
     keywords.Read("baseline", parameters.baseline);
     keywords.Read("sigma", parameters.sigma);
     const Borrowed<const double> measurements(data);
-    std::vector<bool> indices_on_gpu;
-    const Residuals added = AddReadyResiduals(problem_, ToBytes(name), parameters, measurements,
-                                              Slots(selections, indices_on_gpu));
-    internal::ResidualSet& set = *problem_.data().FindWhole(added.first);
-    set.data_on_gpu = measurements.on_gpu();
-    set.indices_on_gpu = std::move(indices_on_gpu);
-    return Keep(added);
+    NoteSide(measurements);
+    return Keep(
+        AddReadyResiduals(problem_, ToBytes(name), parameters, measurements, Slots(selections)));
   }
 
   int32_t AddFunction(int rows, nb::tuple functions, nb::handle selections) {
-    std::vector<bool> none_on_gpu;
-    const std::vector<internal::ArraySlot> slots = Slots(selections, none_on_gpu);
+    const std::vector<internal::ArraySlot> slots = Slots(selections);
     std::vector<int> sizes;
     for (const internal::ArraySlot& slot : slots) {
       sizes.push_back(problem_.data().FindWhole(slot.variables.first)->size);
@@ -219,7 +216,7 @@ class BoundProblem {
     options.update_values_for_callback = nb::cast<bool>(watcher.attr("has_callback"));
     const bool on_gpu = given.contains("_stream");
     monitor.Run([&] {
-      problem_.data().gpu = on_gpu ? &lease_->context().gpu() : nullptr;
+      if (on_gpu) Lend(lease_->context().gpu());
       ThrowIfError(piazzi::Solve(problem_, options, lease_->context(), summary_));
     });
     if (problem_.data().cache == nullptr) lease_ = nullptr;
@@ -257,17 +254,39 @@ class BoundProblem {
     Keywords keywords(queue);
     Lease lease(keywords);
     WithoutGil([&] {
-      problem_.data().gpu = &lease.context().gpu();
-      WithArraysOnHost(problem_.data(), read);
+      Lend(lease.context().gpu());
+      std::vector<std::function<void()>> restorers;  // Each owns a download.
+      const absl::Cleanup restore = [&] {
+        for (const auto& put_back : restorers) put_back();
+      };
+      problem_.data().ForEachArray([&](auto& view) {
+        if (!view.on_gpu()) return;
+        const auto download = std::make_shared<decltype(view.ToVector())>(view.ToVector());
+        restorers.emplace_back([&view, original = view, download] { view = original; });
+        view = {download->data(), view.size()};
+      });
+      read();
     });
   }
 
-  std::vector<internal::ArraySlot> Slots(nb::handle selections, std::vector<bool>& on_gpu) const {
+  // Which context's stream orders the access to an array on the GPU is known only at each call.
+  template <typename T>
+  void NoteSide(const Borrowed<T>& array) {
+    on_gpu_.erase(array.span().data());
+    if (array.on_gpu() && !array.span().empty()) on_gpu_.insert(array.span().data());
+  }
+  void Lend(internal::Backend& gpu) const {
+    problem_.data().ForEachArray([&](auto& view) {
+      if (on_gpu_.count(view.data()) > 0) view = {view.span(), &gpu};
+    });
+  }
+
+  std::vector<internal::ArraySlot> Slots(nb::handle selections) {
     std::vector<internal::ArraySlot> slots;
     for (const nb::handle selection : selections) {
       const Borrowed<const int32_t> indices(selection[1]);
       slots.push_back({variables_.at(nb::cast<int32_t>(selection[0])), indices});
-      on_gpu.push_back(indices.on_gpu());
+      NoteSide(indices);
     }
     return slots;
   }
@@ -283,6 +302,7 @@ class BoundProblem {
   Summary summary_;
   VariableArrays variables_;
   std::map<int32_t, Residuals> residuals_;
+  std::set<const void*> on_gpu_;
 };
 
 }  // namespace

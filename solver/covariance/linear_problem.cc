@@ -113,7 +113,8 @@ void LinearProblem::LinearizeBatch(Backend& host, int32_t set) {
         by_tangent ? std::vector<double>() : PlusJacobiansOf(variables));
     outputs.push_back({batches_[set].derivatives[slots.size()].data(),
                        batch.rows() * variables.tangent, variables.tangent});
-    slots.push_back({variables.size, variables.tangent, true, slot.index.OnHost(), variables.values,
+    slots.push_back({variables.size, variables.tangent, true, slot.IndexOnHost(),
+                     variables.values.data(),
                      variables.handles.bulk() ? nullptr : variables.pointers.data(),
                      plus.empty() ? nullptr : plus.data()});
   }

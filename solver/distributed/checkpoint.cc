@@ -79,6 +79,16 @@ Header ReadHeader(InputFile& file) {
 
 }  // namespace
 
+Status CheckCheckpointing(const Checkpointing& checkpoint) {
+  if (checkpoint.resume && checkpoint.path.empty()) {
+    return InvalidInput("resuming needs the name of a checkpoint");
+  }
+  if (!(checkpoint.interval_seconds >= 0)) {
+    return InvalidInput("the interval between checkpoints must be at least 0");
+  }
+  return {};
+}
+
 Checkpoint::Checkpoint(const Ranks& ranks, const Checkpointing& options, uint64_t fingerprint)
     : ranks_(ranks), path_(options.path), fingerprint_(fingerprint) {
   std::error_code ignored;

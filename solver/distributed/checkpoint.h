@@ -19,6 +19,8 @@ struct Progress {
   bool raised_precision = false;
 };
 
+Status CheckCheckpointing(const Checkpointing& checkpoint);
+
 // All ranks make every call. Arrays are on the host: `shared` is the same on each rank, and the
 // `own` ones are kept in the order of the ranks.
 class Checkpoint {

@@ -5,7 +5,9 @@
 #include <algorithm>
 
 #include "base/fingerprint.h"
+#include "piazzi/base/communicator.h"
 #include "piazzi/base/internal/isa.h"
+#include "solver/planning/planner.h"
 
 namespace piazzi::internal {
 namespace {
@@ -19,7 +21,7 @@ void RequireSameArithmetic(const Ranks& ranks, const Hardware& hardware, Device 
   ranks.RequireSame(Fingerprint().Add(gpu.compute_capability, gpu.multiprocessors).value(), "GPUs");
 }
 
-Result<SolvePlan> PlanWhole(const ProblemShape& whole, Hardware hardware, Options options) {
+Result<SolvePlan> PlanWhole(const ProblemShape& whole, Hardware hardware, Requests options) {
   if (options.linear_solver != LinearSolver::kAuto && !IsSchur(options.linear_solver)) {
     return Unavailable(absl::StrFormat("ranks can share only the Schur solvers, and not %s",
                                        Name(options.linear_solver)));
@@ -28,10 +30,9 @@ Result<SolvePlan> PlanWhole(const ProblemShape& whole, Hardware hardware, Option
   Result<SolvePlan> plan = MakePlan(whole, hardware, options);
   if (!plan.ok() || IsSchur(plan->linear_solver)) return plan;
   options.linear_solver = LinearSolver::kSparseSchur;
+  options.why_solver = "the ranks sum a reduced system that they have in common";
   plan = MakePlan(whole, hardware, options);
-  if (!plan.ok()) return plan;
-  plan->adaptive = true;
-  plan->reason = absl::StrFormat("the ranks have %d columns in common", whole.reduced_columns());
+  if (plan.ok()) plan->adaptive = true;
   return plan;
 }
 
@@ -75,7 +76,8 @@ ProblemShape WholeShape(const Ranks& ranks, const ProblemShape& own) {
   largest(whole.track_batches);
   largest(whole.max_slots);
   largest(whole.has_bounds);
-  // Some shares of a long scene are far from an origin that lies within it.
+  largest(whole.robust);
+  // Some partitions of a long scene are far from an origin that lies within it.
   whole.far_from_origin = ranks.All(own.far_from_origin || own.tracks == 0) && whole.tracks > 0;
   const int64_t others = whole.tracks - own.tracks, width = whole.eliminated_width;
   whole.blocks += others;
@@ -88,24 +90,25 @@ ProblemShape WholeShape(const Ranks& ranks, const ProblemShape& own) {
 
 Result<SolvePlan> PlanPartition(const Ranks& ranks, const ProblemShape& whole,
                                 const ProblemShape& own, Hardware hardware,
-                                const Options& options) {
+                                const Requests& options) {
   hardware.why_no_gpu = ranks.FirstMessage(hardware.why_no_gpu);
   if (!ranks.All(hardware.gpu.has_value())) hardware.gpu.reset();
   Result<SolvePlan> plan = PlanWhole(whole, hardware, options);
   if (!plan.ok()) return plan;
   RequireSameArithmetic(ranks, hardware, plan->device);
 
-  Options settled = options;
+  Requests settled = options;
   settled.device = plan->device;
   settled.linear_solver = plan->linear_solver;
   settled.precision = plan->precision;
   if (own.gpu_residuals == 0) settled.evaluate = Evaluation::kAuto;
-  Result<SolvePlan> share = MakePlan(own, hardware, settled);
-  if (!share.ok()) return share;
-  if (own.residuals > 0) plan->evaluate = share->evaluate;
-  plan->layout.pages = share->layout.pages;
-  plan->bytes = static_cast<int64_t>(ranks.Max(static_cast<double>(share->bytes)));
-  if (const double pages = ranks.Max(share->layout.pages); pages > 1) {
+  Result<SolvePlan> part = MakePlan(own, hardware, settled);
+  if (!part.ok()) return part;
+  if (own.residuals > 0) plan->evaluate = part->evaluate;
+  plan->host_limit = part->host_limit;
+  plan->layout.pages = part->layout.pages;
+  plan->bytes = static_cast<int64_t>(ranks.Max(static_cast<double>(part->bytes)));
+  if (const double pages = ranks.Max(part->layout.pages); pages > 1) {
     absl::StrAppendFormat(&plan->reason, "; to fit in memory a rank's Jacobian has up to %g pages",
                           pages);
   }
@@ -121,6 +124,21 @@ void CountAllVariables(const Program& program, Summary& summary) {
   const int64_t columns = own * program.eliminated_width();
   summary.variables += program.ranks.Sum(own) - own;
   summary.parameters += program.ranks.Sum(columns) - columns;
+}
+
+Traffic TrafficSoFar(const Ranks& ranks) {
+  return ranks.distributed() ? ranks.communicator().traffic() : Traffic();
+}
+
+void SummarizeRanks(const Ranks& ranks, const Traffic& before, Summary& summary) {
+  for (int64_t* peak : {&summary.peak_host_bytes, &summary.peak_device_bytes}) {
+    *peak = static_cast<int64_t>(ranks.Max(static_cast<double>(*peak)));
+  }
+  const Traffic now = TrafficSoFar(ranks);
+  summary.ranks = ranks.size();
+  summary.traffic = {now.all_reduces - before.all_reduces, now.reduced_bytes - before.reduced_bytes,
+                     now.exchanges - before.exchanges,     now.sent_bytes - before.sent_bytes,
+                     now.nccl_calls - before.nccl_calls,   now.seconds - before.seconds};
 }
 
 }  // namespace piazzi::internal

@@ -28,9 +28,9 @@ bool IsCredible(const TrustRegion& descent) {
 // trouble, it is solved again from its start with more caution, until two tries agree.
 class Tries {
  public:
-  Tries(TrustRegionModel& model, IterationControl& control, MinimizerState& state,
-        TrustRegion& first)
-      : model_(model), control_(control), state_(state), best_(&first) {}
+  Tries(TrustRegionModel& model, const Options& options, IterationControl& control,
+        MinimizerState& state, TrustRegion& first)
+      : model_(model), options_(options), control_(control), state_(state), best_(&first) {}
 
   // Returns the lowest try, with the model and the state at its best point.
   TrustRegion& Run() {
@@ -57,13 +57,11 @@ class Tries {
     if (control_.stopped() || IsExact()) return true;
     MinimizerState earlier = state_;
     // Of two minima that are alike, such as mirror images, rounding must not be what chooses.
-    const double margin = SignificantDecrease(control_.options(), earlier.cost);
+    const double margin = SignificantDecrease(options_, earlier.cost);
     model_.Remember(Bookmark::kBestTry);
     StartOver(caution);
-    control_.set_cost_to_beat(earlier.cost - margin);
-    descent.emplace(model_, Strategy::kLevenbergMarquardt, control_, state_)
-        .Descend(state_.iteration + kCautiousIterations);
-    control_.set_cost_to_beat(HUGE_VAL);
+    descent.emplace(model_, options_, Strategy::kLevenbergMarquardt, control_, state_)
+        .Challenge(earlier.cost - margin, state_.iteration + kCautiousIterations);
     if (state_.cost < earlier.cost - margin) {
       best_ = &*descent;
       return false;
@@ -82,19 +80,20 @@ class Tries {
   bool IsExact() const {
     const bool settled = best_->ending() && best_->ending()->cause == Ending::kParameter &&
                          !best_->large_step_failed();
-    return (settled && state_.cost < DBL_EPSILON * DBL_EPSILON * control_.summary().initial_cost) ||
+    return (settled && state_.cost < DBL_EPSILON * DBL_EPSILON * control_.initial_cost()) ||
            model_.IsRounding(state_.cost);
   }
 
   void StartOver(Caution caution) {
     state_.radius = std::min(1 / model_.StartOver(caution), state_.largest_radius);
-    state_.cost = control_.summary().initial_cost;
+    state_.cost = control_.initial_cost();
     state_.shrink_factor = 2;
     state_.distance = state_.rejections = 0;
     state_.downhill_only = true;
   }
 
   TrustRegionModel& model_;
+  const Options& options_;
   IterationControl& control_;
   MinimizerState& state_;
   std::optional<TrustRegion> second_, third_;
@@ -126,13 +125,13 @@ Status CheckOptions(const Options& options) {
   return {};
 }
 
-Status Minimize(TrustRegionModel& model, const Options& options, const SolveClock& clock,
-                MinimizerState& state, Summary& summary) {
+Status Minimize(TrustRegionModel& model, const Options& options, IterationControl& control,
+                MinimizerState& state) {
   if (options.polish != Polish::kAuto) state.inner_iterations = options.polish == Polish::kAlways;
-  IterationControl control(options, clock, summary);
-  TrustRegion first(model, options.strategy, control, state);
+  Summary& summary = control.summary();
+  TrustRegion first(model, options, options.strategy, control, state);
   PIAZZI_RETURN_IF_ERROR(first.Begin());
-  Tries tries(model, control, state, first);
+  Tries tries(model, options, control, state, first);
   TrustRegion& best = tries.Run();
   best.Descend();
   summary.final_cost = state.cost;

@@ -3,10 +3,9 @@
 
 #include <limits>
 
-#include "base/stopwatch.h"
 #include "piazzi/base/status.h"
 #include "piazzi/solver/options.h"
-#include "piazzi/solver/summary.h"
+#include "solver/minimizer/iteration_control.h"
 #include "solver/minimizer/trust_region_model.h"
 
 namespace piazzi::internal {
@@ -29,19 +28,11 @@ struct MinimizerState {
   double largest_radius = std::numeric_limits<double>::infinity();
 };
 
-// The clock of a solve, which leaves out the time spent starting the Context.
-struct SolveClock {
-  Stopwatch stopwatch;
-  double offset = 0;
-  double seconds() const { return stopwatch.seconds() + offset; }
-};
-
 Status CheckOptions(const Options& options);
 
-// Leaves the best point as the model's current one, without publishing it. It fills in the costs,
-// termination, message, iterations and phase times of `summary`. An error means that there is no
-// usable result.
-Status Minimize(TrustRegionModel& model, const Options& options, const SolveClock& clock,
-                MinimizerState& state, Summary& summary);
+// Leaves the best point as the model's current one, without publishing it. The options' limits and
+// callback are the control's business. An error means that there is no usable result.
+Status Minimize(TrustRegionModel& model, const Options& options, IterationControl& control,
+                MinimizerState& state);
 
 }  // namespace piazzi::internal

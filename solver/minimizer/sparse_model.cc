@@ -10,21 +10,20 @@
 
 namespace piazzi::internal {
 
-SparseModel::SparseModel(Backend& host, Backend& backend, const Program& program,
-                         const ProblemShape& shape, const Options& options, SolvePlan& plan)
+SparseModel::SparseModel(Backend& host, Backend& backend, const PlannedProgram& planned)
     : backend_(backend),
-      program_(program),
-      plan_(plan),
+      program_(planned.program),
+      plan_(planned.plan),
       kernels_(backend.kernels<StepKernels>()),
-      size_(program.column_count),
-      has_bounds_(shape.has_bounds),
-      evaluator_(host, backend, program, plan.layout, plan.evaluate == Evaluation::kDevice),
-      candidate_(host, backend, program.value_count),
+      size_(program_.column_count),
+      has_bounds_(planned.shape.has_bounds),
+      evaluator_(host, backend, program_, plan_.layout, plan_.evaluate == Evaluation::kDevice),
+      candidate_(host, backend, program_.value_count),
       gradient_(backend, size_),
       newton_(backend, size_),
-      scaling_(backend, program),
-      solver_(MakeLinearSystemSolver(evaluator_, shape, options, plan)) {
-  if (!program.ranks.distributed() && SmallFit::Suits(program)) {
+      scaling_(backend, program_),
+      solver_(MakeLinearSystemSolver(evaluator_, planned, changes_)) {
+  if (!program_.ranks.distributed() && SmallFit::Suits(program_)) {
     small_fit_.emplace(host, size_);
     scaling_.ReserveSizes();
     mixed_step_.Reserve(backend, size_);
@@ -103,10 +102,8 @@ Result<Linearization> SparseModel::Linearize() {
 // The depth of a landmark may be all but unobserved, and an undamped step would throw it far away.
 DampingRange SparseModel::damping_range() const {
   const DampingRange inexact;
-  const bool iterative = plan_.linear_solver == LinearSolver::kIterativeSchur ||
-                         plan_.linear_solver == LinearSolver::kCgnr;
   constexpr double kTightTolerance = 1e-6;
-  const bool truncated = iterative && rule_.model_tolerance > kTightTolerance;
+  const bool truncated = solver_->IsIterative() && rule_.model_tolerance > kTightTolerance;
   // CG's first steps are crude, and less damping only makes them dearer.
   if (truncated) return {10 * inexact.first, inexact.small, inexact.least};
   if (plan_.layout.single_precision && !raised_) return inexact;
@@ -336,7 +333,7 @@ void SparseModel::Return(Bookmark bookmark) {
 
 bool SparseModel::RaisePrecision() {
   if (!program_.ranks.Any(evaluator_.RaisePrecision())) return false;
-  plan_.reason += "; the last iterations were FP64";
+  changes_.emplace_back(RaisedToFp64{});
   return raised_ = true;
 }
 

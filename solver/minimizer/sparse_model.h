@@ -5,25 +5,26 @@
 #include <memory>
 #include <optional>
 
+#include "evaluation/evaluator.h"
 #include "linear_solvers/linear_system_solver.h"
 #include "solver/minimizer/column_scaling.h"
 #include "solver/minimizer/small_fit.h"
 #include "solver/minimizer/trust_region_model.h"
-#include "solver/planning/planner.h"
+#include "solver/planning/plan.h"
 
 namespace piazzi::internal {
 
 class SparseModel final : public TrustRegionModel {
  public:
-  // The program, its shape and the plan outlive the model, which keeps the plan up to date.
-  SparseModel(Backend& host, Backend& backend, const Program& program, const ProblemShape& shape,
-              const Options& options, SolvePlan& plan);
+  // The planned program outlives the model.
+  SparseModel(Backend& host, Backend& backend, const PlannedProgram& planned);
 
   // Begins a solve. With `reload`, reads the caller's memory again.
   void Start(const Options& options, bool reload);
   // True if a solve of the same problem would not go the same way again.
   bool Adapted() const { return raised_ || solver_->Adapted(); }
   bool raised() const { return raised_; }
+  const PlanChanges& changes() const { return changes_; }
   Evaluator& evaluator() { return evaluator_; }
 
   void ScaleBy(Span<const double> sizes) { scaling_.Follow(sizes); }
@@ -70,7 +71,8 @@ class SparseModel final : public TrustRegionModel {
 
   Backend& backend_;
   const Program& program_;
-  SolvePlan& plan_;
+  const SolvePlan& plan_;
+  PlanChanges changes_;
   StepKernels& kernels_;
   int64_t size_;
   bool has_bounds_;

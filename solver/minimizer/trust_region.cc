@@ -16,11 +16,11 @@ constexpr double kLargeShare = 0.01;
 
 }  // namespace
 
-TrustRegion::TrustRegion(TrustRegionModel& model, Strategy strategy, IterationControl& control,
-                         MinimizerState& state)
+TrustRegion::TrustRegion(TrustRegionModel& model, const Options& options, Strategy strategy,
+                         IterationControl& control, MinimizerState& state)
     : model_(model),
       control_(control),
-      options_(control.options()),
+      options_(options),
       state_(state),
       levenberg_marquardt_(model, state),
       dogleg_(model, state),
@@ -30,7 +30,7 @@ TrustRegion::TrustRegion(TrustRegionModel& model, Strategy strategy, IterationCo
 
 Status TrustRegion::Begin() {
   PIAZZI_RETURN_IF_ERROR(Linearize());
-  control_.summary().initial_cost = state_.cost = linearization_.cost;
+  state_.cost = linearization_.cost;
   if (state_.radius == 0) state_.radius = options_.initial_radius;
   if (state_.radius == 0) {
     strategy_.Begin();
@@ -43,6 +43,12 @@ Status TrustRegion::Begin() {
 void TrustRegion::Descend(int pause_at) {
   while ((state_.iteration < pause_at || watchdog_.uphill()) && Prepare()) Iterate();
   if (watchdog_.uphill()) watchdog_.ReturnToBest();
+}
+
+void TrustRegion::Challenge(double cost_to_beat, int pause_at) {
+  cost_to_beat_ = cost_to_beat;
+  Descend(pause_at);
+  cost_to_beat_ = HUGE_VAL;
 }
 
 void TrustRegion::Iterate() {
@@ -71,7 +77,7 @@ bool TrustRegion::Prepare() {
   }
   const Status status = linearized_ ? Status() : Linearize();
   // A limit that has a unit shrinks with residuals that are small from the start.
-  const double limit = state_.gradient_limit * std::min(1.0, control_.summary().initial_cost);
+  const double limit = state_.gradient_limit * std::min(1.0, control_.initial_cost());
   if (!status.ok()) {
     ending_ = {Ending::kUndefined, 0, 0, status};
   } else if (linearization_.gradient_norm <= std::abs(limit)) {
@@ -83,7 +89,7 @@ bool TrustRegion::Prepare() {
 }
 
 Status TrustRegion::Linearize() {
-  const ScopedTimer timer(control_.summary().linearize_seconds);
+  const ScopedTimer timer(control_.clock().linearize_seconds);
   const Result<Linearization> linearization = model_.Linearize();
   if (!linearization.ok()) return linearization.status();
   linearization_ = *linearization;
@@ -96,11 +102,11 @@ Status TrustRegion::Linearize() {
 std::optional<Trial> TrustRegion::TryStep(Iteration& iteration) {
   std::optional<StepMix> mix;
   {
-    const ScopedTimer timer(control_.summary().linear_solver_seconds);
+    const ScopedTimer timer(control_.clock().linear_solver_seconds);
     mix = strategy_.Propose([this] { return control_.Poll(); }, iteration.linear_iterations);
   }
   if (!mix || control_.stopped()) return std::nullopt;
-  const ScopedTimer timer(control_.summary().step_seconds);
+  const ScopedTimer timer(control_.clock().step_seconds);
   Trial trial = model_.Try(*mix);
   InnerIteration(trial);
   const double decrease = watchdog_.cost() - trial.cost;
@@ -231,10 +237,15 @@ void TrustRegion::NoteFailure(const Trial& trial) {
 
 void TrustRegion::Record(Iteration iteration) {
   iteration.index = state_.iteration;
-  iteration.cost = state_.cost;
+  const bool best = state_.cost < cost_to_beat_;
+  iteration.cost = best ? state_.cost : control_.summary().final_cost;
+  iteration.accepted = iteration.accepted && best;
   iteration.gradient_norm = linearization_.gradient_norm;
   iteration.radius = state_.radius;
-  control_.Record(iteration, model_, !watchdog_.uphill());
+  if (options_.update_values_for_callback && control_.watched() && best && !watchdog_.uphill()) {
+    model_.Publish();
+  }
+  control_.Record(iteration);
 }
 
 }  // namespace piazzi::internal

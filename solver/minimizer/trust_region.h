@@ -4,7 +4,6 @@
 #include <optional>
 
 #include "solver/minimizer/convergence.h"
-#include "solver/minimizer/iteration_control.h"
 #include "solver/minimizer/step_strategy.h"
 #include "solver/minimizer/watchdog.h"
 
@@ -12,8 +11,8 @@ namespace piazzi::internal {
 
 class TrustRegion {
  public:
-  TrustRegion(TrustRegionModel& model, Strategy strategy, IterationControl& control,
-              MinimizerState& state);
+  TrustRegion(TrustRegionModel& model, const Options& options, Strategy strategy,
+              IterationControl& control, MinimizerState& state);
   TrustRegion(const TrustRegion&) = delete;
   TrustRegion& operator=(const TrustRegion&) = delete;
 
@@ -22,6 +21,8 @@ class TrustRegion {
   // Takes steps until it comes to an end or is stopped, or until the solve has made that many
   // iterations. It leaves the model at its best point, from where it can go on.
   void Descend(int pause_at = std::numeric_limits<int>::max());
+  // The same, but a point counts as the best so far only if its cost is below `cost_to_beat`.
+  void Challenge(double cost_to_beat, int pause_at);
   // The model has been elsewhere since the last step.
   void Returned() { linearized_ = false; }
 
@@ -68,6 +69,7 @@ class TrustRegion {
   Linearization linearization_;
   std::optional<Probe> probe_;
   std::optional<Ending> ending_;
+  double cost_to_beat_ = HUGE_VAL;
   double previous_prediction_ = 0;  // Of the step before, if that met a tolerance.
   bool linearized_ = false, step_failed_ = false, large_step_failed_ = false, column_faded_ = false;
 };

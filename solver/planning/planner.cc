@@ -6,17 +6,17 @@
 
 #include "linear_solvers/qr/dense_qr.h"
 #include "piazzi/math/internal/small_cholesky.h"
+#include "solver/planning/sparse_work.h"
 
 namespace piazzi::internal {
 namespace {
 
 // A dozen cameras or fewer make short tracks, and exact steps then save more than they cost.
 constexpr int64_t kFewReducedColumns = 96;
-// Below this many residuals a GPU's launches and transfers cost more than it saves.
-constexpr int64_t kMinGpuResiduals = 20000;
-// An open GPU that evaluates every residual is ahead from this many entries of the Jacobian: sooner
-// where it eliminates too, and later where the CPU is left to factor.
-constexpr int64_t kMinEliminatedGpuEntries = 1 << 15, kMinGpuEntries = 1 << 18;
+// Fits that share nothing are eliminated from this many entries of the Jacobian on.
+constexpr int64_t kMinEliminatedEntries = 1 << 15;
+// From this many residuals on, a GPU sums the block of a lone variable sooner than it assembles it.
+constexpr int64_t kMinSummedResiduals = 20000;
 // A smaller Jacobian stays in cache, where FP32 gains little.
 constexpr int64_t kMinMixedEntries = 1 << 17;
 constexpr int64_t kMaxDenseColumns = 64;
@@ -27,54 +27,52 @@ constexpr double kFewCgSteps = 10, kFewGpuCgSteps = 19;
 // Where FP64 is slower than this, a GPU's dual numbers lose to streaming from the CPU's.
 constexpr int kMaxFp64Slowdown = 64;
 constexpr int kMaxPages = 256;
-constexpr int kLongestReason = 512;
 
 bool EliminationPays(const ProblemShape& shape) {
   // A few independent fits may as well be factored, which copes with any conditioning.
-  if (shape.reduced_columns() == 0 && shape.jacobian_entries < kMinEliminatedGpuEntries)
-    return false;
+  if (shape.reduced_columns() == 0 && shape.jacobian_entries < kMinEliminatedEntries) return false;
   return shape.tracks > 0 && shape.columns >= 2 * shape.reduced_columns() &&
          shape.columns > kMaxQrColumns;
 }
 
-LinearSolver ChooseLinearSolver(const ProblemShape& shape, const Options& options, bool gpu,
-                                std::string& reason) {
-  if (options.linear_solver != LinearSolver::kAuto) {
-    reason += "the linear solver was requested";
-    return options.linear_solver;
+Work DenseWork(const ProblemShape& shape, int64_t order) {
+  return AssemblyWork(shape, LikelyPairs(shape)) + DenseFactorWork(order);
+}
+
+LinearSolver ChooseLinearSolver(const ProblemShape& shape, const Requests& requests,
+                                const std::optional<GpuInfo>& gpu, std::string& reason) {
+  if (requests.linear_solver != LinearSolver::kAuto) {
+    reason += requests.why_solver;
+    return requests.linear_solver;
   }
   if (EliminationPays(shape)) {
     absl::StrAppendFormat(&reason, "eliminating %d blocks of size %d leaves %d columns",
                           shape.tracks, shape.eliminated_width, shape.reduced_columns());
-    // Tracks vary in length, which about doubles the pairs that their mean length gives.
-    const auto residuals = static_cast<double>(shape.track_residuals);
-    const double pairs = residuals * (0.5 + residuals / static_cast<double>(shape.tracks));
-    const SchurCosts costs(shape, gpu);
-    const double direct = costs.Assembly(pairs) + costs.DenseFactor(shape.reduced_columns());
+    const double direct = DenseWork(shape, shape.reduced_columns()).Seconds(gpu);
     const bool small = !gpu && shape.jacobian_entries < kMinMixedEntries;
     if (shape.reduced_columns() <= kFewReducedColumns && !gpu) return LinearSolver::kDenseSchur;
-    if (direct < (gpu ? kFewGpuCgSteps : kFewCgSteps) * costs.Product())
+    if (direct < (gpu ? kFewGpuCgSteps : kFewCgSteps) * ProductWork(shape).Seconds(gpu))
       return LinearSolver::kDenseSchur;
-    return small || options.strategy == Strategy::kDogleg ? LinearSolver::kSparseSchur
-                                                          : LinearSolver::kIterativeSchur;
+    return small || requests.strategy == Strategy::kDogleg ? LinearSolver::kSparseSchur
+                                                           : LinearSolver::kIterativeSchur;
   }
   absl::StrAppendFormat(&reason, "%d rows and %d columns, with little to eliminate", shape.rows,
                         shape.columns);
   if (shape.columns <= kMaxQrColumns && shape.rows <= kMaxQrRows && !gpu &&
-      options.precision != Precision::kMixed) {
+      requests.precision != Precision::kMixed) {
     return LinearSolver::kDenseQr;
   }
-  // CG's preconditioner is then exact, and a GPU sums it sooner than it assembles a matrix.
-  if (gpu && shape.blocks == 1 && shape.residuals >= kMinGpuResiduals) {
+  // CG's preconditioner is then exact.
+  if (gpu && shape.blocks == 1 && shape.residuals >= kMinSummedResiduals) {
     return LinearSolver::kIterativeSchur;
   }
   return shape.columns <= kMaxDenseColumns ? LinearSolver::kDenseCholesky
                                            : LinearSolver::kSparseCholesky;
 }
 
-Precision ChoosePrecision(const ProblemShape& shape, const Options& options, LinearSolver solver,
+Precision ChoosePrecision(const ProblemShape& shape, const Requests& requests, LinearSolver solver,
                           std::string& reason) {
-  if (options.precision != Precision::kAuto) return options.precision;
+  if (requests.precision != Precision::kAuto) return requests.precision;
   // Fits of one variable are often ill-conditioned.
   const bool streams_jacobian =
       (IsSchur(solver) || solver == LinearSolver::kCgnr) && shape.blocks > 1;
@@ -84,16 +82,15 @@ Precision ChoosePrecision(const ProblemShape& shape, const Options& options, Lin
   return Precision::kDouble;
 }
 
-SolvePlan PlanFor(const ProblemShape& shape, const Options& options, Device device,
-                  Evaluation evaluate) {
+SolvePlan PlanFor(const ProblemShape& shape, const Requests& requests,
+                  const std::optional<GpuInfo>& gpu, Evaluation evaluate) {
   SolvePlan plan;
-  // abseil appends in a destructor, where a failed allocation would end the process.
   plan.reason.reserve(kLongestReason);
-  plan.device = device;
+  plan.device = gpu ? Device::kGpu : Device::kCpu;
   plan.evaluate = evaluate;
-  plan.adaptive = options.linear_solver == LinearSolver::kAuto;
-  plan.linear_solver = ChooseLinearSolver(shape, options, device == Device::kGpu, plan.reason);
-  plan.precision = ChoosePrecision(shape, options, plan.linear_solver, plan.reason);
+  plan.adaptive = requests.linear_solver == LinearSolver::kAuto;
+  plan.linear_solver = ChooseLinearSolver(shape, requests, gpu, plan.reason);
+  plan.precision = ChoosePrecision(shape, requests, plan.linear_solver, plan.reason);
   plan.layout.single_precision = plan.precision == Precision::kMixed;
   plan.layout.form = plan.linear_solver == LinearSolver::kCgnr         ? JacobianForm::kCrs
                      : IsSchur(plan.linear_solver) && shape.tracks > 0 ? JacobianForm::kEliminated
@@ -128,31 +125,48 @@ Status TooLarge(const char* memory, int64_t needed, int64_t budget) {
                           needed, memory, budget)};
 }
 
-bool InsistsOnGpu(const Options& options) {
-  return options.device == Device::kGpu || options.evaluate == Evaluation::kDevice;
+bool InsistsOnGpu(const Requests& requests) {
+  return requests.device == Device::kGpu || requests.evaluate == Evaluation::kDevice;
 }
 
-// Which functors have GPU code is known only once the GPU is open.
-bool OpenGpuIsAhead(const ProblemShape& shape, const Hardware& hardware, const Options& options) {
-  const int64_t least = EliminationPays(shape) ? kMinEliminatedGpuEntries : kMinGpuEntries;
-  return options.linear_solver == LinearSolver::kAuto && options.evaluate == Evaluation::kAuto &&
-         shape.jacobian_entries >= least &&
-         (!hardware.gpu || (shape.gpu_residuals == shape.residuals &&
-                            hardware.gpu->fp64_slowdown <= kMaxFp64Slowdown));
+// Of the whole solve, as far as sizes tell.
+Work ExpectedWork(ProblemShape shape, const Requests& requests) {
+  constexpr double kCgSteps = 2 * kFewCgSteps, kRobustIterations = 3 * kUsualIterations;
+  if (requests.evaluate == Evaluation::kHost) shape.gpu_residuals = 0;
+  std::string reason;
+  reason.reserve(kLongestReason);
+  Work linear;
+  switch (ChooseLinearSolver(shape, requests, std::nullopt, reason)) {
+    case LinearSolver::kCgnr:
+    case LinearSolver::kIterativeSchur:
+      linear = ProductWork(shape) * kCgSteps;
+      break;
+    case LinearSolver::kDenseSchur:
+      linear = DenseWork(shape, shape.reduced_columns());
+      break;
+    case LinearSolver::kDenseCholesky:
+      linear = AssemblyWork(shape, 0) + DenseFactorWork(shape.columns);
+      break;
+    default:  // The host factors what the GPU assembles.
+      linear = AssemblyWork(shape, LikelyPairs(shape)) +
+               Work(Operation::kTransferByte, 8.0 * static_cast<double>(shape.jacobian_entries));
+  }
+  return (EvaluationWork(shape) + linear) * (shape.robust ? kRobustIterations : kUsualIterations);
 }
 
-Status CheckRequests(const ProblemShape& shape, const Hardware& hardware, const Options& options) {
-  if (options.device == Device::kCpu && options.evaluate == Evaluation::kDevice) {
+Status CheckRequests(const ProblemShape& shape, const Hardware& hardware,
+                     const Requests& requests) {
+  if (requests.device == Device::kCpu && requests.evaluate == Evaluation::kDevice) {
     return InvalidInput("device evaluation needs the GPU, but the CPU was requested");
   }
-  if (options.linear_solver == LinearSolver::kDenseQr &&
-      (InsistsOnGpu(options) || options.precision == Precision::kMixed)) {
+  if (requests.linear_solver == LinearSolver::kDenseQr &&
+      (InsistsOnGpu(requests) || requests.precision == Precision::kMixed)) {
     return Unavailable("dense QR runs only on the CPU, in double precision");
   }
-  if (InsistsOnGpu(options) && !hardware.gpu) {
+  if (InsistsOnGpu(requests) && !hardware.gpu) {
     return Unavailable("the GPU was requested, but " + hardware.why_no_gpu);
   }
-  if (options.evaluate == Evaluation::kDevice && shape.gpu_residuals == 0) {
+  if (requests.evaluate == Evaluation::kDevice && shape.gpu_residuals == 0) {
     return Unavailable(
         "device evaluation was requested, but no .cu file has opted a functor of this problem in "
         "with PIAZZI_COMPILE_RESIDUAL");
@@ -161,16 +175,16 @@ Status CheckRequests(const ProblemShape& shape, const Hardware& hardware, const 
 }
 
 Result<SolvePlan> PlanForGpu(const ProblemShape& shape, const Hardware& hardware,
-                             const Options& options) {
-  const bool on_device = options.evaluate == Evaluation::kDevice ||
-                         (options.evaluate == Evaluation::kAuto && shape.gpu_residuals > 0 &&
+                             const Requests& requests) {
+  const bool on_device = requests.evaluate == Evaluation::kDevice ||
+                         (requests.evaluate == Evaluation::kAuto && shape.gpu_residuals > 0 &&
                           hardware.gpu->fp64_slowdown <= kMaxFp64Slowdown);
   SolvePlan plan;
   for (const Evaluation evaluate : {Evaluation::kDevice, Evaluation::kHost}) {
-    if (evaluate == Evaluation::kDevice ? !on_device : options.evaluate == Evaluation::kDevice) {
+    if (evaluate == Evaluation::kDevice ? !on_device : requests.evaluate == Evaluation::kDevice) {
       continue;
     }
-    plan = PlanFor(shape, options, Device::kGpu, evaluate);
+    plan = PlanFor(shape, requests, hardware.gpu, evaluate);
     if (!Fit(shape, hardware.gpu_bytes, plan)) continue;
     if (evaluate == Evaluation::kDevice && shape.gpu_residuals < shape.residuals) {
       absl::StrAppendFormat(&plan.reason, "; the host evaluates %d residuals that have no GPU code",
@@ -238,80 +252,37 @@ int64_t BytesNeeded(const ProblemShape& shape, const SolvePlan& plan) {
   return bytes + LinearSolverBytes(shape, plan);
 }
 
-bool WantsGpu(const ProblemShape& shape, const Hardware& hardware, const Options& options) {
-  if (options.device == Device::kCpu) return false;
-  if (InsistsOnGpu(options)) return true;
-  if (hardware.free_to_open && OpenGpuIsAhead(shape, hardware, options)) return true;
-  const LinearSolver solver = options.linear_solver;
-  // Sparse factorisations run on the CPU, and would leave a GPU little to do.
-  const bool suits = solver == LinearSolver::kAuto ? EliminationPays(shape)
-                                                   : solver == LinearSolver::kCgnr ||
-                                                         solver == LinearSolver::kIterativeSchur ||
-                                                         solver == LinearSolver::kDenseSchur;
-  return suits && shape.residuals >= kMinGpuResiduals;
+bool WantsGpu(const ProblemShape& shape, const Hardware& hardware, const Requests& requests) {
+  if (requests.device == Device::kCpu) return false;
+  if (InsistsOnGpu(requests)) return true;
+  // Not even a free GPU is worth the thought for these.
+  if (requests.linear_solver == LinearSolver::kDenseQr ||
+      shape.jacobian_entries < kMinEliminatedEntries) {
+    return false;
+  }
+  const Work work = ExpectedWork(shape, requests);
+  return ChooseDevice(work, work, hardware) == Device::kGpu;
 }
 
 Result<SolvePlan> MakePlan(const ProblemShape& shape, const Hardware& hardware,
-                           const Options& options) {
-  PIAZZI_RETURN_IF_ERROR(CheckRequests(shape, hardware, options));
+                           const Requests& requests) {
+  PIAZZI_RETURN_IF_ERROR(CheckRequests(shape, hardware, requests));
   std::string why_cpu;
-  if (WantsGpu(shape, hardware, options)) {
+  const bool wants_gpu = WantsGpu(shape, hardware, requests);
+  if (wants_gpu) {
     why_cpu = hardware.why_no_gpu;
     if (hardware.gpu) {
-      Result<SolvePlan> plan = PlanForGpu(shape, hardware, options);
-      if (plan.ok() || InsistsOnGpu(options)) return plan;
+      Result<SolvePlan> plan = PlanForGpu(shape, hardware, requests);
+      if (plan.ok() || InsistsOnGpu(requests)) return plan;
       why_cpu = plan.status().message();
     }
   }
-  SolvePlan plan = PlanFor(shape, options, Device::kCpu, Evaluation::kHost);
+  SolvePlan plan = PlanFor(shape, requests, std::nullopt, Evaluation::kHost);
   // The limit is on the device that solves, and the CPU is the GPU's last resort.
-  const int64_t budget = hardware.gpu ? Backend::kUnlimited : hardware.host_bytes;
-  if (!Fit(shape, budget, plan)) return TooLarge("host", plan.bytes, budget);
+  if (!wants_gpu || !hardware.gpu) plan.host_limit = hardware.host_bytes;
+  if (!Fit(shape, plan.host_limit, plan)) return TooLarge("host", plan.bytes, plan.host_limit);
   if (!why_cpu.empty()) plan.reason += "; on the CPU, since " + why_cpu;
   return plan;
-}
-
-// The constants were measured on Zen 4 and on an H100.
-
-bool FillWantsGpu(double sparse_flops, int64_t order, int fp64_slowdown) {
-  constexpr double kMinFlops = 3e10;
-  constexpr double kHostRate = 4e11,
-                   kGpuRate = 3e13;  // Sixteen cores; FP64 at half the rate of FP32.
-  const auto n = static_cast<double>(order);
-  return sparse_flops > kMinFlops &&
-         n * n * n / 3 / kGpuRate * std::max(1, fp64_slowdown / 2) < sparse_flops / kHostRate;
-}
-
-double SchurCosts::Product() const {
-  const auto entries = static_cast<double>(shape.jacobian_entries);
-  return gpu ? 30e-6 + 3e-12 * entries : 7e-10 * entries;
-}
-
-double SchurCosts::Assembly(double pairs) const {
-  const double width =
-      static_cast<double>(shape.jacobian_entries) / static_cast<double>(shape.rows) -
-      shape.eliminated_width;
-  const double updates = (pairs + static_cast<double>(shape.residuals)) * width * width;
-  // Where a residual keeps several variables, a pair has several blocks to find.
-  const double reduced = static_cast<double>(shape.cells - shape.track_residuals) /
-                         static_cast<double>(shape.residuals);
-  const double more_blocks = pairs * std::max(0.0, reduced * reduced - 1);
-  return gpu ? 5e-5 + 8e-12 * updates + 5e-10 * more_blocks
-             : 3e-10 * updates + 1.5e-8 * more_blocks;
-}
-
-double SchurCosts::Pattern(double pairs) const {
-  return 4e-8 * static_cast<double>(shape.residuals) + 6e-9 * pairs;
-}
-
-double SchurCosts::DenseFactor(int64_t order) const {
-  const auto n = static_cast<double>(order);
-  return gpu ? 1e-4 + 5e-7 * n + n * n * n / 3 / 4.5e13 : 1e-9 * n * n + n * n * n / 3 / 9e10;
-}
-
-double SchurCosts::SparseFactor(double flops, int64_t factor_entries) const {
-  // A machine with a GPU is taken to have cores in proportion.
-  return (flops / 6e10 + 2e-9 * static_cast<double>(factor_entries)) / (gpu ? 4 : 1);
 }
 
 }  // namespace piazzi::internal

@@ -4,7 +4,6 @@
 #include <cmath>
 #include <vector>
 
-#include "evaluation/device_evaluator.h"
 #include "kernels/sparse/origin_kernels.h"
 #include "piazzi/math/internal/small_cholesky.h"
 
@@ -16,16 +15,15 @@ bool FarFromOrigin(const VariableGroup& group) {
   constexpr int64_t kSamples = 64;
   constexpr double kFar = 100;
   const int64_t samples = std::min<int64_t>(kSamples, group.count);
-  std::vector<double> downloaded;
-  if (group.home != nullptr) {
-    downloaded = SampleRows(*group.home, {group.values, group.value_count()}, group.size, samples);
-  }
+  const bool lent = group.values.backend() != nullptr;
+  const auto downloaded =
+      lent ? SampleRows(group.values, group.size, samples) : std::vector<double>();
   double distance = 0, spread = 0;
   for (int k = 0; k < group.size; ++k) {
     double sum = 0, squares = 0;
     for (int64_t sample = 0; sample < samples; ++sample) {
-      const double value = group.home != nullptr ? downloaded[sample * group.size + k]
-                                                 : group.Values(sample * group.count / samples)[k];
+      const double value = lent ? downloaded[sample * group.size + k]
+                                : group.Values(sample * group.count / samples)[k];
       sum += value / static_cast<double>(samples);
       squares += value * value / static_cast<double>(samples);
     }
@@ -55,6 +53,8 @@ ProblemShape ShapeOf(const Program& program, const Backend* gpu) {
     const int64_t count = batch.count, rows = batch.rows();
     const ResidualSettings& settings = *batch.settings;
     shape.residuals += count;
+    shape.robust = shape.robust || settings.loss.kind != LossKind::kSquared ||
+                   !settings.losses.empty() || batch.kernel->traits().has_loss;
     shape.rows += count * rows;
     shape.jacobian_entries += count * rows * program.Width(batch);
     for (const ProgramSlot& slot : batch.slots) {
@@ -62,11 +62,11 @@ ProblemShape ShapeOf(const Program& program, const Backend* gpu) {
       shape.indices += count;
     }
     shape.max_slots = std::max(shape.max_slots, static_cast<int>(batch.slots.size()));
-    const int64_t data = batch.data.home() != nullptr ? 0 : batch.kernel->traits().data_size;
+    const int64_t data = batch.data.on_gpu() ? 0 : batch.kernel->traits().data_size;
     shape.data_bytes += static_cast<int64_t>(
         sizeof(double) * (count * data + settings.weights.size() + settings.information.size()) +
         sizeof(Loss) * settings.losses.size());
-    if (gpu != nullptr && FindGpuResidual(*gpu, *batch.kernel) != nullptr) {
+    if (batch.kernel->traits().may_run_on_gpu && (gpu == nullptr || batch.kernel->OnGpu(*gpu))) {
       shape.gpu_residuals += count;
     }
     if (batch.eliminated_slot < 0) continue;

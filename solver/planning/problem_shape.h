@@ -18,6 +18,7 @@ struct ProblemShape {
   int64_t data_bytes = 0;  // Measurements and settings.
   int max_slots = 0;
   bool has_bounds = false;
+  bool robust = false;  // Some residual may have a loss.
 
   // The eliminated group, and the residuals that read it.
   int64_t tracks = 0, track_batches = 0, track_residuals = 0;
@@ -32,7 +33,7 @@ struct ProblemShape {
   int64_t reduced_blocks() const { return blocks - tracks; }
 };
 
-// `gpu` may be null.
+// Without a `gpu`, every functor that might have GPU code is taken to have it.
 ProblemShape ShapeOf(const Program& program, const Backend* gpu);
 
 }  // namespace piazzi::internal

@@ -3,14 +3,15 @@
 
 #include <memory>
 
+#include "evaluation/evaluator.h"
 #include "linear_solvers/linear_system_solver.h"
-#include "solver/planning/planner.h"
+#include "solver/planning/plan.h"
 
 namespace piazzi::internal {
 
-// The plan is kept up to date with what runs, and outlives the solver.
+// The solver notes in `changes` where it departs from the plan. All three arguments outlive it.
 std::unique_ptr<LinearSystemSolver> MakeLinearSystemSolver(Evaluator& evaluator,
-                                                           const ProblemShape& shape,
-                                                           const Options& options, SolvePlan& plan);
+                                                           const PlannedProgram& planned,
+                                                           PlanChanges& changes);
 
 }  // namespace piazzi::internal

@@ -39,7 +39,7 @@ class Checker {
     CheckIndices(data, set, {position, position + 1});
     for (const ProgramSlot& slot : batch_.slots) {
       const VariableSet& variables = *data.variable_sets[slot.group];
-      const int32_t index = slot.index[position];
+      const int32_t index = slot.IndexOnHost()[position];
       const double* values = variables.Values(index);
       const Slot& added = slots_.emplace_back(
           Slot{static_cast<int>(values_.size()), variables.size, variables.ManifoldOf(index)});
@@ -202,7 +202,7 @@ class Checker {
       return rows;
     };
     const size_t data_size = batch_.kernel->traits().data_size;
-    const Numbers data = spread(batch_.data.OnHost() + position_ * data_size, data_size);
+    const Numbers data = spread(batch_.data.data() + position_ * data_size, data_size);
     const Numbers variables = spread(values.data(), values.size());
     const std::vector<int32_t> positions(kChunk, position_);
     const absl::FixedArray<bool> wanted(slots_.size(), true);

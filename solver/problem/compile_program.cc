@@ -27,7 +27,6 @@ VariableGroup MakeGroup(const ProblemData& data, int32_t place, std::vector<int3
   if (members.empty()) {
     group.count = set.handles.capacity();
     group.values = set.values;
-    group.home = set.on_gpu ? data.gpu : nullptr;
     group.constant = set.constant;
     group.lower = set.lower;
     group.upper = set.upper;
@@ -75,7 +74,7 @@ Status AddGroupsByRole(const ProblemData& data, int32_t place, const std::vector
   std::vector<int32_t> first_reader(capacity, -1);
   for (int reader = 0; reader < static_cast<int>(readers.size()); ++reader) {
     const ProgramBatch& batch = *readers[reader].batch;
-    const int32_t* index = readers[reader].get().index.OnHost();
+    const int32_t* index = readers[reader].get().IndexOnHost();
     for (int32_t position = 0; position < batch.count; ++position) {
       if (index[position] < 0 || index[position] >= capacity) {
         return BadIndex(batch, readers[reader].slot, position, capacity);
@@ -104,8 +103,9 @@ Status AddGroupsByRole(const ProblemData& data, int32_t place, const std::vector
     ProgramSlot& slot = readers[reader].get();
     slot.group = group_of[root(reader)];
     if (groups[slot.group].count == capacity) continue;
+    const int32_t* index = slot.IndexOnHost();
     slot.storage.resize(readers[reader].batch->count);
-    for (size_t k = 0; k < slot.storage.size(); ++k) slot.storage[k] = new_index[slot.index[k]];
+    for (size_t k = 0; k < slot.storage.size(); ++k) slot.storage[k] = new_index[index[k]];
     slot.index = {slot.storage.data(), readers[reader].batch->count};
   }
   return {};
@@ -126,7 +126,7 @@ Status AddGroups(const ProblemData& data, Program& program) {
                             }) != its.end();
     // Roles show only in the indices, and an array on the GPU is not worth their download.
     const VariableSet& set = *data.variable_sets[place];
-    if ((read_twice && !set.on_gpu) || !set.handles.bulk()) {
+    if ((read_twice && set.values.backend() == nullptr) || !set.handles.bulk()) {
       PIAZZI_RETURN_IF_ERROR(AddGroupsByRole(data, place, its, program.groups));
       continue;
     }

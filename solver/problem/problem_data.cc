@@ -94,16 +94,15 @@ ProgramBatch BatchOf(const ProblemData& data, int32_t set) {
   ProgramBatch batch;
   batch.kernel = source.kernel.get();
   batch.count = source.count();
-  batch.data = {source.data(), source.data_count(), source.data_on_gpu ? data.gpu : nullptr};
+  batch.data = {source.data(), source.data_count(), source.borrowed_data.backend()};
   batch.settings = &source.settings;
   batch.set = set;
   batch.ids = source.handles.bulk() ? nullptr : source.id_at_position.data();
   batch.slots.reserve(source.variable_sets.size());
   for (size_t slot = 0; slot < source.variable_sets.size(); ++slot) {
-    const bool on_gpu = !source.indices_on_gpu.empty() && source.indices_on_gpu[slot];
-    batch.slots.push_back({source.variable_sets[slot],
-                           {source.Indices(slot), batch.count, on_gpu ? data.gpu : nullptr},
-                           {}});
+    Backend* backend = source.handles.bulk() ? source.borrowed_indices[slot].backend() : nullptr;
+    batch.slots.push_back(
+        {source.variable_sets[slot], {source.Indices(slot), batch.count, backend}, {}});
   }
   return batch;
 }

@@ -44,8 +44,7 @@ class HandleTable {
 struct VariableSet {
   int size = 0, tangent = 0;
   HandleTable handles;
-  double* values = nullptr;
-  bool on_gpu = false;  // Of `values`.
+  ArrayView<double> values;
   std::vector<double*> pointers;
   // Null for a pool of run-time manifolds, which has one for each variable instead.
   std::shared_ptr<const Manifold> manifold;
@@ -56,7 +55,7 @@ struct VariableSet {
   std::map<int32_t, std::string> names;
 
   double* Values(int32_t index) const {
-    return handles.bulk() ? values + int64_t{index} * size : pointers[index];
+    return handles.bulk() ? values.data() + int64_t{index} * size : pointers[index];
   }
   const Manifold* ManifoldOf(int32_t index) const {
     return own_manifolds.empty() ? manifold.get() : own_manifolds[index].get();
@@ -72,10 +71,8 @@ struct ResidualSet {
   std::vector<int32_t> variable_sets;  // For each slot.
   ResidualSettings settings;
 
-  std::vector<const int32_t*> borrowed_indices;
-  const double* borrowed_data = nullptr;
-  std::vector<bool> indices_on_gpu;  // For each slot; empty if none are.
-  bool data_on_gpu = false;
+  std::vector<ArrayView<const int32_t>> borrowed_indices;  // For each slot.
+  ArrayView<const double> borrowed_data;
 
   std::vector<std::vector<int32_t>> own_indices;
   std::vector<double> own_data;
@@ -85,10 +82,10 @@ struct ResidualSet {
   int32_t count() const { return handles.live(); }
   int32_t Position(int32_t id) const { return handles.bulk() ? id : position_of_id[id]; }
   const int32_t* Indices(size_t slot) const {
-    return handles.bulk() ? borrowed_indices[slot] : own_indices[slot].data();
+    return handles.bulk() ? borrowed_indices[slot].data() : own_indices[slot].data();
   }
   int64_t data_count() const { return int64_t{count()} * functor->traits().data_size; }
-  const double* data() const { return handles.bulk() ? borrowed_data : own_data.data(); }
+  const double* data() const { return handles.bulk() ? borrowed_data.data() : own_data.data(); }
 };
 
 // What Solve keeps for the next call.
@@ -111,11 +108,6 @@ struct ProblemData {
   int32_t latest_pool = -1;
   VariableId local;  // The first variable of the set that SetLocal names.
 
-  // Through which the arrays that are marked as on the GPU are reached. It is that of the context
-  // that solves, and reads and writes follow the order of its stream. Only Solve knows of such
-  // arrays; other calls go through WithArraysOnHost.
-  Backend* gpu = nullptr;
-
   Status error;
   bool solving = false;
   std::optional<Context> default_context;
@@ -128,6 +120,26 @@ struct ProblemData {
   // The set of a bulk call, which may be empty.
   VariableSet* FindWhole(VariableId first) const { return FindIn(variable_sets, first, true); }
   ResidualSet* FindWhole(ResidualId first) const { return FindIn(residual_sets, first, true); }
+
+  // Calls visit(view) for each array that the problem borrows. A front end may give some of them a
+  // back end: the GPU of the context that solves, whose stream then orders the reads and writes.
+  // Only Solve can reach such a lent array.
+  template <typename Visit>
+  void ForEachArray(const Visit& visit) {
+    for (const auto& set : variable_sets) {
+      if (set != nullptr) visit(set->values);
+    }
+    for (const auto& set : residual_sets) {
+      if (set == nullptr) continue;
+      visit(set->borrowed_data);
+      for (auto& indices : set->borrowed_indices) visit(indices);
+    }
+  }
+  bool HasLentArrays() {
+    bool lent = false;
+    ForEachArray([&](const auto& view) { lent = lent || view.backend() != nullptr; });
+    return lent;
+  }
 
   Context& DefaultContext() {
     return default_context ? *default_context : default_context.emplace();

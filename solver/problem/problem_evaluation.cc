@@ -29,8 +29,8 @@ double EvaluateSet(const ProblemData& data, int32_t set, Range range, const Use&
   std::vector<SlotInput> slots;
   for (const ProgramSlot& slot : batch.slots) {
     const VariableSet& variables = *data.variable_sets[slot.group];
-    slots.push_back({variables.size, variables.tangent, false, slot.index.OnHost(),
-                     variables.values,
+    slots.push_back({variables.size, variables.tangent, false, slot.IndexOnHost(),
+                     variables.values.data(),
                      variables.handles.bulk() ? nullptr : variables.pointers.data()});
   }
   const BatchInput input = InputOf(batch, slots);

@@ -212,9 +212,9 @@ Residuals Problem::AddBatch(FunctorFactory make, const void* functor, Span<const
                             indices[slot].size(), count));
       }
       set->variable_sets.push_back(arrays[slot].set);
-      set->borrowed_indices.push_back(indices[slot].data());
+      set->borrowed_indices.emplace_back(indices[slot]);
     }
-    set->borrowed_data = data.data();
+    set->borrowed_data = data;
     return InsertBatch(*data_, std::move(set), count);
   });
 }

@@ -164,7 +164,7 @@ VariableArray Problem::AddVariables(Span<double> values, int size,
     PIAZZI_RETURN_IF_ERROR(data_->Restructure("AddVariables"));
     auto set = MakeSet(size, manifold.get());
     set->handles.MakeBulk(static_cast<int32_t>(count));
-    set->values = values.data();
+    set->values = values;
     set->manifold = std::move(manifold);
     const uint64_t serial = set->handles.serial(0);
     const VariableId first{{ProblemData::Insert(data_->variable_sets, std::move(set)), 0, serial}};
@@ -286,7 +286,7 @@ Status Problem::Remove(const VariableArray& variables) {
   const VariableSet* set = data_->FindWhole(variables.first);
   if (set == nullptr) return Unknown("Remove", variables.first);
   PIAZZI_RETURN_IF_ERROR(RemoveReaders(*data_, variables.first.set, -1));
-  if (set->handles.live() > 0) data_->extents.erase(set->values);
+  if (set->handles.live() > 0) data_->extents.erase(set->values.data());
   data_->variable_sets[variables.first.set].reset();
   return {};
 }

@@ -1,17 +1,13 @@
 #include "solver/problem/vector_problem.h"
 
-#include <absl/strings/str_replace.h>
-
 #include <algorithm>
 #include <cmath>
 #include <map>
 #include <numeric>
 
 #include "base/guard.h"
-#include "base/stopwatch.h"
-#include "solver/distributed/long_solve.h"
-#include "solver/driver.h"
 #include "solver/problem/vectorized_batches.h"
+#include "solver/sparse_solve.h"
 
 namespace piazzi::internal {
 namespace {
@@ -209,56 +205,41 @@ RowPattern PatternOf(int32_t rows, int32_t columns, const MatrixView& matrix) {
   return pattern;
 }
 
-// To the planner, a linear solver that this file chooses looks like the user's request.
-void GiveReason(const char* reason, Plan& plan) {
-  absl::StrReplaceAll({{"the linear solver was requested", reason}}, &plan.reason);
+Requests RequestsFor(const VectorProblem& blocks, const RowPattern& pattern, bool dense,
+                     const Options& options) {
+  constexpr double kMaxPairsPerEntry = 200;
+  Requests requests = options;
+  if (options.linear_solver != LinearSolver::kAuto) return requests;
+  // Dense fits are often ill-conditioned, and QR does not square that.
+  if (dense && options.device != Device::kGpu && options.precision != Precision::kMixed) {
+    requests.linear_solver = LinearSolver::kDenseQr;
+    requests.why_solver = "the Jacobian is dense";
+  } else if (blocks.pairs() > kMaxPairsPerEntry * static_cast<double>(pattern.entries())) {
+    requests.linear_solver = LinearSolver::kCgnr;
+    requests.why_solver = "some rows are so full that J'J would be dense";
+  }
+  return requests;
 }
 
 // Solves, and begins again from the latest point whenever the Jacobian's pattern grows.
-Summary Minimize(const VectorFunction& function, VectorEvaluator& evaluator, Span<double> x,
-                 const Options& options, Context& context) {
-  // A few full rows make J'J dense, though J is not.
-  constexpr double kMaxPairsPerEntry = 200;
-  const Stopwatch clock;
-  std::vector<Iteration> history;
-  for (;;) {
+Summary Minimize(const VectorFunction& function, VectorEvaluator& evaluator, bool dense,
+                 Span<double> x, const Options& options, Context& context) {
+  SolveClock clock(context);
+  Summary summary;
+  for (IterationControl control(options, clock, summary);; control.Continue(true)) {
     VectorProblem blocks(function, evaluator, x, evaluator.column_runs());
-    const int done = history.empty() ? 0 : history.back().index;
-    const double begun = clock.seconds();
-    Options own = options;
-    own.max_iterations -= done;
-    own.time_limit_seconds = std::max(0.0, own.time_limit_seconds - begun);
-    if (own.linear_solver == LinearSolver::kAuto &&
-        blocks.pairs() > kMaxPairsPerEntry * static_cast<double>(evaluator.pattern().entries())) {
-      own.linear_solver = LinearSolver::kCgnr;
-    }
-    own.update_values_for_callback = true;
-    own.callback = [&](Iteration step) {
-      if (step.index == 0 && !history.empty()) return Action::kContinue;
-      blocks.Read(x);
-      step.index += done;
-      step.seconds += begun;
-      history.push_back(step);
-      return options.callback ? options.callback(step) : Action::kContinue;
-    };
+    const Observer follow(control, [&](const Iteration& /*latest*/) { blocks.Read(x); });
     try {
-      Summary summary;
-      const auto minimize = [&](SparseModel& model, const SolveClock& since) {
-        if (!function.scales.empty()) {
-          const std::vector<double> sizes =
-              blocks.ByColumn(model.evaluator().program(), function.scales);
-          model.ScaleBy(sizes);
-        }
-        return MinimizeSparse(model, own, since, summary);
-      };
-      ThrowIfError(Drive(blocks.problem(), own, context, summary, minimize));
-      if (own.linear_solver != options.linear_solver) {
-        GiveReason("some rows are so full that J'J would be dense", summary.plan);
+      SparseSolve solve(blocks.problem(), options, context, control);
+      SparseModel& model =
+          solve.Preprocess(RequestsFor(blocks, evaluator.pattern(), dense, options));
+      if (!function.scales.empty()) {
+        const std::vector<double> sizes =
+            blocks.ByColumn(model.evaluator().program(), function.scales);
+        model.ScaleBy(sizes);
       }
-      summary.initial_cost = history.front().cost;
-      summary.iterations = std::move(history);
-      summary.setup_seconds += begun;
-      summary.total_seconds += begun;
+      solve.Minimize();
+      solve.Finish();
       return summary;
     } catch (const VectorEvaluator::PatternGrew&) {
       continue;
@@ -309,16 +290,12 @@ Result<VectorSolution> SolveVectorFunction(const VectorFunction& function,
   }
   // Each inner iteration would cost a whole Jacobian.
   if (options.polish == Polish::kAuto) options.polish = Polish::kNever;
-  // Dense fits are often ill-conditioned, and QR does not square that.
-  const bool by_qr = sparsity.starts.empty() && options.linear_solver == LinearSolver::kAuto &&
-                     options.device != Device::kGpu && options.precision != Precision::kMixed;
-  if (by_qr) options.linear_solver = LinearSolver::kDenseQr;
+  options.update_values_for_callback = true;
   return Guard([&]() -> Result<VectorSolution> {
     VectorEvaluator evaluator(function,
                               PatternOf(function.rows, static_cast<int32_t>(size), sparsity));
     VectorSolution solution;
-    solution.summary = Minimize(function, evaluator, x, options, context);
-    if (by_qr) GiveReason("the Jacobian is dense", solution.summary.plan);
+    solution.summary = Minimize(function, evaluator, sparsity.starts.empty(), x, options, context);
     Describe(function, evaluator, x, solution);
     return solution;
   });

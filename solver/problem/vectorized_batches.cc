@@ -20,7 +20,7 @@ Result<Residuals> AddVectorizedBatch(ProblemData& data, std::unique_ptr<Vectoriz
       return InvalidInput("each slot needs one index within its array for each residual");
     }
     set->variable_sets.push_back(variables.first.set);
-    set->borrowed_indices.push_back(indices.data());
+    set->borrowed_indices.emplace_back(indices);
   }
   set->kernel = std::move(batch);
   return InsertBatch(data, std::move(set), count);
@@ -33,7 +33,7 @@ void ComputeVectorizedBatch(const ProblemData& data, int32_t set, bool derivativ
   batch->Forget();
   for (int slot = 0; slot < batch->traits().slot_count; ++slot) {
     batch->Load(slot, residuals.Indices(slot),
-                data.variable_sets[residuals.variable_sets[slot]]->values);
+                data.variable_sets[residuals.variable_sets[slot]]->values.data());
   }
   batch->Compute(derivatives);
 }

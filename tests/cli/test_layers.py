@@ -4,7 +4,7 @@ import re
 
 from support import ROOT
 
-LAYERS = ["base", "math", "kernels", "cpu_kernels", "cuda_kernels", "evaluation", "linear_solvers"]
+LAYERS = ["base", "math", "kernels", "cpu_kernels", "cuda_kernels", "linear_solvers", "evaluation"]
 LAYERS += ["solver", "problems"]
 PUBLIC = ROOT / "include/piazzi"
 

@@ -189,10 +189,9 @@ TEST_P(DenseCholeskyTest, TheDirectSolverFallsBackByItself) {
       SCOPED_TRACE(::testing::Message() << "condition 1e" << exponent << ", sparse " << sparse);
       DirectMethod method{matrix.pattern, std::nullopt, FactorPrecision::kFloat};
       if (sparse) method.analysis = AnalyzePattern(matrix.pattern.view());
-      DirectSolver solver(Host(), backend(), method);
-      solver.Fill([&](const SymmetricView& matrix) {
-        backend().Upload(matrix.values, values.data() + matrix.first_value, 8 * matrix.value_count);
-      });
+      if (sparse) method.factor_backend = &Host();
+      DirectSolver solver(backend(), method);
+      backend().Upload(solver.Clear().values, values.data(), 8 * matrix.pattern.value_count());
       Array<double> x(backend(), matrix.order());
       ASSERT_TRUE(solver.Solve(Array<double>(backend(), b).data(), x.data()));
       EXPECT_TRUE(solver.fell_back() ? exponent > 6 : exponent < 10);
@@ -205,12 +204,10 @@ TEST_P(DenseCholeskyTest, StandsInForTheHostsSparseFactor) {
   std::mt19937 random(13);
   const BlockMatrix matrix = RandomMatrix(random, RandomPattern(random, 60, {3, 6}, 0.1));
   const std::vector<double> b = RandomVector(random, matrix.order()), values = matrix.Values();
-  const int64_t before = backend().used_bytes();
-  const auto remote = MakeRemoteCholesky(backend(), matrix.pattern);
-  EXPECT_LE(backend().used_bytes() - before, RemoteCholeskyBytes(matrix.pattern));
+  DirectSolver solver(Host(), {matrix.pattern, std::nullopt, FactorPrecision::kDouble, &backend()});
+  std::copy(values.begin(), values.end(), solver.Clear().values);
   std::vector<double> x(b.size());
-  ASSERT_TRUE(remote->Factor(values.data(), 0));
-  remote->Solve(b.data(), x.data());
+  ASSERT_TRUE(solver.Solve(b.data(), x.data()));
   EXPECT_LT(RelativeError(matrix, x, matrix.Solve(b)), 1e-13);
 }
 

@@ -45,11 +45,37 @@ TEST_F(PlannerTest, SmallProblemsDoNotOpenTheGpu) {
   EXPECT_EQ(PlanOn({})->precision, Precision::kDouble);
 }
 
+TEST_F(PlannerTest, TheGpuMustRepayItsOpening) {
+  shape_ = BundleShape(93, 61203, 287451);
+  EXPECT_FALSE(WantsGpu(shape_, {}, options_));
+  EXPECT_TRUE(WantsGpu(shape_, WithGpu(80000 * kMebi), options_));
+}
+
+TEST(CostModelTest, PricesFp64ByTheCard) {
+  const Work factor(Operation::kDenseFlop, 1e12);
+  Hardware hardware = WithGpu(kMebi);
+  EXPECT_EQ(ChooseDevice(factor, factor, hardware), Device::kGpu);
+  hardware.gpu = GpuInfo{"Small", 86, 20, 64};
+  EXPECT_EQ(ChooseDevice(factor, factor, hardware), Device::kCpu);
+}
+
+TEST(CostModelTest, NeitherThreadsNorEarlierCallsChooseTheDevice) {
+  for (const double pixels : {1e6, 1e8, 1e9, 2e9, 1e10, 1e12}) {
+    const Work work(Operation::kPixelPass, pixels);
+    Context one({1}), many({64});
+    const Device first = ChooseDevice(one, Device::kAuto, work);
+    static_cast<void>(many.OpenGpu());
+    EXPECT_EQ(ChooseDevice(many, Device::kAuto, work), first);
+  }
+}
+
 TEST_F(PlannerTest, ManySolvesTakeTheGpuForSmallerProblemsThatItCanEvaluate) {
   Hardware hardware = WithGpu(80000 * kMebi);
   shape_ = BundleShape(10, 1500, 6000);
-  EXPECT_EQ(PlanOn(hardware)->device, Device::kCpu);
-  hardware.free_to_open = true;
+  Hardware closed;
+  EXPECT_FALSE(WantsGpu(shape_, closed, options_));
+  closed.free_to_open = true;
+  EXPECT_TRUE(WantsGpu(shape_, closed, options_));
   EXPECT_EQ(PlanOn(hardware)->evaluate, Evaluation::kDevice);
   --shape_.gpu_residuals;
   EXPECT_EQ(PlanOn(hardware)->device, Device::kCpu);
@@ -76,9 +102,10 @@ TEST_F(PlannerTest, RecomputesThenStreamsThenUsesTheCpu) {
   EXPECT_EQ(roomy.layout.pages, 1);
 
   const SolvePlan tight = *PlanOn(WithGpu(1024 * kMebi));
-  EXPECT_THAT(tight.reason, HasSubstr("recomputed"));
+  EXPECT_GT(tight.layout.pages, 1);
+  EXPECT_EQ(tight.evaluate, Evaluation::kDevice);
   EXPECT_LE(tight.bytes, 1024 * kMebi);
-  EXPECT_THAT(PlanOn(WithGpu(520 * kMebi))->reason, HasSubstr("streamed"));
+  EXPECT_EQ(PlanOn(WithGpu(520 * kMebi))->evaluate, Evaluation::kHost);
   EXPECT_EQ(PlanOn(WithGpu(100 * kMebi))->device, Device::kCpu);
 
   options_.device = Device::kGpu;

@@ -1,5 +1,3 @@
-#include <absl/strings/str_cat.h>
-
 #include <algorithm>
 #include <cmath>
 
@@ -14,7 +12,7 @@
 #include "problems/bundle_adjustment/colmap/open_intrinsics.h"
 #include "problems/bundle_adjustment/colmap/priors.h"
 #include "problems/bundle_adjustment/partition.h"
-#include "problems/bundle_adjustment/solve_since.h"
+#include "solver/sparse_solve.h"
 
 namespace piazzi {
 namespace {
@@ -35,47 +33,9 @@ internal::Range OwnPoints(const ColmapModel& model, const internal::Ranks& ranks
   return DividePoints(ranks, all.end, indices)[ranks.rank()];
 }
 
-// The summary of two solves in a row, the second of which counts its seconds from the first's
-// start.
-Summary Join(const Summary& first, Summary second) {
-  for (Iteration& step : second.iterations) step.index += first.iterations.back().index + 1;
-  second.iterations.insert(second.iterations.begin(), first.iterations.begin(),
-                           first.iterations.end());
-  for (const std::string& warning : first.warnings) {
-    if (std::find(second.warnings.begin(), second.warnings.end(), warning) ==
-        second.warnings.end()) {
-      second.warnings.push_back(warning);
-    }
-  }
-  second.initial_cost = first.initial_cost;
-  second.setup_seconds += first.setup_seconds - first.total_seconds;
-  second.linearize_seconds += first.linearize_seconds;
-  second.linear_solver_seconds += first.linear_solver_seconds;
-  second.step_seconds += first.step_seconds;
-  second.context_seconds += first.context_seconds;
-  second.peak_device_bytes = std::max(first.peak_device_bytes, second.peak_device_bytes);
-  second.peak_host_bytes = std::max(first.peak_host_bytes, second.peak_host_bytes);
-  return second;
-}
-
-// For a solve that goes on where `before` has ended.
-Options Continuation(const Summary& before, Options options) {
-  const int done = before.iterations.back().index;
-  options.max_iterations = std::max(options.max_iterations - done, 0);
-  options
-      .checkpoint = {};  // The file stays that of the first solve, whose problem is the caller's.
-  if (options.callback) {
-    options.callback = [callback = options.callback, done](Iteration step) {
-      step.index += done + 1;
-      return callback(step);
-    };
-  }
-  return options;
-}
-
 // What outlives one adjustment of a model.
 struct Task {
-  const internal::Stopwatch& clock;
+  internal::IterationControl& control;
   Context& context;
   ColmapOptions options;  // The first adjustment makes its priors Cartesian.
   ColmapFindings findings = {};
@@ -103,29 +63,30 @@ class Adjustment {
   }
 
   // A further round follows if the last has left priors to reject, or points behind their cameras.
-  Summary Run(const Options& options) {
+  void Run(const Options& options) {
     constexpr int kMaxRounds = 5;
-    Summary summary = Minimize(options);
+    Summary& summary = task_.control.summary();
+    Minimize(options);
+    const double initial_cost = task_.control.initial_cost();
     for (int round = 1; Review(summary, options) && round < kMaxRounds &&
                         summary.termination == Termination::kConverged &&
                         summary.iterations.back().index < options.max_iterations;
          ++round) {
-      summary = Join(summary, Minimize(Continuation(summary, options)));
+      Minimize(options);
     }
     if (!priors_->empty() || cheirality_.restored() > 0) {
       summary.final_cost = ranks_.Sum(*BuildProblem().Cost());
     }
-    if (cheirality_.restored() > 0 && summary.final_cost > summary.initial_cost) {
+    if (cheirality_.restored() > 0 && summary.final_cost > initial_cost) {
       Reset();
       Measure();
-      summary.final_cost = summary.initial_cost;
+      summary.final_cost = initial_cost;
     }
     task_.findings.restored_points += cheirality_.restored();
     if (Floats() && priors_->empty()) geometry_.RestoreGauge(start_, links_, ScaleIsFree());
     geometry_.Store(start_, links_, model_);
     model_.cameras = cameras_;
     RecordErrors(errors_, model_);
-    return summary;
   }
 
   // After Run, and while the model is as that left it.
@@ -177,22 +138,19 @@ class Adjustment {
 
   // Rendered models start at an exact fit, which the minimizer finds out only once its steps fail.
   // Here the unit is known, so we can tell at once.
-  Summary Minimize(const Options& options) {
+  void Minimize(const Options& options) {
     constexpr double kExactPixels = 1e-9;
     const double exact = kExactPixels * std::min(1.0, options_.loss.scale);
     const double exact_cost = exact * exact * static_cast<double>(links_.view_images.size()) / 2;
-    Options watched = options;
-    watched.callback = [&](const Iteration& step) {
-      const Action action = options.callback ? options.callback(step) : Action::kContinue;
-      return step.cost < exact_cost ? Action::kStop : action;
-    };
+    internal::IterationControl& control = task_.control;
+    control.Continue(/*at_same_cost=*/false);
+    const internal::Observer watch(control, [&](const Iteration& step) {
+      if (step.cost >= exact_cost) return;
+      control.Stop(Termination::kConverged, "the fit is exact: the RMS error is below %g pixels",
+                   exact);
+    });
     Problem problem = BuildProblem();
-    Summary summary = *internal::SolveSince(task_.clock, problem, watched, task_.context);
-    if (summary.final_cost < exact_cost) {
-      summary.termination = Termination::kConverged;
-      summary.message = absl::StrCat("the fit is exact: the RMS error is below ", exact, " pixels");
-    }
-    return summary;
+    internal::Solve(problem, options, task_.context, control);
   }
 
   bool ScaleIsFree() const {
@@ -250,28 +208,25 @@ class Adjustment {
   std::vector<internal::colmap::ViewError> errors_;
 };
 
-Summary SolveAndFilter(ColmapModel& model, const Options& options, Task& task) {
+void SolveAndFilter(ColmapModel& model, const Options& options, Task& task) {
   Adjustment first(model, task);
-  Summary summary = first.Run(options);
+  first.Run(options);
   const bool filters = std::isfinite(task.options.max_error);
-  if (filters && (summary.termination == Termination::kInterrupted ||
-                  summary.termination == Termination::kTimeLimit)) {
+  if (filters && internal::WasCutShort(task.control.summary())) {
     task.warnings.emplace_back("the solve was cut short, so no observation was removed");
   } else if (filters && first.RemoveOutliers()) {
     Adjustment second(model, task);
-    summary = Join(summary, second.Run(Continuation(summary, options)));
-    second.Report();
-    return summary;
+    second.Run(options);
+    return second.Report();
   }
   first.Report();
-  return summary;
 }
 
 }  // namespace
 
 Result<Summary> Solve(ColmapModel& model, const Options& options, Context context,
                       const ColmapOptions& colmap, ColmapFindings* findings) {
-  const internal::Stopwatch clock;
+  internal::SolveClock clock(context);
   return Together(internal::Ranks(context), [&]() -> Result<Summary> {
     if (!(colmap.max_error > 0)) return InvalidInput("max_error must be above 0");
     if (!colmap.refine_poses && !colmap.priors.empty()) {
@@ -280,10 +235,12 @@ Result<Summary> Solve(ColmapModel& model, const Options& options, Context contex
     if (options.update_values_for_callback) {
       return InvalidInput("a COLMAP model cannot be updated for the callback");
     }
-    Task task{clock, context, colmap};
+    Summary summary;
+    internal::IterationControl control(options, clock, summary);
+    Task task{control, context, colmap};
     std::optional<ColmapModel> copy;  // A second adjustment may fail.
     if (std::isfinite(colmap.max_error)) copy = model;
-    Summary summary = SolveAndFilter(copy ? *copy : model, options, task);
+    SolveAndFilter(copy ? *copy : model, options, task);
     if (copy) model = std::move(*copy);
     summary.warnings.insert(summary.warnings.end(), task.warnings.begin(), task.warnings.end());
     if (findings != nullptr) *findings = std::move(task.findings);

@@ -40,11 +40,11 @@ double Extent(const Vertices& vertices) {
 class Closures final : public Suspects {
  public:
   Closures(const PoseGraph& graph, const PoseGraphOptions& options, Context& context,
-           SolveSeries& series, Vertices vertices)
+           SolveClock& clock, Vertices vertices)
       : graph_(graph),
         options_(options),
         context_(context),
-        series_(series),
+        clock_(clock),
         vertices_(std::move(vertices)),
         whole_(graph, {}),
         odometry_(FindOdometry(graph)),
@@ -104,9 +104,8 @@ class Closures final : public Suspects {
       }
     }
     fitted_ = accepted;
-    Summary summary = *Solve(
-        part.problem(), series_.Remaining(Brief(options_, kMaxIterations, kTolerance)), context_);
-    series_.Count(summary);
+    const Summary summary =
+        Solve(part.problem(), Brief(options_, kMaxIterations, kTolerance), context_, clock_);
     cost_ = summary.final_cost;
     part.GetValues(vertices_);
     whole_.SetValues(vertices_);
@@ -196,7 +195,7 @@ class Closures final : public Suspects {
   const PoseGraph& graph_;
   const PoseGraphOptions& options_;
   Context& context_;
-  SolveSeries& series_;
+  SolveClock& clock_;
   Vertices vertices_, saved_;
   std::vector<bool> fitted_;
   Start start_ = Start::kGiven;
@@ -212,8 +211,8 @@ class Closures final : public Suspects {
 }  // namespace
 
 TrueEdges FindTrueEdges(const PoseGraph& graph, const Vertices& start,
-                        const PoseGraphOptions& options, Context& context, SolveSeries& series) {
-  return Closures(graph, options, context, series, start).Run();
+                        const PoseGraphOptions& options, Context& context, SolveClock& clock) {
+  return Closures(graph, options, context, clock, start).Run();
 }
 
 }  // namespace piazzi::internal

@@ -4,8 +4,8 @@
 #include <vector>
 
 #include "piazzi/problems/pose_graph/solve.h"
-#include "problems/pose_graph/solve_series.h"
 #include "problems/pose_graph/topology.h"
+#include "solver/sparse_solve.h"
 
 namespace piazzi::internal {
 
@@ -17,6 +17,6 @@ struct TrueEdges {
 
 // `start` has the graph's vertices, all with values.
 TrueEdges FindTrueEdges(const PoseGraph& graph, const Vertices& start,
-                        const PoseGraphOptions& options, Context& context, SolveSeries& series);
+                        const PoseGraphOptions& options, Context& context, SolveClock& clock);
 
 }  // namespace piazzi::internal

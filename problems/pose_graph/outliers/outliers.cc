@@ -6,7 +6,7 @@
 #include "base/guard.h"
 #include "problems/pose_graph/outliers/consensus.h"
 #include "problems/pose_graph/outliers/error_limits.h"
-#include "problems/pose_graph/solve_series.h"
+#include "solver/sparse_solve.h"
 
 namespace piazzi {
 namespace internal {
@@ -35,7 +35,7 @@ class SuspectResiduals final : public Suspects {
         options_(options),
         probability_(probability),
         context_(context),
-        series_(context),
+        clock_(context),
         all_(suspects.size(), true) {
     for (int64_t i = 0; i < suspects.size(); ++i) groups_.push_back({i});
   }
@@ -50,7 +50,8 @@ class SuspectResiduals final : public Suspects {
       if (!accepted[i]) summary_.rejected.push_back(i);
     }
     summary_.initial_cost = initial_cost;
-    series_.WriteTimes(summary_);
+    clock_.EndSetUp();
+    clock_.WriteTimes(summary_);
     return summary_;
   }
 
@@ -131,8 +132,7 @@ class SuspectResiduals final : public Suspects {
   }
 
   void SolveOnce(const Options& options) {
-    ThrowIfError(Solve(problem_, series_.Remaining(options), context_, summary_));
-    series_.Count(summary_);
+    static_cast<Summary&>(summary_) = Solve(problem_, options, context_, clock_);
     ++summary_.rounds;
   }
 
@@ -166,7 +166,7 @@ class SuspectResiduals final : public Suspects {
   const Options& options_;
   double probability_;
   Context& context_;
-  SolveSeries series_;
+  SolveClock clock_;
   std::vector<bool> all_;
   std::vector<std::vector<int64_t>> groups_;
   std::vector<double> quantiles_;  // By the size of the residual.

@@ -3,9 +3,18 @@
 #include <cstdint>
 #include <vector>
 
+#include "piazzi/solver/options.h"
 #include "solver/covariance/influence.h"
 
 namespace piazzi::internal {
+
+// For a solve on the way to the one that the caller watches.
+inline Options Brief(Options options, int max_iterations, double function_tolerance) {
+  options.callback = nullptr;
+  options.max_iterations = max_iterations;
+  options.function_tolerance = function_tolerance;
+  return options;
+}
 
 // What the search for false measurements needs of a problem, besides its Influence.
 class Suspects {

@@ -14,7 +14,7 @@ constexpr double kCorrections = 1;
 
 Journal::Journal(const Ranks& ranks, const Checkpointing& options, uint64_t fingerprint,
                  const Shape& shape, Backend& host)
-    : shape_(shape), host_(host) {
+    : shape_(shape), host_(host), interval_seconds_(options.interval_seconds) {
   if (options.path.empty() || !checkpoint_.emplace(ranks, options, fingerprint).resumes()) return;
   std::vector<float> slices(shape.count());
   if (checkpoint_->ReadAny<float>(progress_, {}, slices)) {
@@ -29,8 +29,12 @@ Journal::Journal(const Ranks& ranks, const Checkpointing& options, uint64_t fing
   host.kernels<ImagingKernels>().Permute({shape, {width, 1, slice}}, slices.data(), saved_.data());
 }
 
-MinimizerState& Journal::Follow(const Array<float>& volume) {
-  volume_ = &volume;
+MinimizerState& Journal::Follow(const Array<float>& volume, IterationControl& control) {
+  if (checkpoint_) {
+    control.SaveEvery(interval_seconds_, [this, &volume](const Iteration& latest) {
+      Save(latest.index, volume.ToVector());
+    });
+  }
   return progress_.state = start_;
 }
 
@@ -40,10 +44,6 @@ void Journal::Report(Summary& summary) const {
   summary.warnings.emplace_back(
       "the checkpoint is from a release that corrected the scan differently, or of another scan, "
       "so its volume was only the start of a whole run");
-}
-
-void Journal::Save(int iteration) {
-  if (checkpoint_) Save(iteration, volume_->ToVector());
 }
 
 void Journal::Save(int iteration, const std::vector<float>& volume) {

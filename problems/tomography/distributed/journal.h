@@ -23,8 +23,7 @@ class Journal {
   int first_iteration() const { return start_.iteration; }
 
   // A method shows its volume, for as long as it iterates, and gets the state to go on from.
-  MinimizerState& Follow(const Array<float>& volume);
-  void Save(int iteration);
+  MinimizerState& Follow(const Array<float>& volume, IterationControl& control);
   void Save(int iteration, const std::vector<float>& volume);
   // Warns if the latest saving failed, or if the run could only start from the saved volume.
   void Report(Summary& summary) const;
@@ -36,7 +35,7 @@ class Journal {
   MinimizerState start_;
   Progress progress_;
   std::vector<float> saved_;
-  const Array<float>* volume_ = nullptr;
+  double interval_seconds_;
   bool migrated_ = false;
 };
 

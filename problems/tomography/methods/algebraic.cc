@@ -1,6 +1,4 @@
 // The classical iterative methods, which run for a given number of iterations.
-#include <absl/strings/str_format.h>
-
 #include <algorithm>
 #include <cmath>
 #include <limits>
@@ -18,31 +16,12 @@ namespace {
 
 using tomography::Method;
 
-// Adds an iteration to the summary. False, with the reason in the summary, if it is the last.
-bool Record(const ReconstructionTask& task, double cost) {
-  Summary& summary = task.summary;
-  const tomography::ReconstructOptions& options = task.options;
-  Iteration iteration;
-  iteration.index = task.journal.first_iteration() + static_cast<int>(summary.iterations.size());
-  iteration.cost = summary.final_cost = cost;
-  iteration.seconds = task.clock.seconds();
-  summary.iterations.push_back(iteration);
-  summary.initial_cost = summary.iterations.front().cost;
-  const auto end = [&](Termination termination, const char* cause) {
-    summary.termination = termination;
-    summary.message = absl::StrFormat("%s after %d iterations", cause, iteration.index);
-    return false;
-  };
-  if ((options.callback && options.callback(iteration) == Action::kStop) ||
-      (options.interrupt != nullptr && *options.interrupt)) {
-    return end(Termination::kInterrupted, "interrupted");
-  }
-  if (iteration.index >= IterationLimit(options))
-    return end(Termination::kMaxIterations, "finished");
-  if (iteration.seconds >= options.time_limit_seconds) {
-    return end(Termination::kTimeLimit, "time limit reached");
-  }
-  return true;
+// Adds an iteration to the summary. False if it is the last.
+bool Record(const ReconstructionTask& task, IterationControl& control, double cost) {
+  const int index =
+      task.journal.first_iteration() + static_cast<int>(task.summary.iterations.size());
+  control.Record({index, cost});
+  return control.AllowsMore(index);
 }
 
 // Subset s has every `count`th view from s on. They are visited in steps of the golden ratio, so
@@ -101,9 +80,11 @@ class SubsetIteration {
     if (const std::vector<float> saved = task_.journal.TakeVolume(); !saved.empty()) {
       volume_.Upload(saved.data());
     }
-    task_.journal.Follow(volume_);
+    IterationControl control = task_.StartIterating();
+    task_.journal.Follow(volume_, control);
     double cost = Cost();
-    while (Record(task_, cost)) cost = subsets_.single() ? SweepAtOnce() : SweepBySubsets();
+    while (Record(task_, control, cost))
+      cost = subsets_.single() ? SweepAtOnce() : SweepBySubsets();
     if (!subsets_.single()) task_.summary.final_cost = Cost();
     workspace_.Describe(task_.summary);
     return workspace_.Keep(std::move(volume_), task_.scan);
@@ -247,11 +228,12 @@ Stored Cgls(const ReconstructionTask& task) {
   const double start = workspace.vectors().Dot(pixels, projections.data(), projections.data()) / 2;
 
   // Each product begins with the state that the step before it left.
+  IterationControl control = task.StartIterating();
   bool running = true;
   const auto product = [&](const float* x, float* y, const CgState* on_device) {
     CgState state;
     home.Download(&state, on_device, sizeof(state));
-    running = running && Record(task, std::max(start + state.model, 0.0));
+    running = running && Record(task, control, std::max(start + state.model, 0.0));
     if (!running || state.stop != CgStop::kRunning) return home.Zero(y, voxels * kFloatBytes);
     matrix.Forward(matrix.all_views(), x, projections.data());
     matrix.Back(matrix.all_views(), projections.data(), y);
@@ -263,7 +245,7 @@ Stored Cgls(const ReconstructionTask& task) {
                                    right_side.data(), volume.data(), [&] { return !running; });
   if (running) {
     if (state.iterations >= static_cast<int>(task.summary.iterations.size())) {
-      Record(task, std::max(start + state.model, 0.0));
+      Record(task, control, std::max(start + state.model, 0.0));
     }
     task.summary.termination = Termination::kConverged;
     task.summary.message = "the normal equations hold to rounding";

@@ -316,60 +316,31 @@ class ReconstructionModel final : public TrustRegionModel {
 // the picture does. There a step must change the cost ten times less, and the volume
 // by only a few times the tolerance. What still moves then is the penalty's doing, and on measured
 // scans it makes the picture no better.
-class SettlingTest {
- public:
-  // Takes the place of the options' own test.
-  SettlingTest(ReconstructionModel& model, Options& options)
-      : model_(model),
-        callback_(std::move(options.callback)),
-        tolerance_(std::exchange(options.function_tolerance, 0)) {
-    options.callback = [this](const Iteration& iteration) { return Review(iteration); };
-  }
-
-  void Explain(Summary& summary) const {
-    if (!change_) return;
-    summary.termination = Termination::kConverged;
-    summary.message = absl::StrFormat("the volume has settled: |step| / |volume| = %.2e <= %.2e",
-                                      *change_, kVolumeShare * tolerance_);
-  }
-
- private:
-  static constexpr double kCostShare = 0.1, kVolumeShare = 5;  // Of the tolerance.
-
-  Action Review(const Iteration& iteration) {
-    if (callback_ && callback_(iteration) == Action::kStop) return Action::kStop;
-    const double before = std::exchange(cost_, iteration.cost);
-    const bool level = before - cost_ <= kCostShare * tolerance_ * before;
-    if (!iteration.accepted || !level) return Action::kContinue;
-    const double change = iteration.step_norm / model_.VolumeNorm();
-    if (!(change <= kVolumeShare * tolerance_)) return Action::kContinue;
-    change_ = change;
-    return Action::kStop;
-  }
-
-  ReconstructionModel& model_;
-  std::function<Action(const Iteration&)> callback_;
-  double tolerance_, cost_ = NAN;
-  std::optional<double> change_;
-};
+void TestSettling(ReconstructionModel& model, double tolerance, IterationControl& control) {
+  constexpr double kCostShare = 0.1, kVolumeShare = 5;  // Of the tolerance.
+  const std::vector<Iteration>& steps = control.summary().iterations;
+  if (steps.size() < 2 || !steps.back().accepted) return;
+  const double before = steps[steps.size() - 2].cost;
+  if (!(before - steps.back().cost <= kCostShare * tolerance * before)) return;
+  const double change = steps.back().step_norm / model.VolumeNorm();
+  if (!(change <= kVolumeShare * tolerance)) return;
+  control.Stop(Termination::kConverged, "the volume has settled: |step| / |volume| = %.2e <= %.2e",
+               change, kVolumeShare * tolerance);
+}
 
 Stored Fit(const ReconstructionTask& task, const Stored& start) {
   ReconstructionModel model(task, start);
-  task.summary.setup_seconds = task.clock.seconds();
+  const bool short_arc =
+      Coverage(task.scan.geometry).range < 0.95 * M_PI && !Calibrates(task.options);
   Options options;
-  options.max_iterations = IterationLimit(task.options);
-  options.time_limit_seconds = task.options.time_limit_seconds;
-  options.callback = task.options.callback;
-  options.interrupt = task.options.interrupt;
-  options.function_tolerance = task.options.function_tolerance;
+  options.function_tolerance = short_arc ? 0 : task.options.function_tolerance;
   options.gradient_tolerance = 0;
-  std::optional<SettlingTest> settling;
-  if (Coverage(task.scan.geometry).range < 0.95 * M_PI && !Calibrates(task.options)) {
-    settling.emplace(model, options);
-  }
-  MinimizerState& state = task.journal.Follow(model.volume());
-  ThrowIfError(Minimize(model, options, task.clock, state, task.summary));
-  if (settling) settling->Explain(task.summary);
+  IterationControl control = task.StartIterating();
+  const Observer watch(control, [&](const Iteration& /*latest*/) {
+    if (short_arc) TestSettling(model, task.options.function_tolerance, control);
+  });
+  ThrowIfError(Minimize(model, options, control, task.journal.Follow(model.volume(), control)));
+  task.clock.WriteTimes(task.summary);
   return model.Finish();
 }
 
@@ -403,8 +374,7 @@ Stored LeastSquares(const ReconstructionTask& task) {
     volume = Fit(joint, Start(joint));
     task.scan.geometry = blurred.geometry;
   }
-  const Termination end = task.summary.termination;
-  if (end == Termination::kInterrupted || end == Termination::kTimeLimit) return volume;
+  if (WasCutShort(task.summary)) return volume;
   tomography::ReconstructOptions held = task.options;
   held.calibration = {};
   return Fit({task.scan, held, task.context, task.clock, task.summary, task.slabs, task.journal},

@@ -10,7 +10,6 @@
 #include "problems/tomography/operators/frame.h"
 #include "problems/tomography/operators/points.h"
 #include "problems/tomography/operators/workspace.h"
-#include "solver/distributed/supervisor.h"
 
 namespace piazzi::internal {
 
@@ -63,7 +62,7 @@ Stored Dispatch(const ReconstructionTask& task) {
 class MethodRun {
  public:
   MethodRun(StoredScan& share, const ReconstructOptions& options, Context& context,
-            const SolveClock& clock, Summary& summary)
+            SolveClock& clock, Summary& summary)
       : share_(share),
         options_(options),
         context_(context),
@@ -109,11 +108,7 @@ class MethodRun {
   Stored Supervised(StoredScan& scan, const Slabs& slabs) {
     Journal journal(slabs.ranks(), options_.checkpoint, fingerprint_,
                     VolumeShape(scan.geometry.grid), context_.host());
-    ReconstructOptions options = options_;
-    Supervisor supervisor(slabs.ranks(), clock_, options,
-                          [&](const Iteration& latest) { journal.Save(latest.index); });
-    Stored volume = Dispatch({scan, options, context_, clock_, summary_, slabs, journal});
-    supervisor.Explain(summary_);
+    Stored volume = Dispatch({scan, options_, context_, clock_, summary_, slabs, journal});
     if (!summary_.iterations.empty())
       journal.Save(summary_.iterations.back().index, volume.vector());
     journal.Report(summary_);
@@ -168,7 +163,7 @@ class MethodRun {
   StoredScan& share_;
   const ReconstructOptions& options_;
   Context& context_;
-  const SolveClock& clock_;
+  SolveClock& clock_;
   Summary& summary_;
   const Ranks ranks_;
   const uint64_t fingerprint_;
@@ -198,7 +193,7 @@ Status CheckLongRun(const Context& context, const StoredScan& share,
 }
 
 Stored RunMethod(StoredScan& share, const Grid& wanted, const ReconstructOptions& options,
-                 Context& context, const SolveClock& clock, Summary& summary) {
+                 Context& context, SolveClock& clock, Summary& summary) {
   MethodRun run(share, options, context, clock, summary);
   return Ranks(context).distributed() ? run.Divided(wanted) : run.Alone(wanted);
 }

@@ -14,7 +14,7 @@ Status CheckLongRun(const Context& context, const StoredScan& share,
 // Gives the upright voxels of `wanted`, a part of the scan's grid, which each rank chooses for
 // itself. Calibration changes the scan's geometry, and ranks use up its projections.
 Stored RunMethod(StoredScan& share, const tomography::Grid& wanted,
-                 const tomography::ReconstructOptions& options, Context& context,
-                 const SolveClock& clock, Summary& summary);
+                 const tomography::ReconstructOptions& options, Context& context, SolveClock& clock,
+                 Summary& summary);
 
 }  // namespace piazzi::internal

@@ -20,11 +20,16 @@ struct ReconstructionTask {
   StoredScan& scan;                               // Calibration changes its geometry.
   const tomography::ReconstructOptions& options;  // Its device is not kAuto.
   Context& context;
-  const SolveClock& clock;
+  SolveClock& clock;
   Summary& summary;
   const Slabs& slabs;  // If they divide the scan, `scan` has this rank's rows and slices.
   Journal& journal;
 
+  // Ends the set-up.
+  IterationControl StartIterating() const {
+    clock.EndSetUp();
+    return {options, IterationLimit(options), clock, summary, slabs.ranks()};
+  }
   Bounds bounds() const {
     return {static_cast<float>(options.lower_bound), static_cast<float>(options.upper_bound)};
   }

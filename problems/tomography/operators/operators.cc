@@ -51,7 +51,9 @@ Status Apply(bool transposed, const Geometry& geometry, Span<const float> input,
     const internal::Frame frame(geometry);
     const Geometry upright = frame.ToUpright(geometry);
     internal::Workspace workspace(
-        context, internal::ChooseDevice(context, device, static_cast<double>(voxels) * count),
+        context,
+        internal::ChooseDevice(context, device,
+                               internal::ProjectorWork(static_cast<double>(voxels) * count)),
         internal::SizesOf(upright), {kFloatBytes * (voxels + pixels), 0, on_gpu});
     Array<float> result;
     {
@@ -135,8 +137,9 @@ Status DenoiseTv(const std::array<int, 3>& size, Span<float> volume, double weig
   return internal::Guard([&] {
     constexpr double kUpdatesPerStep = 10;
     const double updates = kUpdatesPerStep * iterations * static_cast<double>(volume.size());
-    internal::Workspace workspace(context, internal::ChooseDevice(context, device, updates),
-                                  {1, 1, 1, 1, 0}, {kTvImages * kFloatBytes * volume.size()});
+    internal::Workspace workspace(
+        context, internal::ChooseDevice(context, device, internal::ProjectorWork(updates)),
+        {1, 1, 1, 1, 0}, {kTvImages * kFloatBytes * volume.size()});
     DenoiseInSlabs(workspace, shape, static_cast<float>(weight), iterations, volume.data());
     return Status();
   });

@@ -5,8 +5,6 @@
 #include <memory>
 #include <utility>
 
-#include "base/copy_between.h"
-
 namespace piazzi::internal {
 
 Stored::Stored(Backend& host, std::vector<float> values)
@@ -33,7 +31,7 @@ std::vector<float> Stored::Release() {
 }
 
 void Stored::CopyTo(Backend& backend, float* target, Range range) const {
-  if (range.size() > 0) CopyBetween(*home_, data() + range.begin, backend, target, range.size());
+  ArrayView(view_, home_).Slice(range).CopyTo({target, range.size(), &backend});
 }
 
 std::vector<float> Stored::ToVector() const {

@@ -10,11 +10,9 @@
 
 namespace piazzi::internal {
 
-Device ChooseDevice(Context& context, Device asked, double updates) {
-  if (asked != Device::kAuto) return asked;
-  // What the CPU does in the time of a GPU's launches and copies, and as a rule of its opening.
-  const double head_start = context.options().many_solves ? 4e7 : 4e9;
-  return updates > head_start && context.OpenGpu().ok() ? Device::kGpu : Device::kCpu;
+Work ProjectorWork(double updates) {
+  constexpr double kLaunches = 400;
+  return Work(Operation::kVoxelUpdate, updates) + Work(Operation::kLaunch, kLaunches);
 }
 
 ScanSizes SizesOf(const tomography::Geometry& upright) {
@@ -24,15 +22,11 @@ ScanSizes SizesOf(const tomography::Geometry& upright) {
 }
 
 Workspace::Workspace(Context& context, Device device, ScanSizes sizes, MemoryNeed need, Slabs slabs)
-    : host_(context.host()), slabs_(std::move(slabs)) {
+    : host_(context.host()),
+      device_(device == Device::kGpu ? &context.gpu() : &host_),
+      memory_(*device_, context.options().memory_limit),
+      slabs_(std::move(slabs)) {
   const bool gpu = device == Device::kGpu;
-  if (!gpu) {
-    limited_host_ = MakeHostBackend(host_.threads());
-    const int64_t limit = context.options().memory_limit;
-    if (limit > 0) limited_host_->set_memory_limit(limit);
-  }
-  device_ = gpu ? &context.gpu() : limited_host_.get();
-  device_->ResetPeak();
   slabs_.AddNeeds(sizes, need);
   plan_ = PlanMemory(sizes, need, device_->available_bytes(), gpu);
   // Arrays travel only between homes of one kind.
@@ -41,6 +35,7 @@ Workspace::Workspace(Context& context, Device device, ScanSizes sizes, MemoryNee
     plan_ = PlanMemory(sizes, need, device_->available_bytes(), gpu);
   }
   if (plan_.streamed) overflow_ = (gpu ? MakeHostBackend : MakeSpillBackend)(host_.threads());
+  if (plan_.streamed) overflow_memory_.emplace(*overflow_, 0);
   if (slabs_.divided()) divided_.emplace(slabs_, home());
 }
 
@@ -96,9 +91,9 @@ void Workspace::Describe(Summary& summary) {
         plan_.slab_lines, plan_.batch_views);
   }
   int64_t& peak = gpu ? summary.peak_device_bytes : summary.peak_host_bytes;
-  peak = std::max(peak, device_->peak_bytes());
+  peak = std::max(peak, memory_.peak_bytes());
   if (gpu && plan_.streamed) {
-    summary.peak_host_bytes = std::max(summary.peak_host_bytes, overflow_->peak_bytes());
+    summary.peak_host_bytes = std::max(summary.peak_host_bytes, overflow_memory_->peak_bytes());
   }
 }
 

@@ -6,6 +6,7 @@
 #include <vector>
 
 #include "base/array.h"
+#include "base/memory_scope.h"
 #include "kernels/imaging/imaging_kernels.h"
 #include "kernels/vector/vector_kernels.h"
 #include "piazzi/base/context.h"
@@ -15,13 +16,14 @@
 #include "problems/tomography/distributed/slabs.h"
 #include "problems/tomography/operators/memory_plan.h"
 #include "problems/tomography/operators/stored.h"
+#include "solver/planning/cost_model.h"
 
 namespace piazzi::internal {
 
 inline constexpr int64_t kFloatBytes = sizeof(float);
 
-// Settles kAuto: the GPU, if there is one and this many voxel updates repay opening it.
-Device ChooseDevice(Context& context, Device asked, double updates);
+// Of so many voxel updates by a projector, with the transfers that a GPU would add.
+Work ProjectorWork(double updates);
 
 ScanSizes SizesOf(const tomography::Geometry& upright);
 
@@ -59,8 +61,10 @@ class Workspace {
 
  private:
   Backend& host_;
-  std::unique_ptr<Backend> limited_host_, overflow_;
+  std::unique_ptr<Backend> overflow_;
   Backend* device_;
+  MemoryScope memory_;
+  std::optional<MemoryScope> overflow_memory_;
   MemoryPlan plan_;
   Slabs slabs_;
   std::optional<SlabKernels> divided_;

@@ -7,7 +7,7 @@
 #include "piazzi/problems/bundle_adjustment/generate.h"
 #include "piazzi/solver/solve.h"
 #include "problems/bundle_adjustment/bal_view.h"
-#include "solver/problem/host_view.h"
+#include "solver/problem/problem_data.h"
 #include "tests/problems/bundle_adjustment/shifted_scene.h"
 #include "tests/support/environment.h"
 
@@ -22,10 +22,10 @@ PIAZZI_ON_EACH_DEVICE(ResidentTest);
 
 // An array that begins `skip` elements into its allocation.
 template <typename T>
-struct Placed {
-  Placed(Backend& home, std::vector<T> values, int skip) : skipped(skip) {
+struct Offset {
+  Offset(Backend& backend, std::vector<T> values, int skip) : skipped(skip) {
     values.insert(values.begin(), skip, T());
-    array = Array<T>(home, values);
+    array = Array<T>(backend, values);
   }
   Span<T> span() { return {array.data() + skipped, array.size() - skipped}; }
   std::vector<T> values() const {
@@ -39,7 +39,7 @@ struct Placed {
 
 struct PlacedScene {
   PlacedScene(Backend& where, const BalScene& scene, int skip = 0)
-      : home(where),
+      : backend(where),
         cameras(where, scene.cameras, skip),
         points(where, scene.points, skip),
         pixels(where, scene.pixels, skip),
@@ -48,13 +48,13 @@ struct PlacedScene {
 
   Result<Summary> Solve(const Options& options) {
     return SolveBal({cameras.span(), points.span(), camera_indices.span(), point_indices.span(),
-                     pixels.span(), &home},
+                     pixels.span(), &backend},
                     options, SharedContext(), {});
   }
 
-  Backend& home;
-  Placed<double> cameras, points, pixels;
-  Placed<int32_t> camera_indices, point_indices;
+  Backend& backend;
+  Offset<double> cameras, points, pixels;
+  Offset<int32_t> camera_indices, point_indices;
 };
 
 BalScene Scene(double distance = 0) {
@@ -117,21 +117,25 @@ TEST_P(ResidentTest, ProblemMayMixTheSides) {
   Problem problem;
   const auto cameras = problem.AddVariables<9>(scene.cameras);
   const auto points = problem.AddVariables<3>(placed.points.span());
-  const Residuals residuals = problem.AddResiduals(BalReprojection{}, placed.pixels.span(),
-                                                   cameras.At(scene.camera_indices),
-                                                   points.At(placed.point_indices.span()));
+  problem.AddResiduals(BalReprojection{}, placed.pixels.span(), cameras.At(scene.camera_indices),
+                       points.At(placed.point_indices.span()));
   ASSERT_TRUE(problem.SetConstant(cameras[0]).ok() && problem.SetConstant(points[0]).ok());
-  ProblemData& data = problem.data();
-  data.gpu = &backend();
-  data.FindWhole(points.first)->on_gpu = data.FindWhole(residuals.first)->data_on_gpu = true;
-  data.FindWhole(residuals.first)->indices_on_gpu = {false, true};
+  problem.data().ForEachArray([&](auto& view) {
+    const void* array = view.data();
+    if (array == scene.cameras.data() || array == scene.camera_indices.data()) return;
+    view = {view.span(), &backend()};
+  });
 
   Options options;
   options.device = device();
   for (int turn = 0; turn < 2; ++turn) {
     const Summary summary = *Solve(problem, options, SharedContext());
     EXPECT_LT(summary.final_cost, 0.9 * summary.initial_cost);
-    WithArraysOnHost(data, [&] { EXPECT_NEAR(*problem.Cost() / summary.final_cost, 1, 1e-9); });
+    BalScene solved = scene;
+    solved.points = placed.points.values();
+    Options look;
+    look.max_iterations = 0;
+    EXPECT_NEAR(Solve(solved, look)->initial_cost / summary.final_cost, 1, 1e-9);
     EXPECT_EQ(placed.points.values()[1], scene.points[1]);
     for (double& pixel : scene.pixels) pixel *= 1.1;  // The next solve reads them anew.
     placed.pixels.array.Upload(scene.pixels.data());

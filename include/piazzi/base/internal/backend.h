@@ -57,22 +57,12 @@ class Backend {
   template <typename Family>
   Family& gpu_kernels() {
     return Cached<Family>([this] {
-      const auto make = FindRegistered<GpuKernelsKey<Family>>();
+      const auto make = Find<GpuKernelsKey<Family>>(*this);
       if (make == nullptr) {
         throw Failure(Unavailable(std::string("the CUDA module lacks ") + typeid(Family).name()));
       }
       return make(*this);
     });
-  }
-
-  // Like Find(), but also sees what the CUDA module has registered.
-  AnyFunction FindRegistered(const char* name) const {
-    const AnyFunction function = FindFunction(name);
-    return function != nullptr ? function : FindInModule(name);
-  }
-  template <typename Key>
-  typename Key::Function FindRegistered() const {
-    return reinterpret_cast<typename Key::Function>(FindRegistered(typeid(Key).name()));
   }
 
   // Use Array rather than these two. Memory is aligned to 64 bytes, is not initialised, and may be
@@ -96,12 +86,9 @@ class Backend {
   }
 
   static constexpr int64_t kUnlimited = std::numeric_limits<int64_t>::max();
-  void set_memory_limit(int64_t bytes) { memory_limit_ = bytes; }
-  int64_t memory_limit() const { return memory_limit_; }
+  // Under the present MemoryScope.
   int64_t available_bytes() const { return memory_limit_ - used_bytes_; }
   int64_t used_bytes() const { return used_bytes_; }
-  int64_t peak_bytes() const { return peak_bytes_; }
-  void ResetPeak() { peak_bytes_ = used_bytes_; }
 
   // Fault injection: an allocation fails when this returns true.
   std::function<bool()> refuse_allocation;
@@ -117,10 +104,14 @@ class Backend {
   virtual void* AllocateOrNull(int64_t bytes) = 0;
   virtual void Release(void* memory, int64_t bytes) noexcept = 0;
   virtual AnyFunction FindInModule(const char* /*name*/) const { return nullptr; }
+  void set_capacity(int64_t bytes) { memory_limit_ = bytes; }
   // Families may own arrays, so a back end drops them before it takes itself apart.
   void DropKernels() { families_.clear(); }
 
  private:
+  friend class MemoryScope;
+  friend AnyFunction FindFunction(const Backend& backend, const char* name);
+
   template <typename Family, typename Make>
   Family& Cached(const Make& make) {
     const char* name = typeid(Family).name();

@@ -32,7 +32,6 @@ struct ResidualLaunch {
   const ColumnIndex* column_indices = nullptr;
   double* table = nullptr;
 };
-using ResidualLauncher = void (*)(const void* functor, const ResidualLaunch&);
 
 // With a step, `result` gets Plus; without, PlusJacobian.
 struct ManifoldLaunch {

@@ -1,5 +1,5 @@
-// The part of a residual batch that knows the functor's type. It is all that a user's translation
-// unit compiles: gathering, losses, manifolds and sums are the library's.
+// A batch's entry points on the host and on a GPU. Those of a functor are all that a user's
+// translation unit compiles: gathering, losses, manifolds and sums are the library's.
 #pragma once
 
 #include <cstdint>
@@ -23,9 +23,20 @@ struct KernelTraits {
   int slot_count = 0;
   const int* tangent_sizes = nullptr;  // Set if the Jacobians are by the tangent vectors.
   bool has_loss = false;
-  const char* gpu_key = nullptr;  // Null if the functor can never run on a GPU.
-  int shared_bytes = 0;           // The size of a functor that the whole batch shares.
-  bool by_differences = false;    // Its derivatives have at most about ten digits.
+  bool may_run_on_gpu = false;  // Whether OnGpu() can ever give an entry point.
+  int shared_bytes = 0;         // The size of a functor that the whole batch shares.
+  bool by_differences = false;  // Its derivatives have at most about ten digits.
+};
+
+struct ResidualLaunch;
+
+// Queues a kernel's work on a GPU.
+struct GpuEntry {
+  void (*launch)(const void* state, const ResidualLaunch&) = nullptr;
+  const void* state = nullptr;
+
+  explicit operator bool() const { return launch != nullptr; }
+  void operator()(const ResidualLaunch& arguments) const { launch(state, arguments); }
 };
 
 class ResidualKernel : public ChunkFunction {
@@ -33,6 +44,8 @@ class ResidualKernel : public ChunkFunction {
   explicit ResidualKernel(const KernelTraits& traits) : traits_(traits) {}
   const KernelTraits& traits() const { return traits_; }
 
+  // Empty if there is no code for this GPU.
+  virtual GpuEntry OnGpu(const Backend& /*gpu*/) const { return {}; }
   // The functor that the whole batch shares, if there is one.
   virtual const void* shared() const { return nullptr; }
   // The batch's Guess functor, if it has one.
@@ -50,13 +63,12 @@ struct WideResidualKey {
   using Function = void (*)(const F&, const ResidualChunk&);
 };
 
-struct ResidualLaunch;
 template <typename F, typename SlotList, bool kGuess>
 struct GpuResidualKey {
   using Function = void (*)(const void* functor, const ResidualLaunch&);
 };
 
-template <typename F, typename SlotList, bool kGuess = false>
+template <typename F, typename SlotList>
 KernelTraits TraitsOf() {
   KernelTraits traits;
   traits.type = &typeid(F);
@@ -67,7 +79,7 @@ KernelTraits TraitsOf() {
   if constexpr (kHasTangentJacobians<F>) traits.tangent_sizes = &F::kTangentSizes[0];
   if constexpr (kIsBatched<F>) {
     traits.data_size = F::kData;
-    traits.gpu_key = typeid(GpuResidualKey<F, SlotList, kGuess>).name();
+    traits.may_run_on_gpu = true;
     traits.shared_bytes = std::is_empty_v<F> ? 0 : sizeof(F);
   }
   return traits;
@@ -155,7 +167,7 @@ class SharedFunctor final : public ResidualKernel {
 
  public:
   explicit SharedFunctor(const F& functor)
-      : ResidualKernel(TraitsOf<F, SlotList, kGuess>()), functor_(functor) {
+      : ResidualKernel(TraitsOf<F, SlotList>()), functor_(functor) {
     if constexpr (kHasGuess<F>) {
       using Guess = typename F::Guess;
       if constexpr (std::is_constructible_v<Guess, const F&>) {
@@ -176,6 +188,9 @@ class SharedFunctor final : public ResidualKernel {
     for (int lane = 0; lane < chunk.count; lane += kLanes) {
       EvaluateOwnLoss<Lanes>(functor_, lane, squared_norm, rho, slope);
     }
+  }
+  GpuEntry OnGpu(const Backend& gpu) const override {
+    return {Find<GpuResidualKey<F, SlotList, kGuess>>(gpu), &functor_};
   }
   const void* shared() const override { return &functor_; }
   const ResidualKernel* guess() const override { return guess_.get(); }

@@ -1,13 +1,9 @@
-#include "solver/distributed/long_solve.h"
+#include "solver/distributed/sparse_checkpoint.h"
 
 #include <cmath>
-#include <optional>
 #include <vector>
 
 #include "base/fingerprint.h"
-#include "base/guard.h"
-#include "solver/distributed/checkpoint.h"
-#include "solver/distributed/supervisor.h"
 
 namespace piazzi::internal {
 namespace {
@@ -32,9 +28,9 @@ uint64_t SumOfResiduals(const Program& program) {
     const int64_t size = batch.kernel->traits().data_size;
     for (int32_t i = 0; i < batch.count; ++i) {
       Fingerprint residual;
-      residual.AddArray(batch.data.OnHost() + i * size, size);
+      residual.AddArray(batch.data.data() + i * size, size);
       for (const ProgramSlot& slot : batch.slots) {
-        residual.Add(*program.groups[slot.group].Values(slot.index[i]));
+        residual.Add(*program.groups[slot.group].Values(slot.IndexOnHost()[i]));
       }
       sum += residual.value();
     }
@@ -52,13 +48,6 @@ uint64_t FingerprintOf(Evaluator& evaluator) {
       .AddStacked(program.ranks, start + parts.shared, parts.own)
       .AddSum(program.ranks, SumOfResiduals(program))
       .value();
-}
-
-void Save(const Checkpoint& checkpoint, SparseModel& model, Progress& progress) {
-  const Parts parts(model.evaluator().program());
-  const double* values = model.evaluator().current().OnHost();
-  progress.raised_precision = model.raised();
-  checkpoint.Write<double>(progress, {values, parts.shared}, {values + parts.shared, parts.own});
 }
 
 // The first linearisation of a solve sets its scaling, so that is repeated at the old start.
@@ -87,33 +76,29 @@ void Restore(const Checkpoint& checkpoint, SparseModel& model, Progress& progres
 
 }  // namespace
 
-Status MinimizeSparse(SparseModel& model, const Options& options, const SolveClock& clock,
-                      Summary& summary) {
-  const Ranks& ranks = model.evaluator().program().ranks;
-  PIAZZI_RETURN_IF_ERROR(CheckCheckpointing(options.checkpoint));
-  Progress progress;
-  if (!ranks.distributed() && options.checkpoint.path.empty()) {
-    return Minimize(model, options, clock, progress.state, summary);
-  }
-  std::optional<Checkpoint> checkpoint;
-  if (!options.checkpoint.path.empty()) {
-    checkpoint.emplace(ranks, options.checkpoint, FingerprintOf(model.evaluator()));
-  }
-  const bool resumes = checkpoint && checkpoint->resumes();
-  if (resumes) Restore(*checkpoint, model, progress);
-  const auto save = [&](const Iteration& /*latest*/) {
-    if (!resumes) progress.initial_cost = summary.initial_cost;
-    if (checkpoint) Save(*checkpoint, model, progress);
-  };
+SparseCheckpoint::SparseCheckpoint(const Checkpointing& options, SparseModel& model,
+                                   IterationControl& control, MinimizerState& state)
+    : file_(model.evaluator().ranks(), options, FingerprintOf(model.evaluator())),
+      model_(model),
+      control_(control),
+      state_(state) {
+  if (file_.resumes()) Restore(file_, model, progress_);
+  state = progress_.state;
+  control.SaveEvery(options.interval_seconds, [this](const Iteration& /*latest*/) { Save(); });
+}
 
-  Options supervised = options;
-  Supervisor supervisor(ranks, clock, supervised, save);
-  PIAZZI_RETURN_IF_ERROR(Minimize(model, supervised, clock, progress.state, summary));
-  supervisor.Explain(summary);
-  save({});
-  if (checkpoint) checkpoint->Report(summary);
-  ranks.Any(false);  // No rank writes its variables unless all have come this far.
-  return {};
+void SparseCheckpoint::Save() {
+  const Parts parts(model_.evaluator().program());
+  const double* values = model_.evaluator().current().OnHost();
+  if (!file_.resumes()) progress_.initial_cost = control_.initial_cost();
+  progress_.state = state_;
+  progress_.raised_precision = model_.raised();
+  file_.Write<double>(progress_, {values, parts.shared}, {values + parts.shared, parts.own});
+}
+
+void SparseCheckpoint::Finish() {
+  Save();
+  file_.Report(control_.summary());
 }
 
 }  // namespace piazzi::internal
