@@ -17,7 +17,7 @@ std::string VariableGroup::Describe(int32_t variable) const {
 }
 
 std::string ProgramBatch::Describe(int32_t position) const {
-  const char* mangled = functor->traits().type->name();
+  const char* mangled = kernel->traits().type->name();
   const std::unique_ptr<char, void (*)(void*)> type(
       abi::__cxa_demangle(mangled, nullptr, nullptr, nullptr), std::free);
   return absl::StrFormat("residual %d of batch %d (%s)", ids != nullptr ? ids[position] : position,

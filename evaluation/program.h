@@ -89,7 +89,7 @@ struct ProgramBatch {
   int32_t set = 0;
   const int32_t* ids = nullptr;  // The index of each position's handle; null if they agree.
 
-  int rows() const { return functor->traits().rows; }
+  int rows() const { return kernel->traits().rows; }
   std::string Describe(int32_t position) const;
 };
 

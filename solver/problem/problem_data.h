@@ -84,7 +84,7 @@ struct ResidualSet {
   const int32_t* Indices(size_t slot) const {
     return handles.bulk() ? borrowed_indices[slot].data() : own_indices[slot].data();
   }
-  int64_t data_count() const { return int64_t{count()} * functor->traits().data_size; }
+  int64_t data_count() const { return int64_t{count()} * kernel->traits().data_size; }
   const double* data() const { return handles.bulk() ? borrowed_data.data() : own_data.data(); }
 };
 
