@@ -59,6 +59,7 @@ class Geometry:
 
     @property
     def projection_shape(self) -> tuple[int, int, int]:
+        """The shape of the projections: views, rows and columns."""
         return len(self.views), *self.detector_shape
 
     def with_volume(

@@ -201,11 +201,13 @@ class Problem:
         return self._residuals[number]
 
     def remove_residuals(self, residuals: Residuals) -> None:
+        """Removes the residuals that one call of `add_residuals` made."""
         with self._use(changes=True):
             self._core.remove(self._number_of(residuals))
             del self._residuals[residuals._number]
 
     def set_constant(self, variables: Variables | Selection, constant: bool = True) -> None:
+        """Holds variables at their present values, or frees them again."""
         selection = select("variables", variables, self._variables)
         with self._use(changes=True):
             self._core.set_constant(numbered(selection), _checks.flag("constant", constant))

@@ -30,7 +30,7 @@ class _Form(NamedTuple):
 
 
 class BuiltIn:
-    """The base of the classes below."""
+    """The base of all built-in residuals."""
 
     def _forms(self) -> dict[tuple[str | int, ...], _Form]:
         """By the variables that it takes: their manifolds, or their sizes if they have none."""

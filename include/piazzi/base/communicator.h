@@ -1,3 +1,4 @@
+// The link between the processes of a distributed solve.
 #pragma once
 
 #include <cstdint>
@@ -31,7 +32,9 @@ class Communicator {
  public:
   virtual ~Communicator() = default;
 
+  // The number of this process, counted from 0.
   virtual int rank() const = 0;
+  // How many ranks there are.
   virtual int size() const = 0;
 
   // The rest is internal; see internal::Ranks.

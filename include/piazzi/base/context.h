@@ -1,3 +1,4 @@
+// The threads, the GPU and the memory that calls work with.
 #pragma once
 
 #include <cstdint>
@@ -17,8 +18,10 @@ class Backend;
 class GpuBackend;
 }  // namespace internal
 
+// Where the work runs. With kAuto the planner takes the device that it expects to finish first.
 enum class Device { kAuto, kCpu, kGpu };
 
+// The settings of a Context, which hold for its whole life.
 struct ContextOptions {
   int threads = 0;  // 0: one for each processor.
   // Bytes of working memory on the device that solves; 0: all that it has.
@@ -33,25 +36,30 @@ struct ContextOptions {
   bool many_solves = false;
 };
 
-// The resources that solves share: threads, the GPU with its streams and pinned ring, and the
+// The resources that solves share: threads, the GPU with its streams and staging buffers, and the
 // memory budget. Making one is cheap, since threads and the GPU start on first use. Copies refer to
 // the same resources, and serve one solve at a time.
 class Context {
  public:
+  // Makes a context without starting its threads or opening the GPU.
   explicit Context(const ContextOptions& options = {});
 
+  // The options that it was made with.
   const ContextOptions& options() const;
+  // How many threads work on a call.
   int threads() const;
 
   // Starts the threads ahead of the first solve.
   void StartThreads();
   // Loads the CUDA module and opens the GPU, once. The error says why there is no usable one.
   Result<GpuInfo> OpenGpu();
-  // The time that those two have taken so far. Summaries report it apart from the solve.
+  // The time that starting the threads and opening the GPU have taken so far. Summaries report it
+  // apart from the solve.
   double start_up_seconds() const;
   // What has gone wrong without stopping anything, such as a damaged tuning cache.
   std::vector<std::string> warnings() const;
 
+  // True if both refer to the same resources.
   bool operator==(const Context& other) const { return resources_ == other.resources_; }
 
   // Internal. gpu() throws Failure where OpenGpu() gives an error.

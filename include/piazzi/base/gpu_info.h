@@ -1,3 +1,4 @@
+// The description of a GPU.
 #pragma once
 
 #include <cstdint>
@@ -5,6 +6,7 @@
 
 namespace piazzi {
 
+// The GPU that Context::OpenGpu has opened.
 struct GpuInfo {
   std::string name;
   int compute_capability = 0;  // 90 for 9.0.

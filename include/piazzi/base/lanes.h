@@ -2,7 +2,8 @@
 //
 // Comparisons give a Mask, which `if` does not accept: branch with Select(mask, a, b), which
 // computes both sides. Call the functions here without `std::`, so that one text serves double,
-// Lanes and dual numbers.
+// Lanes and dual numbers. All three have abs, acos, asin, atan, atan2, cbrt, cos, cosh, erf, exp,
+// expm1, floor, log, log1p, pow, sin, sinh, sqrt, tan and tanh.
 #pragma once
 
 #include <cmath>
@@ -43,9 +44,13 @@ using std::tanh;
 
 inline namespace PIAZZI_ISA {
 
+// Gives `a` where the mask is true, and `b` elsewhere. Both are computed beforehand.
 PIAZZI_INLINE double Select(bool mask, double a, double b) { return mask ? a : b; }
+// True if the mask is true in some lane.
 PIAZZI_INLINE bool Any(bool mask) { return mask; }
+// True if the mask is true in every lane.
 PIAZZI_INLINE bool All(bool mask) { return mask; }
+// Computes the sine and the cosine together, which costs less than two calls.
 PIAZZI_INLINE void SinCos(double x, double* sine, double* cosine) {
 #ifdef __CUDA_ARCH__
   ::sincos(x, sine, cosine);
@@ -74,6 +79,7 @@ inline constexpr int kLanes = 4;
 inline constexpr int kLanes = 2;
 #endif
 
+// The result of comparing Lanes: one truth value for each lane.
 struct Mask {
   using Vector = int64_t __attribute__((vector_size(8 * kLanes)));
   Vector bits;
@@ -90,6 +96,8 @@ PIAZZI_INLINE bool Any(Mask mask) {
 }
 PIAZZI_INLINE bool All(Mask mask) { return !Any(!mask); }
 
+// As many doubles as a SIMD register holds, which is kLanes. Arithmetic works lane by lane, and a
+// double converts by filling every lane.
 struct Lanes {
   using Vector = double __attribute__((vector_size(8 * kLanes)));
   Vector vector;
@@ -116,11 +124,13 @@ struct Lanes {
   friend PIAZZI_INLINE Mask operator!=(Lanes a, Lanes b) { return {a.vector != b.vector}; }
 };
 
+// Reads kLanes consecutive doubles, which need no alignment.
 PIAZZI_INLINE Lanes LoadLanes(const double* source) {
   Lanes::Vector vector;
   std::memcpy(&vector, source, sizeof(vector));
   return Lanes(vector);
 }
+// Writes kLanes consecutive doubles, which need no alignment.
 PIAZZI_INLINE void StoreLanes(Lanes x, double* target) {
   std::memcpy(target, &x.vector, sizeof(x.vector));
 }
@@ -128,8 +138,10 @@ PIAZZI_INLINE void StoreLanes(Lanes x, double* target) {
 PIAZZI_INLINE Lanes Select(Mask mask, Lanes a, Lanes b) {
   return Lanes(mask.bits != 0 ? a.vector : b.vector);
 }
+// The absolute value of each lane.
 PIAZZI_INLINE Lanes abs(Lanes x) { return Select(x < 0.0, -x, x); }
 
+// Defines a function of Lanes by the function of <cmath> that has the same name.
 #define PIAZZI_LANE_BY_LANE(function)                                                         \
   inline Lanes function(Lanes x) {                                                            \
     for (int lane = 0; lane < kLanes; ++lane) x.vector[lane] = std::function(x.vector[lane]); \
@@ -155,12 +167,14 @@ PIAZZI_INLINE Lanes sqrt(Lanes x) { return Lanes(_mm512_maskz_sqrt_pd(0xff, x.ve
 #elif defined(__AVX2__) && defined(__FMA__)
 PIAZZI_INLINE Lanes sqrt(Lanes x) { return Lanes(_mm256_sqrt_pd(x.vector)); }
 #elif defined(__SSE2__)
+// The square root of each lane.
 PIAZZI_INLINE Lanes sqrt(Lanes x) { return Lanes(_mm_sqrt_pd(x.vector)); }
 #else
 PIAZZI_LANE_BY_LANE(sqrt)
 #endif
 #undef PIAZZI_LANE_BY_LANE
 
+// The angle of the point (x, y), in each lane.
 inline Lanes atan2(Lanes y, Lanes x) {
   for (int lane = 0; lane < kLanes; ++lane) {
     y.vector[lane] = std::atan2(y.vector[lane], x.vector[lane]);
@@ -168,6 +182,7 @@ inline Lanes atan2(Lanes y, Lanes x) {
   return y;
 }
 
+// The power, in each lane.
 inline Lanes pow(Lanes base, Lanes exponent) {
   for (int lane = 0; lane < kLanes; ++lane) {
     base.vector[lane] = std::pow(base.vector[lane], exponent.vector[lane]);
@@ -207,12 +222,14 @@ PIAZZI_INLINE void SinCos(Lanes x, Lanes* sine, Lanes* cosine) {
   }
 }
 
+// The sine of each lane.
 PIAZZI_INLINE Lanes sin(Lanes x) {
   Lanes sine, cosine;
   SinCos(x, &sine, &cosine);
   return sine;
 }
 
+// The cosine of each lane.
 PIAZZI_INLINE Lanes cos(Lanes x) {
   Lanes sine, cosine;
   SinCos(x, &sine, &cosine);

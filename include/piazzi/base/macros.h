@@ -2,8 +2,10 @@
 #pragma once
 
 #ifdef __CUDACC__
+// Marks a function that is compiled for both the host and the GPU.
 #define PIAZZI_HD __host__ __device__
 #else
+// Marks a function that is compiled for both the host and the GPU.
 #define PIAZZI_HD
 #endif
 
@@ -31,5 +33,6 @@
 #define PIAZZI_ISA portable
 #endif
 
+// Internal. Joins two tokens after expanding them.
 #define PIAZZI_JOIN_TOKENS(a, b) a##b
 #define PIAZZI_JOIN(a, b) PIAZZI_JOIN_TOKENS(a, b)

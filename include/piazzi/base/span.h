@@ -1,3 +1,4 @@
+// A view of an array that someone else owns.
 #pragma once
 
 #include <cstdint>
@@ -15,6 +16,7 @@ template <typename T>
 class Span {
  public:
   Span() = default;
+  // Views `size` elements from `data` on.
   PIAZZI_HD Span(T* data, int64_t size) : data_(data), size_(size) {}
 
   template <typename Container,
@@ -30,12 +32,18 @@ class Span {
   template <int N>
   PIAZZI_HD Span(T (&array)[N]) : data_(array), size_(N) {}
 
+  // The address of the first element.
   PIAZZI_HD T* data() const { return data_; }
+  // How many elements there are.
   PIAZZI_HD int64_t size() const { return size_; }
+  // True if there are no elements.
   PIAZZI_HD bool empty() const { return size_ == 0; }
+  // The start of the range, for loops and algorithms.
   PIAZZI_HD T* begin() const { return data_; }
+  // The address past the last element.
   PIAZZI_HD T* end() const { return data_ + size_; }
   PIAZZI_HD T& operator[](int64_t index) const { return data_[index]; }
+  // Views `count` elements from the index `first` on.
   PIAZZI_HD Span subspan(int64_t first, int64_t count) const { return {data_ + first, count}; }
 
  private:

@@ -8,6 +8,7 @@
 
 namespace piazzi {
 
+// The kind of a failure.
 enum class StatusCode {
   kOk,
   kInvalidInput,      // A bad argument, handle, option or file.
@@ -17,13 +18,17 @@ enum class StatusCode {
   kDeviceFailure,     // An error from CUDA.
 };
 
+// Success, or a failure with a message that names its cause.
 class [[nodiscard]] Status {
  public:
   Status() = default;
   Status(StatusCode code, std::string message) : code_(code), message_(std::move(message)) {}
 
+  // True for success.
   bool ok() const { return code_ == StatusCode::kOk; }
+  // The kind of the failure, or kOk.
   StatusCode code() const { return code_; }
+  // The cause in words. It is empty for success.
   const std::string& message() const { return message_; }
 
  private:
@@ -31,12 +36,15 @@ class [[nodiscard]] Status {
   std::string message_;
 };
 
+// Makes the error for a bad argument, handle, option or file.
 inline Status InvalidInput(std::string message) {
   return {StatusCode::kInvalidInput, std::move(message)};
 }
+// Makes the error for a valid request that this build or machine cannot meet.
 inline Status Unavailable(std::string message) {
   return {StatusCode::kUnavailable, std::move(message)};
 }
+// Makes the error for values that are not finite, or for a singular matrix.
 inline Status NumericalFailure(std::string message) {
   return {StatusCode::kNumericalFailure, std::move(message)};
 }
@@ -47,6 +55,7 @@ class Failure : public std::runtime_error {
  public:
   explicit Failure(const Status& status)
       : std::runtime_error(status.message()), code_(status.code()) {}
+  // The error that was thrown.
   Status status() const { return {code_, what()}; }
 
  private:
@@ -61,9 +70,12 @@ class [[nodiscard]] Result {
   Result(T&& value) : value_(std::move(value)) {}
   Result(Status status) : status_(std::move(status)) {}
 
+  // True if there is a value.
   bool ok() const { return value_.has_value(); }
+  // Why there is no value. It is ok() if there is one.
   const Status& status() const { return status_; }
 
+  // The value. Reading it throws Failure if there is none.
   T& operator*() & { return value_ ? *value_ : throw Failure(status_); }
   const T& operator*() const& { return value_ ? *value_ : throw Failure(status_); }
   T operator*() && { return std::move(**this); }
@@ -77,6 +89,8 @@ class [[nodiscard]] Result {
 
 }  // namespace piazzi
 
+// Evaluates an expression that gives a Status, and returns that from the function if it is an
+// error.
 #define PIAZZI_RETURN_IF_ERROR(expression)                                            \
   do {                                                                                \
     if (::piazzi::Status status_of = (expression); !status_of.ok()) return status_of; \

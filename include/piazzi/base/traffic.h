@@ -1,3 +1,4 @@
+// What the ranks of a distributed solve have sent each other.
 #pragma once
 
 #include <cstdint>

@@ -62,10 +62,12 @@ bool CompileManifold() {
 }  // namespace PIAZZI_ISA
 }  // namespace piazzi::internal
 
+// Compiles a functor of the batch form. The arguments are its type and its variables' sizes.
 #define PIAZZI_COMPILE_RESIDUAL(...)                                              \
   [[maybe_unused]] static const bool PIAZZI_JOIN(piazzi_compiled_, __COUNTER__) = \
       ::piazzi::internal::CompileResidual<__VA_ARGS__>()
 
+// Compiles a manifold type for the GPU.
 #define PIAZZI_COMPILE_MANIFOLD(...)                                              \
   [[maybe_unused]] static const bool PIAZZI_JOIN(piazzi_compiled_, __COUNTER__) = \
       ::piazzi::internal::CompileManifold<__VA_ARGS__>()

@@ -21,18 +21,22 @@
 
 namespace piazzi {
 
+// A manifold whose sizes are known only at run time. It is evaluated on the host.
 class Manifold {
  public:
   virtual ~Manifold() = default;
 
+  // How many doubles store a point.
   virtual int ambient_size() const = 0;
+  // How many degrees of freedom a point has.
   virtual int tangent_size() const = 0;
-  // Fails by giving NaN. `result` does not overlap the inputs.
+  // Moves x by the tangent vector delta. It fails by giving NaN. `result` does not overlap the
+  // inputs.
   virtual void Plus(const double* x, const double* delta, double* result) const = 0;
   // The derivative of Plus by delta at 0: ambient x tangent, row-major.
   virtual void PlusJacobian(const double* x, double* jacobian) const = 0;
-  // Unless it is null, `jacobian` gets the derivative by y: tangent x ambient, row-major. False if
-  // the manifold has no Minus.
+  // Gives the tangent vector that leads from x to y. Unless it is null, `jacobian` gets the
+  // derivative by y: tangent x ambient, row-major. False if the manifold has no Minus.
   virtual bool Minus(const double* /*y*/, const double* /*x*/, double* /*delta*/,
                      double* /*jacobian*/) const {
     return false;

@@ -11,22 +11,26 @@
 
 namespace piazzi {
 
-// Plus(x, delta) is x * Exp(delta): a step is taken in the variable's own frame. So store a pose as
-// the map from its own frame to the world. It then turns about its own position, and the problem is
-// equally well conditioned at any distance from the origin. Plus gives unit quaternions.
+// The manifold of a Lie group. Plus(x, delta) is x * Exp(delta): a step is taken in the variable's
+// own frame. So store a pose as the map from its own frame to the world. It then turns about its
+// own position, and the problem is equally well conditioned at any distance from the origin. Plus
+// gives unit quaternions.
 template <template <typename> class Group>
 struct LieManifold {
   static constexpr int kAmbient = Group<double>::kAmbient, kTangent = Group<double>::kTangent;
 
+  // Moves x by the tangent vector delta.
   template <typename T>
   PIAZZI_INLINE void Plus(const T* x, const T* delta, T* result) const {
     (Group<T>::Load(x) * Group<T>::Exp(Vector<T, kTangent>::Load(delta))).Store(result);
   }
+  // Gives the tangent vector that leads from x to y.
   template <typename T>
   PIAZZI_INLINE void Minus(const T* y, const T* x, T* delta) const {
     Group<T>::Load(x).Between(Group<T>::Load(y)).Log().Store(delta);
   }
 
+  // The derivative of Plus by delta at 0: ambient x tangent, row-major.
   PIAZZI_INLINE void PlusJacobian(const double* x, double* jacobian) const {
     using G = Group<double>;
     [[maybe_unused]] const G point = G::Load(x);
@@ -80,6 +84,7 @@ struct SphereManifold {
   static_assert(N >= 2);
   static constexpr int kAmbient = N, kTangent = N - 1;
 
+  // Moves x by the tangent vector delta.
   template <typename T>
   PIAZZI_INLINE void Plus(const T* x, const T* delta, T* result) const {
     const auto point = Vector<T, N>::Load(x);
@@ -91,6 +96,7 @@ struct SphereManifold {
     (cosine * point + (sinc * length) * Reflect(point, length, step)).Store(result);
   }
 
+  // Gives the tangent vector that leads from x to y.
   template <typename T>
   PIAZZI_INLINE void Minus(const T* y, const T* x, T* delta) const {
     const auto point = Vector<T, N>::Load(x), target = Vector<T, N>::Load(y);
@@ -119,11 +125,13 @@ template <int N, int... kFixed>
 struct SubsetManifold {
   static constexpr int kAmbient = N, kTangent = N - static_cast<int>(sizeof...(kFixed));
 
+  // Moves x by the tangent vector delta.
   template <typename T>
   PIAZZI_INLINE void Plus(const T* x, const T* delta, T* result) const {
     static_assert(CountFree() == kTangent, "the fixed indices must differ, and be less than N");
     for (int a = 0, t = 0; a < N; ++a) result[a] = IsFree(a) ? x[a] + delta[t++] : x[a];
   }
+  // Gives the tangent vector that leads from x to y.
   template <typename T>
   PIAZZI_INLINE void Minus(const T* y, const T* x, T* delta) const {
     for (int a = 0, t = 0; a < N; ++a) {
@@ -146,7 +154,8 @@ struct SubsetManifold {
 template <int N>
 using EuclideanManifold = SubsetManifold<N>;
 
-// A subset that is chosen at run time. At least one of the `size` numbers must stay free.
+// Makes a SubsetManifold whose fixed indices are chosen at run time. At least one of the `size`
+// numbers must stay free.
 Result<std::shared_ptr<const Manifold>> MakeSubsetManifold(int size, Span<const int> fixed);
 
 // Manifolds without members, side by side. For example, a rotation and a position that step apart
@@ -156,12 +165,14 @@ struct ProductManifold {
   static_assert((std::is_empty_v<Parts> && ...), "the parts of a product must have no members");
   static constexpr int kAmbient = (Parts::kAmbient + ...), kTangent = (Parts::kTangent + ...);
 
+  // Moves x by the tangent vector delta.
   template <typename T>
   PIAZZI_INLINE void Plus(const T* x, const T* delta, T* result) const {
     int a = 0, t = 0;
     ((Parts{}.Plus(x + a, delta + t, result + a), a += Parts::kAmbient, t += Parts::kTangent), ...);
   }
 
+  // Gives the tangent vector that leads from x to y.
   template <typename T, bool kAll = (internal::kHasMinus<Parts> && ...),
             typename = std::enable_if_t<kAll>>
   PIAZZI_INLINE void Minus(const T* y, const T* x, T* delta) const {
@@ -169,6 +180,7 @@ struct ProductManifold {
     ((Parts{}.Minus(y + a, x + a, delta + t), a += Parts::kAmbient, t += Parts::kTangent), ...);
   }
 
+  // The derivative of Plus by delta at 0: ambient x tangent, row-major.
   PIAZZI_INLINE void PlusJacobian(const double* x, double* jacobian) const {
     Matrix<double, kAmbient, kTangent> result{};
     int a = 0, t = 0;

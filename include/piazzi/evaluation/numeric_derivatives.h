@@ -10,7 +10,9 @@
 
 namespace piazzi {
 
+// How NumericDerivatives takes its differences.
 struct Differences {
+  // The formula, which trades evaluations for digits.
   enum class Method {
     kCentral,  // Usually two evaluations for each value; about 10 digits.
     kRidders,  // Sixteen more, extrapolated to a step of zero; about 13 digits.
@@ -52,8 +54,10 @@ template <typename F, int... kSizes>
 struct NumericDerivatives {
   static constexpr int kResiduals = F::kResiduals;
   static constexpr bool kByDifferences = true;
+  // The type of the argument that holds one variable.
   template <int>
   using Values = const double*;
+  // The type of the argument that gets one variable's Jacobian.
   template <int>
   using Jacobian = double*;
 
@@ -68,6 +72,7 @@ struct NumericDerivatives {
     }
   }
 
+  // Gives the residual and its row-major Jacobian by each variable.
   template <typename S>
   void Linearize(Values<kSizes>... variables, S* residual, Jacobian<kSizes>... jacobians) const {
     (*this)(variables..., residual);

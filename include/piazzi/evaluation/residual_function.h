@@ -1,3 +1,4 @@
+// Residuals that are called through a virtual function.
 #pragma once
 
 namespace piazzi {
@@ -8,6 +9,7 @@ class ResidualFunction {
  public:
   virtual ~ResidualFunction() = default;
 
+  // How many entries the residual has.
   virtual int residual_size() const = 0;
 
   // `jacobians` is null when only the residuals are wanted. Otherwise jacobians[k] is null, or gets

@@ -1,3 +1,4 @@
+// Rotations that are stored as an axis whose length is the angle.
 #pragma once
 
 #include "piazzi/math/dual.h"

@@ -1,4 +1,5 @@
 // Dual numbers for forward-mode differentiation, over double or Lanes, on the host and the GPU.
+// They have the arithmetic, the comparisons and the functions that base/lanes.h lists.
 #pragma once
 
 #include <cstdint>
@@ -30,6 +31,7 @@ struct Dual {
 
   PIAZZI_INLINE Dual() : Dual(0.0) {}
 
+  // A constant, whose derivatives are zero.
   template <typename U, IfConstant<U> = 0>
   PIAZZI_INLINE Dual(const U& constant) : value(static_cast<S>(constant)), active(0) {
     PIAZZI_UNROLL
@@ -42,6 +44,7 @@ struct Dual {
     active = uint64_t{1} << (index & 63);
   }
 
+  // False if the derivative with this index is known to be zero.
   PIAZZI_INLINE bool Has(int i) const {
     const bool zero = kSparse && ((active >> (i & 63)) & 1) == 0;
 #ifdef __CUDACC__
@@ -51,7 +54,8 @@ struct Dual {
 #endif
   }
 
-  // Adding -0 folds away. nvcc compiles this selection four times as fast as branches.
+  // The product of `slope` and one derivative, or -0 if that is known to be zero. Adding -0 folds
+  // away, and nvcc compiles this selection four times as fast as branches.
   PIAZZI_INLINE S Term(int i, const S& slope) const {
     const S term = slope * partial[i];
     return Has(i) ? term : S(-0.0);
@@ -110,6 +114,7 @@ struct Dual {
     return Chain(quotient, inverse, a, -quotient * inverse, b);
   }
 
+// Defines an operator between a dual number and a constant.
 #define PIAZZI_MIXED_OPERATOR(op, dual_first, constant_first)               \
   template <typename U, IfConstant<U> = 0>                                  \
   friend PIAZZI_INLINE Dual operator op(const Dual& x, const U& constant) { \
@@ -165,7 +170,7 @@ PIAZZI_INLINE S ValueOf(const Dual<S, N>& x) {
   return x.value;
 }
 
-// `slope` may use the argument's value x and the function's value f.
+// Defines a function of dual numbers. `slope` may use the argument's value x and the result f.
 #define PIAZZI_DUAL_FUNCTION(function, slope)              \
   template <typename S, int N>                             \
   PIAZZI_INLINE Dual<S, N> function(const Dual<S, N>& a) { \
@@ -191,6 +196,7 @@ PIAZZI_DUAL_FUNCTION(tan, 1.0 + f * f)
 PIAZZI_DUAL_FUNCTION(tanh, 1.0 - f * f)
 #undef PIAZZI_DUAL_FUNCTION
 
+// The sine and the cosine together, with their derivatives.
 template <typename S, int N>
 PIAZZI_INLINE void SinCos(const Dual<S, N>& x, Dual<S, N>* sine, Dual<S, N>* cosine) {
   S s, c;
@@ -199,6 +205,7 @@ PIAZZI_INLINE void SinCos(const Dual<S, N>& x, Dual<S, N>* sine, Dual<S, N>* cos
   *cosine = x.Chain(c, -s);
 }
 
+// The sine, with its derivatives.
 template <typename S, int N>
 PIAZZI_INLINE Dual<S, N> sin(const Dual<S, N>& x) {
   Dual<S, N> sine, cosine;
@@ -206,6 +213,7 @@ PIAZZI_INLINE Dual<S, N> sin(const Dual<S, N>& x) {
   return sine;
 }
 
+// The cosine, with its derivatives.
 template <typename S, int N>
 PIAZZI_INLINE Dual<S, N> cos(const Dual<S, N>& x) {
   Dual<S, N> sine, cosine;
@@ -213,6 +221,7 @@ PIAZZI_INLINE Dual<S, N> cos(const Dual<S, N>& x) {
   return cosine;
 }
 
+// The angle of the point (x, y), with its derivatives.
 template <typename S, int N>
 PIAZZI_INLINE Dual<S, N> atan2(const Dual<S, N>& y, const Dual<S, N>& x) {
   const S inverse = 1.0 / (x.value * x.value + y.value * y.value);
@@ -220,6 +229,7 @@ PIAZZI_INLINE Dual<S, N> atan2(const Dual<S, N>& y, const Dual<S, N>& x) {
                            -y.value * inverse, x);
 }
 
+// A power with a constant exponent.
 template <typename S, int N, typename U, typename Dual<S, N>::template IfConstant<U> = 0>
 PIAZZI_INLINE Dual<S, N> pow(const Dual<S, N>& base, const U& exponent) {
   const S power = static_cast<S>(exponent);
@@ -227,6 +237,7 @@ PIAZZI_INLINE Dual<S, N> pow(const Dual<S, N>& base, const U& exponent) {
   return base.Chain(piazzi::pow(base.value, power), slope);
 }
 
+// A power of a constant base.
 template <typename S, int N, typename U, typename Dual<S, N>::template IfConstant<U> = 0>
 PIAZZI_INLINE Dual<S, N> pow(const U& base, const Dual<S, N>& exponent) {
   const S root = static_cast<S>(base), f = piazzi::pow(root, exponent.value);

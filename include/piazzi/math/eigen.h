@@ -30,11 +30,13 @@ Span<double> ValuesOf(std::vector<Element, Allocator>& elements) {
   }
 }
 
+// Copies a matrix into one of Eigen's.
 template <typename T, int kRows, int kColumns>
 Eigen::Matrix<T, kRows, kColumns> ToEigen(const Matrix<T, kRows, kColumns>& matrix) {
   return Eigen::Map<const Eigen::Matrix<T, kColumns, kRows>>(matrix.entries).transpose();
 }
 
+// Converts a pose to an isometry of Eigen's.
 template <typename T>
 Eigen::Transform<T, 3, Eigen::Isometry> ToEigen(const SE3<T>& pose) {
   Eigen::Transform<T, 3, Eigen::Isometry> result(ToEigen(pose.rotation.ToMatrix()));
@@ -42,6 +44,7 @@ Eigen::Transform<T, 3, Eigen::Isometry> ToEigen(const SE3<T>& pose) {
   return result;
 }
 
+// Converts a rigid transform of Eigen's to a pose.
 template <typename T, int kMode>
 SE3<T> FromEigen(const Eigen::Transform<T, 3, kMode>& pose) {
   const Eigen::Matrix<T, 3, 3, Eigen::RowMajor> rotation = pose.linear();

@@ -49,6 +49,7 @@ struct SO2 {
     return ToMatrix().Transposed() * point;
   }
 
+  // The rotation matrix.
   PIAZZI_INLINE Matrix<T, 2, 2> ToMatrix() const {
     T sine, cosine;
     SinCos(angle, &sine, &cosine);
@@ -150,7 +151,7 @@ struct SO3 {
     values[3] = real;
   }
 
-  // From a matrix that is a rotation, or near one.
+  // Converts a matrix that is a rotation, or near one.
   static PIAZZI_INLINE SO3 FromMatrix(const Matrix<T, 3, 3>& m) {
     // Each row of 4 q q' is a multiple of q. The one with the largest diagonal is the best.
     const T trace = m(0, 0) + m(1, 1) + m(2, 2);
@@ -193,6 +194,7 @@ struct SO3 {
   PIAZZI_INLINE SO3 Between(const SO3& other) const { return Inverse() * other; }
   PIAZZI_INLINE Vector<T, 3> Local(const Vector<T, 3>& point) const { return Inverse() * point; }
 
+  // The rotation matrix.
   PIAZZI_INLINE Matrix<T, 3, 3> ToMatrix() const {
     const Vector<T, 3>&v = imaginary, twice = v + v, w = real * twice;
     const T xx = twice[0] * v[0], yy = twice[1] * v[1], zz = twice[2] * v[2];

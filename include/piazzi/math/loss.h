@@ -5,6 +5,7 @@
 
 namespace piazzi {
 
+// The ready losses. Loss gives their formulas.
 enum class LossKind { kSquared, kHuber, kSoftL1, kCauchy, kArctan, kTukey, kGemanMcClure };
 
 // `scale` is the length of residual, a, at which the loss leaves the plain square. With s = |r|^2:

@@ -5,14 +5,15 @@
 
 namespace piazzi {
 
-// Row-major. It is an aggregate: `Vector<T, 3> v{x, y, z}` lists the entries, and `{}` is zero.
+// A row-major matrix of fixed size. It is an aggregate: `Vector<T, 3> v{x, y, z}` lists the
+// entries, and `{}` is zero.
 template <typename T, int kRows, int kColumns>
 struct Matrix {
   static constexpr int kSize = kRows * kColumns;
 
   T entries[kSize];
 
-  // U is T, or a constant that converts to it.
+  // Reads the entries row by row. U is T, or a constant that converts to it.
   template <typename U>
   static PIAZZI_INLINE Matrix Load(const U* values) {
     Matrix result;
@@ -20,11 +21,13 @@ struct Matrix {
     for (int i = 0; i < kSize; ++i) result[i] = T(values[i]);
     return result;
   }
+  // Writes the entries row by row.
   PIAZZI_INLINE void Store(T* values) const {
     PIAZZI_UNROLL
     for (int i = 0; i < kSize; ++i) values[i] = entries[i];
   }
 
+  // The matrix with ones on its diagonal and zeros elsewhere.
   static PIAZZI_INLINE Matrix Identity() {
     Matrix result;
     PIAZZI_UNROLL
@@ -48,6 +51,7 @@ struct Matrix {
     }
   }
 
+  // A copy with rows and columns swapped.
   PIAZZI_INLINE Matrix<T, kColumns, kRows> Transposed() const {
     Matrix<T, kColumns, kRows> result;
     PIAZZI_UNROLL
@@ -87,9 +91,11 @@ struct Matrix {
   }
 };
 
+// A column of N entries.
 template <typename T, int N>
 using Vector = Matrix<T, N, 1>;
 
+// The scalar product.
 template <typename T, int N>
 PIAZZI_INLINE T Dot(const Vector<T, N>& a, const Vector<T, N>& b) {
   T sum = a[0] * b[0];
@@ -98,6 +104,7 @@ PIAZZI_INLINE T Dot(const Vector<T, N>& a, const Vector<T, N>& b) {
   return sum;
 }
 
+// The cross product.
 template <typename T>
 PIAZZI_INLINE Vector<T, 3> Cross(const Vector<T, 3>& a, const Vector<T, 3>& b) {
   return {a[1] * b[2] - a[2] * b[1], a[2] * b[0] - a[0] * b[2], a[0] * b[1] - a[1] * b[0]};

@@ -14,7 +14,7 @@ namespace piazzi {
 // manifold whose PlusJacobian does not match its Plus.
 Status CheckJacobians(const Problem& problem, ResidualId residual, double tolerance = 1e-6);
 
-// Every residual that is switched on, up to the first with a fault.
+// Checks every residual that is switched on, up to the first with a fault.
 Status CheckJacobians(const Problem& problem, double tolerance = 1e-6);
 
 }  // namespace piazzi

@@ -19,6 +19,7 @@ struct NullSpace {
   std::vector<VariableId> free_variables;
 };
 
+// How EstimateCovariance finds and treats a null space.
 struct CovarianceOptions {
   // A free variable has no covariance until one of these two settles the null space.
   //
@@ -42,11 +43,11 @@ class Covariance {
   Covariance& operator=(Covariance&&) noexcept;
   ~Covariance();
 
-  // Of J, whatever the gauge.
+  // The null space of J, whatever the gauge.
   const NullSpace& null_space() const;
 
-  // Square and symmetric, of the variable's tangent size. It is zero for a constant variable, and
-  // an error for a free one.
+  // The covariance of one variable: a symmetric matrix of its tangent size. It is zero for a
+  // constant variable, and an error for a free one.
   Result<std::vector<double>> Marginal(VariableId variable) const { return Joint({&variable, 1}); }
   // The same for the variables' tangent vectors one after another. Variables that share a residual
   // are looked up, and others cost triangular solves.
@@ -63,16 +64,17 @@ class Covariance {
   std::unique_ptr<State> state_;
 };
 
-// Runs on the CPU with as many threads as the context has, for the price of about four sparse
-// factorisations, and makes every marginal ready. An ill-conditioned J takes ten times as long, and
-// loses no more digits than its own condition number demands.
+// Computes the covariance at the variables' present values, and makes every marginal ready. It runs
+// on the CPU with as many threads as the context has, for the price of about four sparse
+// factorisations. An ill-conditioned J takes ten times as long, and loses no more digits than its
+// own condition number demands.
 Result<Covariance> EstimateCovariance(const Problem& problem, const CovarianceOptions& options,
                                       Context& context);
-// With a thread for each processor.
+// The same with a thread for each processor.
 Result<Covariance> EstimateCovariance(const Problem& problem,
                                       const CovarianceOptions& options = {});
 
-// The null space alone, for about two factorisations.
+// Finds the null space alone, for the price of about two factorisations.
 Result<NullSpace> FindNullSpace(const Problem& problem, Context& context);
 Result<NullSpace> FindNullSpace(const Problem& problem);
 

@@ -26,7 +26,9 @@ struct Handle {
 
 }  // namespace internal
 
+// Names one variable of a Problem. Its ok() is false if the call that made it was refused.
 struct VariableId : internal::Handle<VariableId> {};
+// Names one residual of a Problem. Its ok() is false if the call that made it was refused.
 struct ResidualId : internal::Handle<ResidualId> {};
 
 // A variable that is stored as N doubles.
@@ -45,15 +47,19 @@ struct VariableArray {
   VariableId first;
   int64_t count = 0;
 
+  // False if the call was refused.
   bool ok() const { return first.ok(); }
+  // How many there are.
   int64_t size() const { return count; }
   VariableId operator[](int32_t index) const { return {{first.set, index, first.serial}}; }
 };
 
+// The variables that one AddVariables call made, each of which is stored as N doubles.
 template <int N>
 struct Variables : VariableArray {
   Variable<N> operator[](int32_t index) const { return {VariableArray::operator[](index)}; }
-  // The indices are borrowed, and must not change while their batch is in the problem.
+  // Says which of these variables each residual of a batch reads. The indices are borrowed, and
+  // must not change while their batch is in the problem.
   Slot<N> At(Span<const int32_t> indices) const { return {first, indices}; }
 };
 
@@ -62,7 +68,9 @@ struct Residuals {
   ResidualId first;
   int64_t count = 0;
 
+  // False if the call was refused.
   bool ok() const { return first.ok(); }
+  // How many there are.
   int64_t size() const { return count; }
   ResidualId operator[](int32_t index) const { return {{first.set, index, first.serial}}; }
 };

@@ -24,6 +24,7 @@ struct MarginalPrior {
 // made constant and switched off instead. After an error the problem is as it was.
 Result<MarginalPrior> Marginalize(Problem& problem, Span<const VariableId> variables);
 
+// The same for one variable.
 inline Result<MarginalPrior> Marginalize(Problem& problem, VariableId variable) {
   return Marginalize(problem, {&variable, 1});
 }

@@ -1,3 +1,4 @@
+// The settings of a solve. docs/options.md says when to change them.
 #pragma once
 
 #include <atomic>
@@ -18,6 +19,7 @@ enum class Evaluation {
   kDevice,  // On the GPU, for the functors that a .cu file has opted in.
 };
 
+// How the linear system of each step is solved.
 enum class LinearSolver {
   kAuto,
   kCgnr,            // CG on the normal equations, through the CRS view of the Jacobian.
@@ -29,18 +31,21 @@ enum class LinearSolver {
   kDenseQr,         // Of the Jacobian; for small or ill-conditioned problems. CPU only.
 };
 
-// State, residuals, cost and gradient are always FP64. kMixed keeps Jacobians and factors in FP32
-// for as long as that makes progress.
+// The precision of the linear algebra. State, residuals, cost and gradient are always FP64. kMixed
+// keeps Jacobians and factors in FP32 for as long as that makes progress.
 enum class Precision { kAuto, kMixed, kDouble };
 
+// How a step is kept within the trust region: by damping, or by Powell's dogleg.
 enum class Strategy { kLevenbergMarquardt, kDogleg };
 
 // The fill-reducing ordering of a sparse Cholesky factorisation.
 enum class Ordering { kAuto, kAmd, kMetis };
 
-// Re-fitting each eliminated variable on its own after a step. kAuto starts when progress is poor.
+// Whether to run inner iterations, which fit each eliminated variable again on its own after a
+// step. kAuto starts them when progress is poor.
 enum class Polish { kAuto, kAlways, kNever };
 
+// A callback's answer. With kStop the solve ends with its best point so far.
 enum class Action { kContinue, kStop };
 
 // Saves a long run, so that another can go on from there.
@@ -53,6 +58,7 @@ struct Checkpointing {
   bool resume = false;
 };
 
+// The settings of a solve. The defaults are meant to serve any problem.
 struct Options {
   // The planner fills in what is kAuto. A choice that it cannot honour is an error.
   Device device = Device::kAuto;

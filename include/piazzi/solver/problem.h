@@ -1,3 +1,4 @@
+// The variables and residuals that make up a least-squares problem.
 #pragma once
 
 #include <array>
@@ -68,32 +69,37 @@ class Problem {
   Problem& operator=(Problem&&) noexcept;
   ~Problem();
 
-  // Variables that lie one after another in `values`.
+  // Adds the variables that lie one after another in `values`, N doubles each. The array is
+  // borrowed.
   template <int N>
   Variables<N> AddVariables(Span<double> values) {
     return {AddVariables(values, N)};
   }
+  // The same for variables on a manifold.
   template <typename M, int N = M::kAmbient>
   Variables<N> AddVariables(Span<double> values, const M& manifold) {
     return {AddVariables(values, N, MakeManifold(manifold))};
   }
+  // The same for a size that is known only at run time.
   VariableArray AddVariables(Span<double> values, int size,
                              std::shared_ptr<const Manifold> manifold = nullptr);
 
-  // One variable. Adding a known pointer with the same size again gives its handle.
+  // Adds one variable. Adding a known pointer with the same size again gives its handle.
   template <int N>
   Variable<N> AddVariable(double* values) {
     return {AddVariable(values, N)};
   }
+  // The same for a variable on a manifold.
   template <typename M, int N = M::kAmbient>
   Variable<N> AddVariable(double* values, const M& manifold) {
     return {AddVariable(values, N, MakeManifold(manifold))};
   }
+  // The same for a size that is known only at run time.
   VariableId AddVariable(double* values, int size,
                          std::shared_ptr<const Manifold> manifold = nullptr);
 
-  // One residual for each index of the slots. `data` holds kData numbers for each. It is borrowed,
-  // and read anew by every solve.
+  // Adds a batch, with one residual for each index of the slots. `data` holds kData numbers for
+  // each. It is borrowed, and read anew by every solve.
   template <typename F, int... N>
   Residuals AddResiduals(const F& functor, Span<const double> data, const Slot<N>&... slots) {
     static_assert(internal::kIsBatched<F>, "AddResiduals needs a functor that declares kData");
@@ -104,49 +110,50 @@ class Problem {
                     indices, sizes);
   }
 
-  // One residual of the batch form. It is copied into the batch of the functors that are equal to
-  // it, so what differs from one residual to the next belongs in `data`, and not in a member.
+  // Adds one residual of the batch form. It joins the batch of the functors that are equal to it,
+  // so what differs from one residual to the next belongs in `data`, and not in a member.
   template <typename F, int... N>
   ResidualId AddResidual(F functor, const std::array<double, F::kData>& data,
                          const Variable<N>&... variables) {
     return AddOne<F, N...>(functor, data.data(), variables...);
   }
-  // One residual of the single form.
+  // Adds one residual of the single form.
   template <typename F, int... N, typename = decltype(F::kResiduals)>
   ResidualId AddResidual(F functor, const Variable<N>&... variables) {
     static_assert(!internal::kIsBatched<F>, "a functor that declares kData needs its data");
     return AddOne<F, N...>(functor, nullptr, variables...);
   }
-  // One residual whose sizes are known only at run time.
+  // Adds one residual whose sizes are known only at run time.
   ResidualId AddResidual(std::shared_ptr<const ResidualFunction> function,
                          Span<const VariableId> variables);
 
   // The first error of a refused Add call since the last TakeError(), which it clears.
   Status TakeError();
 
-  // A solve neither moves nor writes a constant variable.
+  // Holds a variable constant, or frees it. A solve neither moves nor writes a constant variable.
   Status SetConstant(VariableId variable, bool constant = true);
   Status SetConstant(const VariableArray& variables, bool constant = true);
-  // For one value of a variable that has no manifold. An infinite bound is no bound. A start
+  // Bounds one value of a variable that has no manifold. An infinite bound is no bound. A start
   // outside the bounds is moved onto them.
   Status SetBounds(VariableId variable, int coordinate, double lower, double upper);
-  // For messages.
+  // Gives a variable the name that messages call it by.
   Status SetName(VariableId variable, std::string name);
   // For a Context with a communicator: these variables, such as some of a scene's points, are this
   // rank's alone, and may be none. A residual reads at most one of them. Every rank adds all other
   // variables alike, and the cost is the sum over the residuals of all ranks.
   Status SetLocal(const VariableArray& variables);
 
-  // In place of the plain square. A functor with a loss of its own keeps that.
+  // Uses a robust loss in place of the plain square. A functor with a loss of its own keeps that.
   Status SetLoss(ResidualId residual, const Loss& loss);
   Status SetLoss(const Residuals& residuals, const Loss& loss);
   // Multiplies the residual's cost. It is finite and not negative.
   Status SetWeight(ResidualId residual, double weight);
-  // A residual that is switched off keeps its place in the structure, and may be undefined.
+  // Switches a residual on or off. One that is off keeps its place in the structure, and may be
+  // undefined.
   Status SetEnabled(ResidualId residual, bool enabled);
-  // W, square and row-major, such that W'W is the inverse covariance of the residual.
+  // Sets W, square and row-major, such that W'W is the inverse covariance of the residual.
   Status SetSqrtInformation(ResidualId residual, Span<const double> matrix);
-  // For a residual of AddResidual. Those of AddResiduals read the caller's array.
+  // Replaces the data of a residual of AddResidual. Those of AddResiduals read the caller's array.
   Status SetData(ResidualId residual, Span<const double> data);
 
   // Removes what one Add call made. A variable takes the residuals that read it along; it is an
@@ -157,18 +164,20 @@ class Problem {
   Status Remove(VariableId variable);
   Status Remove(const VariableArray& variables);
 
-  // False for a handle that is stale or foreign.
+  // True if the handle names a part of this problem, and false if it is stale or foreign.
   bool Has(VariableId variable) const;
   bool Has(ResidualId residual) const;
-  // Of blocks, with those that are constant or switched off.
+  // How many variables there are, with those that are constant.
   int64_t variable_count() const;
+  // How many residuals there are, with those that are switched off.
   int64_t residual_count() const;
 
-  // These three evaluate at the variables' present values, on the calling thread. A residual that
-  // is not defined there gives NaN, and no error.
+  // Evaluates a residual at the variables' present values, on the calling thread. One that is not
+  // defined there gives NaN, and no error. SquaredNorms and Cost work in the same way.
   Result<ResidualValue> Evaluate(ResidualId residual) const;
   // |W r|^2 of each residual, whether or not it is switched on.
   Result<std::vector<double>> SquaredNorms(const Residuals& residuals) const;
+  // The sum of the residuals' costs.
   Result<double> Cost() const;
 
   // Internal.

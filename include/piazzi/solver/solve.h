@@ -1,3 +1,4 @@
+// Solves a Problem.
 #pragma once
 
 #include "piazzi/base/context.h"
@@ -13,11 +14,11 @@ namespace piazzi {
 // separate contexts may be solved at the same time.
 Result<Summary> Solve(Problem& problem, const Options& options, Context& context);
 
-// With a default context that the problem keeps.
+// The same with a default context, which the problem keeps.
 Result<Summary> Solve(Problem& problem, const Options& options = {});
 
-// For loops that run at sensor rate. It reuses the memory of `summary`, and on the CPU the problem
-// keeps its analysis, so that solving an unchanged structure again allocates nothing.
+// The same for loops that run at sensor rate. It reuses the memory of `summary`. The problem keeps
+// its analysis, so on the CPU solving an unchanged structure again allocates nothing.
 Status Solve(Problem& problem, const Options& options, Context& context, Summary& summary);
 
 }  // namespace piazzi

@@ -1,3 +1,4 @@
+// What a solve reports.
 #pragma once
 
 #include <cstdint>
@@ -9,7 +10,7 @@
 
 namespace piazzi {
 
-// What ran. No field is kAuto.
+// The choices that the solve ran with, and the reason for them. No field is kAuto.
 struct Plan {
   Device device = Device::kCpu;
   Evaluation evaluate = Evaluation::kHost;
@@ -18,7 +19,7 @@ struct Plan {
   std::string reason;
 };
 
-// Iteration 0 is the starting point. Costs are half the sum of rho(|r|^2).
+// The record of one step. Iteration 0 is the starting point. Costs are half the sum of rho(|r|^2).
 struct Iteration {
   int index = 0;
   double cost = 0;     // Of the best point so far.
@@ -31,8 +32,8 @@ struct Iteration {
   double radius = 0;  // For the next step.
 };
 
-// Each of these leaves the best point so far in the variables. A solve that has no usable result
-// returns an error instead.
+// Why a solve stopped. Each of these leaves the best point so far in the variables. A solve that
+// has no usable result returns an error instead.
 enum class Termination {
   kConverged,
   kMaxIterations,
@@ -41,8 +42,10 @@ enum class Termination {
   kStalled,      // No step lowers the cost, though no tolerance is met.
 };
 
+// The name that the command line and the report use.
 const char* Name(Termination termination);
 
+// The outcome of a solve, with its plan, its history, and the time and memory that it took.
 struct Summary {
   double initial_cost = 0, final_cost = 0;
   Termination termination = Termination::kConverged;

@@ -13,6 +13,8 @@
 
 namespace piazzi {
 
+// Cameras, points and the observations that join them.
+//
 // With a communicator in the context, all ranks make each call below, and a scene is one rank's
 // partition: all the cameras, and its own points with their observations. The whole scene has the
 // points in the order of the ranks.
@@ -30,8 +32,11 @@ struct BalScene {
   // Of a partition that was read from a file: where each observation is among all, for WriteBal.
   std::vector<int32_t> places = {};
 
+  // How many cameras there are.
   int64_t camera_count() const { return static_cast<int64_t>(cameras.size()) / kCameraSize; }
+  // How many points there are.
   int64_t point_count() const { return static_cast<int64_t>(points.size()) / 3; }
+  // How many observations there are.
   int64_t observation_count() const { return static_cast<int64_t>(camera_indices.size()); }
 };
 
@@ -42,7 +47,8 @@ Result<BalScene> ReadBal(const std::string& path, Context context = Context());
 // earlier file of that name is as it was.
 Status WriteBal(const BalScene& scene, const std::string& path, Context context = Context());
 
-// Takes a pass over the observations, which is why Solve does not.
+// Measures the reprojection errors and counts weak geometry. That takes a pass over the
+// observations, which is why Solve does not do it.
 Result<SceneStatistics> Inspect(const BalScene& scene, Context context = Context());
 
 // Adjusts the cameras and points; after an error they are as they were. A scene that is far from

@@ -16,9 +16,12 @@
 
 namespace piazzi {
 
+// Whether a model's files end in .txt or in .bin.
 enum class ColmapFormat { kText, kBinary };
 
+// A sparse reconstruction. Its records refer to each other by id.
 struct ColmapModel {
+  // A rigid motion, which rotates a point and then translates it.
   struct Pose {
     std::array<double, 4> rotation = {1, 0, 0, 0};  // A quaternion: w, x, y, z.
     std::array<double, 3> translation = {};
@@ -33,10 +36,12 @@ struct ColmapModel {
   };
 
   static constexpr uint64_t kNoPoint = std::numeric_limits<uint64_t>::max();
+  // A feature of an image, in pixels, and the point that it shows, if any.
   struct Keypoint {
     double x = 0, y = 0;
     uint64_t point_id = kNoPoint;
   };
+  // A photograph, with its camera, its pose and its features.
   struct Image {
     uint32_t id = 0, camera_id = 0;
     Pose camera_from_world;  // If the model has frames, this follows from them.
@@ -44,9 +49,11 @@ struct ColmapModel {
     std::vector<Keypoint> keypoints;
   };
 
+  // One observation of a point: an image, and a position among that image's keypoints.
   struct View {
     uint32_t image_id = 0, keypoint = 0;
   };
+  // A point of the scene, with the track of its observations.
   struct Point {
     uint64_t id = 0;
     std::array<double, 3> position = {};
@@ -55,7 +62,9 @@ struct ColmapModel {
     std::vector<View> track;
   };
 
+  // The kinds of sensor that a rig can carry.
   enum class SensorType { kCamera, kImu };
+  // A sensor of a rig, and where it is mounted.
   struct Sensor {
     SensorType type = SensorType::kCamera;
     uint32_t id = 0;
@@ -66,6 +75,7 @@ struct ColmapModel {
     uint32_t id = 0;
     std::vector<Sensor> sensors;
   };
+  // What one sensor contributed to a frame.
   struct Measurement {
     SensorType sensor_type = SensorType::kCamera;
     uint32_t sensor_id = 0;
@@ -104,6 +114,7 @@ enum class PriorCoordinates {
   kLongitudeLatitude,
 };
 
+// What a solve of a COLMAP model refines, and what ties the model to the world.
 struct ColmapOptions {
   Loss loss;  // Of the reprojection errors, in pixels.
 
@@ -148,7 +159,8 @@ struct ColmapFindings {
 // each other is an error.
 Result<ColmapModel> ReadColmap(const std::string& folder);
 
-// Makes the folder if need be. After an error the files that were there are as they were.
+// Writes the model in its format, and makes the folder if need be. After an error the files that
+// were there are as they were.
 Status WriteColmap(const ColmapModel& model, const std::string& folder);
 // Fails as WriteColmap would, and writes nothing: for use before a long solve.
 Status CheckColmapWritable(const ColmapModel& model, const std::string& folder);
@@ -157,6 +169,7 @@ Status CheckColmapWritable(const ColmapModel& model, const std::string& folder);
 Result<std::vector<PositionPrior>> ReadPositionPriors(const std::string& path,
                                                       double default_sigma = 1);
 
+// Measures the reprojection errors and counts weak geometry.
 Result<SceneStatistics> Inspect(const ColmapModel& model, Context context = Context());
 
 // The options that suit a COLMAP model, which are the general defaults.

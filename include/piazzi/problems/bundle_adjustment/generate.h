@@ -7,13 +7,14 @@
 
 namespace piazzi {
 
-// Cameras stand on a closed path and look outward at facades. Track lengths and pixel noise are
-// heavy-tailed, and some points are distant, with little parallax.
+// The layout of a scene. In both, cameras stand on a closed path and look outward at facades. Track
+// lengths and pixel noise are heavy-tailed, and some points are distant, with little parallax.
 enum class SceneKind {
   kPhotos,  // An unordered collection: wide co-visibility, and a few very popular cameras.
   kStreet,  // A drive: a long, weakly linked chain.
 };
 
+// The kind, the size and the difficulty of a scene to generate.
 struct SceneRecipe {
   SceneKind kind = SceneKind::kPhotos;
   int32_t cameras = 40, points = 4000;
@@ -23,7 +24,7 @@ struct SceneRecipe {
   double roughness = 1;
 };
 
-// The scene has its observations sorted by point, and is the same with every standard library.
+// Makes a scene, with its observations sorted by point. It is the same with every standard library.
 Result<BalScene> GenerateScene(const SceneRecipe& recipe);
 
 }  // namespace piazzi

@@ -1,3 +1,4 @@
+// The figures that Inspect gives for a BAL scene or a COLMAP model.
 #pragma once
 
 #include <cstdint>

@@ -13,6 +13,7 @@ namespace piazzi::imaging {
 struct ImageSize {
   int width = 0, height = 0, planes = 1;
 
+  // How many values an image of this size holds.
   int64_t count() const { return int64_t{width} * height * planes; }
 };
 
@@ -22,12 +23,14 @@ enum class Edge {
   kReflect,    // b a | a b c
 };
 
+// How a Gaussian blur is computed.
 enum class GaussianMethod {
   kAuto,       // Direct up to sigma 10, which is about where the recursive filter becomes faster.
   kDirect,     // Samples of the Gaussian out to round(4 sigma) pixels. For sigma up to 32.
   kRecursive,  // Young and van Vliet's approximation. For sigma from 0.5 to 200.
 };
 
+// A blur, given by what it makes of a single point.
 struct PointSpread {
   // Either a Gaussian, with its standard deviation in pixels,
   double sigma = 0;
@@ -40,15 +43,17 @@ struct PointSpread {
   Edge edge = Edge::kReflect;
 };
 
+// Makes a Gaussian blur whose standard deviation is `sigma` pixels.
 inline PointSpread Gaussian(double sigma, Edge edge = PointSpread().edge,
                             GaussianMethod method = GaussianMethod::kAuto) {
   return {sigma, method, 0, 0, {}, edge};
 }
 
-// The blur and its exact transpose. The two arrays must not overlap. Values that are not finite
-// spread, with the FFT or the recursive filter over their whole plane.
+// Blurs an image. The two arrays must not overlap. Values that are not finite spread, with the FFT
+// or the recursive filter over their whole plane.
 Status Blur(const PointSpread& spread, const ImageSize& size, Span<const float> image,
             Span<float> blurred, const Location& location = {}, Context context = Context());
+// Applies the exact transpose of Blur, on the same terms.
 Status BlurTransposed(const PointSpread& spread, const ImageSize& size, Span<const float> image,
                       Span<float> blurred, const Location& location = {},
                       Context context = Context());

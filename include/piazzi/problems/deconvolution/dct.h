@@ -16,6 +16,7 @@
 
 namespace piazzi::imaging {
 
+// Which transform to take, and along which axis.
 struct DctOptions {
   int type = 2;
   int axis = -1;           // Negative axes count from the last.
@@ -24,7 +25,7 @@ struct DctOptions {
   double lifter = 0;       // If L is not 0, output k is multiplied by 1 + L/2 sin(pi (k + 1) / L).
 };
 
-// The last axis is contiguous. The two arrays must not overlap.
+// One array of a batch. The last axis is contiguous, and input and output must not overlap.
 template <typename T>
 struct DctSample {
   std::vector<int64_t> shape;  // Of the input.
@@ -36,12 +37,14 @@ struct DctSample {
 // The shape of the output.
 Result<std::vector<int64_t>> DctShape(const std::vector<int64_t>& shape, const DctOptions& options);
 
-// The samples of a batch may differ in shape and options. If one is wrong, nothing is written.
+// Transforms a batch, whose samples may differ in shape and options. If one is wrong, nothing is
+// written.
 Status Dct(const std::vector<DctSample<float>>& batch, const Location& location = {},
            Context context = Context());
 Status Dct(const std::vector<DctSample<double>>& batch, const Location& location = {},
            Context context = Context());
 
+// Transforms one array.
 inline Status Dct(const std::vector<int64_t>& shape, Span<const float> input, Span<float> output,
                   const DctOptions& options = {}, const Location& location = {},
                   const Context& context = Context()) {

@@ -10,10 +10,10 @@
 
 namespace piazzi::imaging {
 
+// How the blur is undone.
 enum class Method {
   // Minimises (|blur(x) - observed|^2 / 2 + weight penalty(grad x)) / noise^2. Where the noise
-  // grows
-  // with the signal, each pixel counts by its own noise, and the first term becomes Poisson's
+  // grows with the signal, each pixel counts by its own noise, and the first term becomes Poisson's
   // deviance. Pixels that are not finite are left out of it, and so are filled in.
   kLeastSquares,
   // From x = max(observed, 0), repeats x *= blur(observed / blur(x)), with the second blur
@@ -21,11 +21,13 @@ enum class Method {
   kRichardsonLucy,
 };
 
+// The regularisation of least squares.
 enum class Penalty {
   kTotalVariation,  // The sum of sqrt(|grad x|^2 + knee^2) - knee, which keeps edges sharp.
   kTikhonov,        // The sum of |grad x|^2 / 2.
 };
 
+// The settings of Deconvolve.
 struct DeconvolveOptions {
   Method method = Method::kLeastSquares;
   int max_iterations = 0;  // 0: 30, which Richardson-Lucy always uses up.
@@ -52,6 +54,7 @@ struct DeconvolveOptions {
   const std::atomic<bool>* interrupt = nullptr;
 };
 
+// What Deconvolve reports beside the restored image.
 struct Deconvolution {
   Summary summary;  // Richardson-Lucy's costs are |blur(x) - observed|^2 / 2.
   // Pixels that were not finite or, in Richardson-Lucy, not positive.
@@ -61,7 +64,7 @@ struct Deconvolution {
   std::vector<float> psf;  // The point-spread function's values, without their background.
 };
 
-// The two arrays must not overlap.
+// Estimates the image that `spread` has blurred into `observed`. The two arrays must not overlap.
 Result<Deconvolution> Deconvolve(const PointSpread& spread, const ImageSize& size,
                                  Span<const float> observed, Span<float> restored,
                                  const DeconvolveOptions& options = {},

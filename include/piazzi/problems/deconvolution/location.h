@@ -1,3 +1,4 @@
+// The choice of a device for the imaging calls.
 #pragma once
 
 #include "piazzi/base/context.h"

@@ -40,6 +40,7 @@ struct Annotations {
   std::vector<std::pair<std::string, std::string>> png_chunks;  // Colour space, pixel size, EXIF.
 };
 
+// An image or a volume in memory, with what its file said about it.
 struct Image {
   std::vector<int64_t> shape;  // The last axis is contiguous.
   int channels = 1;            // Above 1 the last axis is colour: grey and alpha, RGB, or RGBA.
@@ -50,13 +51,14 @@ struct Image {
   Annotations annotations = {};
 };
 
+// Reads a file, a dataset or a stack of files.
 Result<Image> ReadImage(const std::string& path);
 
-// Integer types are rounded and clamped. PNG takes one image of an integer type. A name that ends
-// in .ome.tif gives OME-TIFF. An earlier file survives a failure.
+// Writes an image. Integer types are rounded and clamped. PNG takes one image of an integer type. A
+// name that ends in .ome.tif gives OME-TIFF. An earlier file survives a failure.
 Status WriteImage(const Image& image, const std::string& path);
-// For all ranks of the context. Their shares follow one another along the first axis, and the first
-// rank, whose placement is that of the whole, writes them.
+// The same for all ranks of the context. Their partitions follow one another along the first axis,
+// and the first rank, whose placement is that of the whole, writes them.
 Status WriteImage(const Image& share, const std::string& path, const Context& context);
 
 // Fails if WriteImage would not know the format, or could not write there.

@@ -9,12 +9,12 @@
 
 namespace piazzi {
 
-// Records may come in any order. A vertex that only edges mention has no value. An error gives the
-// file, the line and the cause.
+// Reads a graph. Records may come in any order, and a vertex that only edges mention has no value.
+// An error gives the file, the line and the cause.
 Result<PoseGraph> ReadG2o(const std::string& path);
 
-// Records that came from a file keep their order, after other vertices and before other edges.
-// Every number reads back exactly.
+// Writes a graph so that every number reads back exactly. Records that came from a file keep their
+// order, after other vertices and before other edges.
 Status WriteG2o(const PoseGraph& graph, const std::string& path);
 
 }  // namespace piazzi

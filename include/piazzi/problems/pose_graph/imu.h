@@ -12,6 +12,7 @@
 
 namespace piazzi {
 
+// The noise of an IMU, and gravity in the world's frame.
 struct ImuModel {
   // Noise densities, as data sheets give them. All four must be set.
   double accelerometer_noise = 0;      // m / s^2 / sqrt(Hz)
@@ -48,6 +49,7 @@ class ImuResidual {
                   double* residual) const {
     Evaluate({pose_a, velocity_a, bias_a, pose_b, velocity_b, bias_b}, residual, {});
   }
+  // Gives the residual and its Jacobian by each variable's tangent vector.
   template <typename S>
   void Linearize(const S* pose_a, const S* velocity_a, const S* bias_a, const S* pose_b,
                  const S* velocity_b, const S* bias_b, S* residual, S* by_pose_a, S* by_velocity_a,
@@ -67,6 +69,7 @@ class ImuResidual {
   Matrix<double, 15, 15> whitening_{};  // Lower triangular.
 };
 
+// Collects the samples between two keyframes, and makes their ImuResidual.
 class ImuPreintegration {
  public:
   // `bias` is the best estimate so far of the first keyframe's six biases.
@@ -80,7 +83,8 @@ class ImuPreintegration {
   void Predict(const double* pose, const double* velocity, const double* bias, double* next_pose,
                double* next_velocity) const;
 
-  // An error if there is no sample, or if a noise density is not positive.
+  // Makes the residual of the samples so far. It is an error if there is no sample, or if a noise
+  // density is not positive.
   Result<ImuResidual> Residual() const;
 
  private:

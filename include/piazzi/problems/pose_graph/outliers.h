@@ -9,9 +9,10 @@
 
 namespace piazzi {
 
+// The default probability with which true measurements are kept.
 inline constexpr double kDefaultInlierProbability = 0.999;
 
-// Of the last solve, but with the first cost and with the time of all the rounds.
+// The summary of the last solve, but with the first cost and with the time of all the rounds.
 struct OutlierSummary : Summary {
   std::vector<int64_t> rejected;  // Ascending positions among the suspects.
   int rounds = 0;

@@ -1,3 +1,4 @@
+// A pose graph as plain data.
 #pragma once
 
 #include <array>
@@ -8,12 +9,14 @@ namespace piazzi {
 
 // Poses and planar landmarks, joined by relative measurements, with the errors that g2o defines.
 struct PoseGraph {
+  // What a vertex is, and how its value is laid out.
   enum class Kind {
     kPose2,   // x, y, angle
     kPoint2,  // x, y
     kPose3,   // x, y, z, qx, qy, qz, qw
   };
 
+  // A pose or a landmark.
   struct Vertex {
     int64_t id = 0;
     Kind kind = Kind::kPose2;

@@ -22,6 +22,7 @@ struct Prior {
   PIAZZI_INLINE void operator()(const S* data, const T* x, T* residual) const {
     Group<T>::Load(data).Between(Group<T>::Load(x)).Log().Store(residual);
   }
+  // Gives the residual and its Jacobian by each variable's tangent vector.
   template <typename S>
   PIAZZI_INLINE void Linearize(const S* data, const S* x, S* residual, S* by_x) const {
     const Group<S> error = Group<S>::Load(data).Between(Group<S>::Load(x));
@@ -54,6 +55,7 @@ struct Between {
     using G = Group<T>;
     G::Load(data).Between(G::Load(a).Between(G::Load(b))).Log().Store(residual);
   }
+  // Gives the residual and its Jacobian by each variable's tangent vector.
   template <typename S>
   PIAZZI_INLINE void Linearize(const S* data, const S* a, const S* b, S* residual, S* by_a,
                                S* by_b) const {
@@ -99,6 +101,7 @@ struct Landmark {
     using V = Vector<T, kData>;
     (Group<T>::Load(pose).Local(V::Load(point)) - V::Load(data)).Store(residual);
   }
+  // Gives the residual and its Jacobian by each variable's tangent vector.
   template <typename S>
   PIAZZI_INLINE void Linearize(const S* data, const S* pose, const S* point, S* residual,
                                S* by_pose, S* by_point) const {
@@ -133,6 +136,7 @@ struct PinholeReprojection {
   PIAZZI_INLINE void operator()(const S* pixel, const T* pose, const T* point, T* residual) const {
     Project(pixel, SE3<T>::Load(pose).Local(Vector<T, 3>::Load(point)), residual);
   }
+  // Gives the residual and its Jacobian by each variable's tangent vector.
   template <typename S>
   PIAZZI_INLINE void Linearize(const S* pixel, const S* pose, const S* point, S* residual,
                                S* by_pose, S* by_point) const {
@@ -170,6 +174,7 @@ struct StereoReprojection {
   PIAZZI_INLINE void operator()(const S* pixels, const T* pose, const T* point, T* residual) const {
     Project(pixels, SE3<T>::Load(pose).Local(Vector<T, 3>::Load(point)), residual);
   }
+  // Gives the residual and its Jacobian by each variable's tangent vector.
   template <typename S>
   PIAZZI_INLINE void Linearize(const S* pixels, const S* pose, const S* point, S* residual,
                                S* by_pose, S* by_point) const {
@@ -209,6 +214,7 @@ struct PointToPlane {
     const V offset = x.rotation * V::Load(data) + (x.translation - V::Load(data + 3));
     residual[0] = Dot(V::Load(data + 6), offset) * (1 / sigma);
   }
+  // Gives the residual and its Jacobian by each variable's tangent vector.
   template <typename S>
   PIAZZI_INLINE void Linearize(const S* data, const S* pose, S* residual, S* by_pose) const {
     using V = Vector<S, 3>;
@@ -233,6 +239,7 @@ struct KnownPoint {
   PIAZZI_INLINE void operator()(const S* data, const T* pose, T* residual) const {
     sighting(data, pose, Vector<T, kSpace>::Load(data + Sighting::kData).entries, residual);
   }
+  // Gives the residual and its Jacobian by each variable's tangent vector.
   template <typename S>
   PIAZZI_INLINE void Linearize(const S* data, const S* pose, S* residual, S* by_pose) const {
     S by_point[kResiduals * kSpace];
@@ -256,6 +263,7 @@ struct Mounted {
     (SE3<T>::Load(body) * SE3<T>::Load(mount)).Store(sensor);
     sighting(data, sensor, point, residual);
   }
+  // Gives the residual and its Jacobian by each variable's tangent vector.
   template <typename S>
   PIAZZI_INLINE void Linearize(const S* data, const S* body, const S* point, S* residual,
                                S* by_body, S* by_point) const {

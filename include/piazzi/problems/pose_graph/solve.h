@@ -1,3 +1,4 @@
+// Solves a PoseGraph.
 #pragma once
 
 #include <cstdint>
@@ -9,12 +10,14 @@
 
 namespace piazzi {
 
+// Where the solve of a graph starts.
 enum class Start {
   kAuto,     // Both of the others, and the lower result is kept.
   kGiven,    // The vertices' values. Those without one are placed along the edges.
   kChordal,  // Chordal initialisation. Under a robust loss, it leaves out false edges.
 };
 
+// The general options, with those that only a graph has.
 struct PoseGraphOptions : Options {
   Start start = Start::kAuto;
   Loss loss;  // For every edge.
@@ -25,8 +28,8 @@ struct PoseGraphOptions : Options {
   double inlier_probability = kDefaultInlierProbability;
 };
 
-// Of the solve whose result was kept, but with the time of the whole call. The initial cost is that
-// of Start::kGiven.
+// The summary of the solve whose result was kept, but with the time of the whole call. The initial
+// cost is that of Start::kGiven.
 struct PoseGraphSummary : Summary {
   Start start = Start::kGiven;
   std::vector<int64_t> rejected;  // Ascending positions in `edges`. The final cost is without them.

@@ -16,38 +16,45 @@ namespace piazzi::tomography {
 
 using Point = std::array<double, 3>;  // x, y, z.
 
+// The shape of the beam.
 enum class Beam {
   kParallel,
   kFan,  // Each detector row has a source at its own height.
   kCone,
 };
 
-// The pixel in row r and column c is centred at
+// The source and the detector of one projection. The pixel in row r and column c is centred at
+//
 //   centre + (c - (columns - 1) / 2) column_step + (r - (rows - 1) / 2) row_step.
 struct View {
   Point source;  // Of a parallel beam, the direction towards it.
   Point centre, column_step, row_step;
 };
 
+// The voxels of a volume: how many there are, how large, and where their centre is.
 struct Grid {
   std::array<int, 3> size = {};  // Along x, y and z.
   Point voxel = {1, 1, 1};
   Point centre = {};
 
+  // How many voxels there are.
   int64_t count() const { return int64_t{size[0]} * size[1] * size[2]; }
 };
 
+// A whole scan: the beam, the detector's size, every view, and the grid to reconstruct on.
 struct Geometry {
   Beam beam = Beam::kParallel;
   int columns = 0, rows = 0;
   std::vector<View> views;
   Grid grid;
 
+  // How many pixels the detector has.
   int64_t pixels_per_view() const { return int64_t{columns} * rows; }
+  // How many pixels all the views have together.
   int64_t pixel_count() const { return pixels_per_view() * static_cast<int64_t>(views.size()); }
 };
 
-// Names the first field that no scan can have.
+// Checks a geometry. The error names the first field that no scan can have.
 Status Check(const Geometry& geometry);
 
 // A circle or a helix about the z axis. At angle t the source is towards (sin t, -cos t, 0),
@@ -78,7 +85,8 @@ struct Orbit {
 // `count` angles from 0, a step apart that divides `range` evenly. The last is a step short of it.
 std::vector<double> EvenAngles(int count, double range);
 
-// The grid has the pixels' size at the axis, and covers the field of view.
+// Places the views of an orbit. The grid has the pixels' size at the axis, and covers the field of
+// view.
 Result<Geometry> MakeGeometry(const Orbit& orbit);
 
 // Breast tomosynthesis, as in the LAVI toolbox but mirrored in x, so that its arrays keep their
@@ -93,9 +101,11 @@ struct Tomosynthesis {
   Point voxel = {};
 };
 
-// In millimetres.
+// The dimensions of GE's machine, in millimetres.
 Tomosynthesis GeTomosynthesis();
+// The dimensions of Hologic's machine, in millimetres.
 Tomosynthesis HologicTomosynthesis();
+// Places the views and the grid of a tomosynthesis machine.
 Result<Geometry> MakeGeometry(const Tomosynthesis& machine);
 
 // From the rows of ASTRA's `cone_vec` or `parallel3d_vec` (12 numbers a view), or, for a detector
@@ -115,6 +125,7 @@ struct TigreGeometry {
   std::vector<Point> angles;  // ZYZ Euler angles; a circle uses only the first.
 };
 
+// Converts a geometry of TIGRE's.
 Result<Geometry> MakeGeometry(const TigreGeometry& tigre);
 
 }  // namespace piazzi::tomography

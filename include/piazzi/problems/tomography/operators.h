@@ -8,6 +8,7 @@
 
 namespace piazzi::tomography {
 
+// The settings of Project and BackProject.
 struct ProjectOptions {
   Span<const int> views;  // Those that the projections hold, in order. Empty means all.
   Device device = Device::kAuto;
@@ -16,9 +17,10 @@ struct ProjectOptions {
   bool arrays_on_gpu = false;
 };
 
-// Outputs are overwritten.
+// Computes the line integrals through a volume, and overwrites `projections` with them.
 Status Project(const Geometry& geometry, Span<const float> volume, Span<float> projections,
                const ProjectOptions& options = {}, Context context = Context());
+// Applies the exact transpose of Project, and overwrites `volume` with the result.
 Status BackProject(const Geometry& geometry, Span<const float> projections, Span<float> volume,
                    const ProjectOptions& options = {}, Context context = Context());
 

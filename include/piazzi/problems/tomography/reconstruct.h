@@ -15,6 +15,8 @@
 
 namespace piazzi::tomography {
 
+// Projections, with their geometry and their weights.
+//
 // With a communicator in the context, each rank has the whole geometry, and the projections and
 // weights of consecutive views, in the order of the ranks.
 struct Scan {
@@ -30,6 +32,7 @@ struct Scan {
   int64_t unusable_pixels = 0;
 };
 
+// The methods of reconstruction. docs/tomography.md says which to take.
 enum class Method {
   kLeastSquares,  // Weighted, regularised and bounded, started from kFbp.
   kFbp,           // Filtered back-projection, which for a cone is FDK.
@@ -40,9 +43,12 @@ enum class Method {
   kSartTv,  // SART, with TV denoising after each sweep.
 };
 
+// The name that the command line and the report use.
 const char* Name(Method method);
 
+// The regularisation of least squares. Total variation keeps edges sharp, and Tikhonov's smooths.
 enum class Penalty { kTotalVariation, kTikhonov };
+// The filter of filtered back-projection, from the sharpest to the smoothest.
 enum class Filter { kRamp, kSheppLogan, kHann };
 
 // What least squares refines together with the volume.
@@ -51,6 +57,7 @@ struct Calibration {
   bool shifts = false;  // Of each view's detector, along both its sides.
 };
 
+// The settings of Reconstruct.
 struct ReconstructOptions {
   Method method = Method::kLeastSquares;
   Device device = Device::kAuto;
@@ -82,9 +89,10 @@ struct ReconstructOptions {
   Checkpointing checkpoint = {};  // Not for FBP, CGLS or calibration.
 };
 
-// The limit that these options come to.
+// The limit on iterations that these options come to.
 int IterationLimit(const ReconstructOptions& options);
 
+// A reconstructed volume, with the geometry and the record of the run that made it.
 struct Reconstruction {
   std::vector<float> volume;  // Attenuation per unit of length, on the scan's grid.
   Geometry geometry;          // With what was found or calibrated.
@@ -92,6 +100,7 @@ struct Reconstruction {
   int first_slice = 0;  // Each rank has consecutive slices of the volume, from this z on.
 };
 
+// Computes the volume that a scan shows.
 Result<Reconstruction> Reconstruct(const Scan& scan, const ReconstructOptions& options = {},
                                    Context context = Context());
 
@@ -103,6 +112,7 @@ struct Alignment {
   std::vector<std::array<double, 2>> shifts;
 };
 
+// Reads the axis, the tilt and the shifts off a geometry, such as a calibrated one.
 Alignment MeasureAlignment(const Geometry& geometry);
 
 }  // namespace piazzi::tomography

@@ -11,7 +11,7 @@
 
 namespace piazzi::tomography {
 
-// These take precedence over the files.
+// The settings of ReadScan, which take precedence over the files.
 struct ReadScanOptions {
   int bin = 1;                          // Average this many pixels along each side.
   std::optional<double> centre_column;  // Of the detector before binning.
@@ -28,7 +28,7 @@ struct ReadScanOptions {
   bool find_air = true;  // Level each view so that open beam at its sides reads 0.
 };
 
-// Takes Data Exchange and NXtomo files, Nikon's .xtekct, DICOM, a TOML description, or a bare stack
+// Reads Data Exchange and NXtomo files, Nikon's .xtekct, DICOM, a TOML description, or a bare stack
 // of images. It corrects the projections and, unless it is given, finds the axis.
 Result<Scan> ReadScan(const std::string& path, const ReadScanOptions& options = {},
                       Context context = Context());
