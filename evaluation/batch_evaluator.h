@@ -5,7 +5,7 @@
 
 #include "evaluation/jacobian.h"
 #include "evaluation/state.h"
-#include "piazzi/kernels/internal/evaluation_kernels.h"
+#include "kernels/sparse/evaluation_kernels.h"
 
 namespace piazzi::internal {
 

@@ -1,4 +1,4 @@
-#include "piazzi/kernels/internal/evaluation_kernels.h"
+#include "kernels/sparse/evaluation_kernels.h"
 
 #include <algorithm>
 #include <utility>

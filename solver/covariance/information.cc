@@ -5,8 +5,8 @@
 #include <numeric>
 
 #include "kernels/cholesky/double_double_kernels.h"
+#include "kernels/sparse/evaluation_kernels.h"
 #include "kernels/vector/vector_kernels.h"
-#include "piazzi/kernels/internal/evaluation_kernels.h"
 #include "solver/problem/vectorized_batches.h"
 
 namespace piazzi::internal {

@@ -15,7 +15,7 @@
 #include "piazzi/evaluation/manifold.h"
 
 #ifdef __CUDACC__
-#include "piazzi/evaluation/internal/evaluation_kernels.cuh"
+#include "piazzi/evaluation/internal/launch_residual.cuh"
 #include "piazzi/evaluation/internal/manifold_kernels.cuh"
 #endif
 
@@ -38,7 +38,7 @@ void EvaluateWantedSlots(const F& functor, const ResidualChunk& chunk) {
 template <typename F, typename SlotList, bool kGuess>
 void CompileFunctor() {
 #if defined(__CUDACC__)
-  Register<GpuResidualKey<F, SlotList, kGuess>>(&LaunchResidual<F, SlotList, kGuess>);
+  Register<GpuResidualKey<F, SlotList, kGuess>>(&CompiledResidual<F, SlotList, kGuess>::Launch);
 #elif defined(PIAZZI_VARIANT)
   Register<WideResidualKey<F, SlotList, Isa::PIAZZI_VARIANT>>(&EvaluateWantedSlots<F, SlotList>);
 #endif

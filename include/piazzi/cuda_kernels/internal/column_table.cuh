@@ -2,8 +2,8 @@
 // a table, a warp for each chunk of a ColumnIndex; AddTable then adds up each variable's rows.
 #pragma once
 
-#include "piazzi/cuda_kernels/internal/warp.cuh"
-#include "piazzi/kernels/internal/jacobian_view.h"
+#include "piazzi/cuda_kernels/internal/column_chunks.cuh"
+#include "piazzi/cuda_kernels/internal/launch.cuh"
 #include "piazzi/math/internal/cg_recurrence.h"
 #include "piazzi/math/internal/small_cholesky.h"
 
@@ -11,20 +11,6 @@ namespace piazzi::internal {
 
 __device__ inline bool Stopped(const CgState* cg) {
   return cg != nullptr && cg->stop != CgStop::kRunning;
-}
-
-// Calls body(variable, first entry, end entry, row of the table) for each in this warp's chunk.
-template <typename Body>
-__device__ void ForVariablesOfChunk(const ColumnIndex& index, const Body& body) {
-  if (GlobalWarp() * index.chunk_size >= index.entries) return;
-  const int64_t chunk = index.schedule != nullptr ? index.schedule[GlobalWarp()] : GlobalWarp();
-  auto begin = static_cast<int32_t>(chunk * index.chunk_size);
-  const int32_t last = begin + min(index.chunk_size, index.entries - begin);
-  for (int32_t variable = index.first_variable[chunk]; begin < last; ++variable) {
-    const int32_t end = min(last, index.start[variable + 1]);
-    if (end > begin) body(variable, begin, end, chunk + variable);
-    begin = max(begin, end);
-  }
 }
 
 // A row of the table holds `width` sums for `vector`. After those it may hold as many for

@@ -8,11 +8,9 @@
 
 #include "piazzi/base/internal/backend.h"
 #include "piazzi/base/internal/integer.h"
+#include "piazzi/cuda_kernels/internal/threads.cuh"
 
 namespace piazzi::internal {
-
-inline constexpr int kWarp = 32;
-inline constexpr unsigned kWholeWarp = 0xffffffff;
 
 inline void Check(cudaError_t error, const char* what) {
   if (error == cudaSuccess) return;
@@ -32,12 +30,16 @@ inline Grid GridFor(int64_t count, int threads = 256) {
   return {static_cast<unsigned>(DivideUp(count, threads)), static_cast<unsigned>(threads)};
 }
 
-__device__ inline int64_t GlobalThread() { return int64_t{blockIdx.x} * blockDim.x + threadIdx.x; }
+inline Grid GridOfWarps(int64_t warps, size_t shared_bytes_per_warp = 0,
+                        unsigned per_block = kWarpsPerBlock) {
+  return {static_cast<unsigned>(DivideUp(warps, per_block)), per_block * kWarp,
+          per_block * shared_bytes_per_warp};
+}
 
-// An empty grid launches nothing.
-template <typename... Parameters, typename... Arguments>
-void Launch(cudaStream_t stream, void (*kernel)(Parameters...), const Grid& grid,
-            const Arguments&... arguments) {
+// `kernel` is a __global__ function or a cudaKernel_t, and `arguments` point to values of its
+// parameters' types. An empty grid launches nothing.
+inline void LaunchKernel(cudaStream_t stream, const void* kernel, const Grid& grid,
+                         const void* const* arguments) {
   constexpr size_t kDefaultSharedBytes = 40 << 10;  // Leaves room for static shared memory.
   if (grid.blocks.x == 0 || grid.blocks.y == 0 || grid.blocks.z == 0) return;
   if (grid.shared_bytes > kDefaultSharedBytes) {
@@ -45,8 +47,18 @@ void Launch(cudaStream_t stream, void (*kernel)(Parameters...), const Grid& grid
                                static_cast<int>(grid.shared_bytes)),
           "reserving shared memory");
   }
-  kernel<<<grid.blocks, grid.threads, grid.shared_bytes, stream>>>(arguments...);
-  Check(cudaGetLastError(), "launching a kernel");
+  Check(cudaLaunchKernel(kernel, grid.blocks, grid.threads, const_cast<void**>(arguments),
+                         grid.shared_bytes, stream),
+        "launching a kernel");
+}
+
+template <typename... Parameters, typename... Arguments>
+void Launch(cudaStream_t stream, void (*kernel)(Parameters...), const Grid& grid,
+            const Arguments&... arguments) {
+  [&](const Parameters&... converted) {
+    const void* const addresses[] = {&converted..., nullptr};
+    LaunchKernel(stream, reinterpret_cast<const void*>(kernel), grid, addresses);
+  }(arguments...);
 }
 
 }  // namespace piazzi::internal

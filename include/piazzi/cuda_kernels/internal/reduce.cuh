@@ -1,7 +1,7 @@
 // Reductions with a fixed order, so that results repeat bit for bit.
 #pragma once
 
-#include "piazzi/cuda_kernels/internal/launch.cuh"
+#include "piazzi/cuda_kernels/internal/threads.cuh"
 #include "piazzi/math/internal/combine.h"
 
 namespace piazzi::internal {

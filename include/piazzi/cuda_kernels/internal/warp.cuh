@@ -1,20 +1,12 @@
 // Sums within a warp. Every lane takes part in every call, and the order of additions is fixed.
 #pragma once
 
-#include "piazzi/cuda_kernels/internal/launch.cuh"
+#include "piazzi/cuda_kernels/internal/threads.cuh"
 
 namespace piazzi::internal {
 
-inline constexpr int kWarpsPerBlock = 4;
-
 __device__ inline int Lane() { return static_cast<int>(threadIdx.x % kWarp); }
 __device__ inline int64_t GlobalWarp() { return GlobalThread() / kWarp; }
-
-inline Grid GridOfWarps(int64_t warps, size_t shared_bytes_per_warp = 0,
-                        unsigned per_block = kWarpsPerBlock) {
-  return {static_cast<unsigned>(DivideUp(warps, per_block)), per_block * kWarp,
-          per_block * shared_bytes_per_warp};
-}
 
 // This warp's part of the block's dynamic shared memory.
 __device__ inline double* SharedOfWarp(int doubles) {

@@ -10,13 +10,14 @@
 namespace piazzi::internal {
 inline namespace PIAZZI_ISA {
 
-// A ResidualLaunch with its arrays of slots spelt out, as a kernel's argument.
+// A ResidualLaunch with its arrays of slots spelt out, as a kernel's argument. LaunchResidual
+// packs it in this order without knowing its type.
 template <typename F, typename SlotList>
 struct DeviceBatch {
-  F functor;
   ResidualLaunch launch;
   SlotInput slots[SlotList::kCount];
   SlotOutput outputs[SlotList::kCount];
+  F functor;
 };
 
 // A slot's derivatives by its tangent vectors, weighted as the residual is. The columns beyond the

@@ -3,12 +3,11 @@
 // The main pass goes in the order of the tracks. It stores the cells, and sums the gradient of the
 // track variables. The gradient of each other slot comes from a pass in the order of that slot's
 // variables, which evaluates the residuals again: that is cheaper than storing FP64 cells.
+//
+// This file and what it includes hold no host code, so that NVRTC can compile them.
 #pragma once
 
-#include <algorithm>
-#include <utility>
-
-#include "piazzi/cuda_kernels/internal/column_table.cuh"
+#include "piazzi/cuda_kernels/internal/column_chunks.cuh"
 #include "piazzi/cuda_kernels/internal/reduce.cuh"
 #include "piazzi/evaluation/internal/device_residual.cuh"
 #include "piazzi/math/internal/small_cholesky.h"
@@ -27,23 +26,22 @@ __device__ inline double SumOfRun(const double* values, int begin, int end) {
 }
 
 // A warp's cells of one slot pass through shared memory, so that they are stored side by side.
-template <typename F, typename SlotList>
-struct Staging {
-  static constexpr int Doubles() {
-    int widest = 0;
-    for (int slot = 0; slot < SlotList::kCount; ++slot)
-      widest = std::max(widest, SlotList::Size(slot));
-    return (kPitch + 1) * std::max(2, F::kResiduals) * widest;
-  }
-  static constexpr int kDoubles = Doubles();
-  static constexpr int kWarps = kDoubles <= 1360 ? kWarpsPerBlock : 1;
-  static_assert(kDoubles <= 12750, "the cells of this residual are too large for the GPU");
+PIAZZI_INLINE constexpr int StagingDoubles(int rows, int widest_slot) {
+  return (kPitch + 1) * (rows > 2 ? rows : 2) * widest_slot;
+}
+inline constexpr int kMaxStagingDoubles = 12750;
 
-  static Grid GridOf(int64_t warps) {
-    return {static_cast<unsigned>(DivideUp(warps, kWarps)), kWarps * kWarp,
-            sizeof(double) * kWarps * kDoubles};
+template <typename SlotList>
+PIAZZI_INLINE constexpr int WidestSlot() {
+  int widest = 0;
+  for (int slot = 0; slot < SlotList::kCount; ++slot) {
+    if (SlotList::Size(slot) > widest) widest = SlotList::Size(slot);
   }
-};
+  return widest;
+}
+
+template <typename F, typename SlotList>
+inline constexpr int kStagingDoubles = StagingDoubles(F::kResiduals, WidestSlot<SlotList>());
 
 // Calls body(first residual, count) for the warp's residuals, up to kWarp at a time. It takes spans
 // of about `span` of them; with `whole_tracks`, no track is shared with another warp.
@@ -198,7 +196,7 @@ __device__ void FinishSlot(const DeviceBatch<F, SlotList>& batch,
   const bool sums = by_track && kSlot == launch.eliminated_slot;
   if (output.cells == nullptr && !sums) return;
   const int width = batch.slots[kSlot].tangent;
-  double* stage = SharedOfWarp(Staging<F, SlotList>::kDoubles);
+  double* stage = SharedOfWarp(kStagingDoubles<F, SlotList>);
   const auto cell = residual.template Cell<kSlot>();
   if (output.cells != nullptr && launch.output.single_precision) {
     StoreCells(cell, width, reinterpret_cast<float*>(stage), first - launch.range.begin, count,
@@ -251,7 +249,7 @@ __global__ void __launch_bounds__(kWarpsPerBlock* kWarp)
       }
     }
     // The lanes' sums turn through shared memory, after which each lane adds up one kind.
-    double* stage = SharedOfWarp(Staging<F, SlotList>::kDoubles);
+    double* stage = SharedOfWarp(kStagingDoubles<F, SlotList>);
     __syncwarp();
     PIAZZI_UNROLL
     for (int t = 0; t < kSize; ++t) {
@@ -265,50 +263,6 @@ __global__ void __launch_bounds__(kWarpsPerBlock* kWarp)
           SumOfRun(stage + (k < width ? k : k - width + kSize) * kPitch, 0, kWarp);
     }
   });
-}
-
-template <int kSlot, typename F, typename SlotList>
-void AddGradient(cudaStream_t stream, const DeviceBatch<F, SlotList>& batch) {
-  const SlotOutput& output = batch.outputs[kSlot];
-  if (output.gradient == nullptr || kSlot == batch.launch.eliminated_slot) return;
-  const ColumnIndex& index = batch.launch.column_indices[kSlot];
-  const int width = batch.slots[kSlot].tangent;
-  Launch(stream, GradientKernel<F, SlotList, kSlot>, Staging<F, SlotList>::GridOf(index.chunks()),
-         batch, index);
-  AddTable(stream, index, static_cast<const double*>(batch.launch.table),
-           {width, output.gradient, output.diagonal});
-}
-
-// A Guess functor is only ever asked for the sums over tracks.
-template <typename F, typename SlotList, bool kGuess, int... kSlot>
-void LaunchSlots(const F& functor, const ResidualLaunch& launch,
-                 std::integer_sequence<int, kSlot...>) {
-  constexpr int64_t kBusyWarps = 4096, kLongestSpan = 256, kMaxWarps = GpuBackend::kPartialDoubles;
-  GpuBackend& gpu = *launch.gpu;
-  const auto stream = static_cast<cudaStream_t>(gpu.stream());
-  const DeviceBatch<F, SlotList> batch{
-      functor,
-      launch,
-      {launch.batch.slots[kSlot]...},
-      {(launch.output.slots != nullptr ? launch.output.slots[kSlot] : SlotOutput())...}};
-  const auto span = static_cast<int>(
-      std::clamp<int64_t>(RoundUp(launch.range.size() / kBusyWarps, kWarp), kWarp, kLongestSpan));
-  const int64_t warps = std::clamp<int64_t>(DivideUp(launch.range.size(), span), 1, kMaxWarps);
-  const GridReduction reduction{gpu.partials(), gpu.arrival_counter(), launch.cost};
-  if constexpr (!kGuess) {
-    if (launch.task == ResidualTask::kCost || launch.task == ResidualTask::kTrackCosts) {
-      return Launch(stream, CostKernel<F, SlotList>, GridOfWarps(warps), batch, span, reduction);
-    }
-  }
-  Launch(stream, LinearizeKernel<F, SlotList, kSlot...>, Staging<F, SlotList>::GridOf(warps), batch,
-         span, reduction);
-  if constexpr (!kGuess) (AddGradient<kSlot>(stream, batch), ...);
-}
-
-template <typename F, typename SlotList, bool kGuess>
-void LaunchResidual(const void* functor, const ResidualLaunch& launch) {
-  LaunchSlots<F, SlotList, kGuess>(*static_cast<const F*>(functor), launch,
-                                   std::make_integer_sequence<int, SlotList::kCount>());
 }
 
 }  // namespace PIAZZI_ISA

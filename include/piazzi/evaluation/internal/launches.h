@@ -4,10 +4,12 @@
 
 #include <cstdint>
 
-#include "piazzi/kernels/internal/evaluation_kernels.h"
+#include "piazzi/kernels/internal/batch_views.h"
 #include "piazzi/kernels/internal/jacobian_view.h"
 
 namespace piazzi::internal {
+
+class GpuBackend;
 
 enum class ResidualTask {
   kCost,
