@@ -8,8 +8,8 @@ from typing import TYPE_CHECKING, Any, Literal, NamedTuple
 import numpy as np
 
 from . import _checks, _core
+from ._array_libraries import NUMPY, ArrayLibrary, library_for_solve, library_of, moved
 from ._checks import Array, PathLike
-from ._homes import NUMPY, Home, home_of, moved, solving_home
 from ._results import Result, Summary, make_summary
 from ._running import Loss, SolverOptions, Watcher
 
@@ -40,14 +40,14 @@ def _shaped(arrays: tuple[Any, ...]) -> BalScene:
     )
 
 
-def _plain(scene: BalScene, home: Home = NUMPY) -> BalScene:
+def _plain(scene: BalScene, library: ArrayLibrary = NUMPY) -> BalScene:
     """Plain arrays of the right shapes. It makes no pass over those that already are."""
     plain = BalScene(
-        _checks.reals_at(home, "cameras", scene.cameras, ("n", 9)),
-        _checks.reals_at(home, "points", scene.points, ("n", 3)),
-        _checks.narrowed_at(home, "camera_indices", scene.camera_indices, ("n",)),
-        _checks.narrowed_at(home, "point_indices", scene.point_indices, ("n",)),
-        _checks.reals_at(home, "pixels", scene.pixels, ("n", 2)),
+        _checks.reals_at(library, "cameras", scene.cameras, ("n", 9)),
+        _checks.reals_at(library, "points", scene.points, ("n", 3)),
+        _checks.narrowed_at(library, "camera_indices", scene.camera_indices, ("n",)),
+        _checks.narrowed_at(library, "point_indices", scene.point_indices, ("n",)),
+        _checks.reals_at(library, "pixels", scene.pixels, ("n", 2)),
     )
     lengths = len(plain.camera_indices), len(plain.point_indices), len(plain.pixels)
     if min(lengths) != max(lengths):
@@ -121,8 +121,8 @@ class BundleResult(Result):
         """
         cameras, points = _core.bal_marginals(_checked(self.scene), self._loss)
         return (
-            home_of(self.cameras).from_host(cameras.reshape(-1, 9, 9)),
-            home_of(self.points).from_host(points.reshape(-1, 3, 3)),
+            library_of(self.cameras).from_host(cameras.reshape(-1, 9, 9)),
+            library_of(self.points).from_host(points.reshape(-1, 3, 3)),
         )
 
     def _describe(self, page: _core.Page, summary: dict[str, Any]) -> tuple[str, str]:
@@ -155,21 +155,27 @@ def bundle_adjust(
     if _checks.flag("in_place", in_place):
         _checks.writable("cameras", cameras)
         _checks.writable("points", points)
-        if home_of(cameras).gpu != home_of(points).gpu:
+        if library_of(cameras).gpu != library_of(points).gpu:
             raise ValueError("in_place needs cameras and points to be on one device")
-    home = solving_home(points) if in_place else solving_home(pixels, *given)
-    start = _plain(given, home)
+    library = library_for_solve(points) if in_place else library_for_solve(pixels, *given)
+    start = _plain(given, library)
     solved = start[:2]
     if not in_place:
-        solved = home.empty(solved[0].shape, "float64"), home.empty(solved[1].shape, "float64")
+        solved = (
+            library.empty(solved[0].shape, "float64"),
+            library.empty(solved[1].shape, "float64"),
+        )
 
     robust = {"loss": loss, "loss_scale": loss_scale}
     settings = {**options, **robust}
     explained = _checks.Explained(_checked, given)
-    with Watcher(settings) as watcher, explained, home.queue() as queue:
-        arrays = tuple(map(home.lend, solved + start[2:]))
-        sources = (None, None) if in_place else (home.lend(start[0]), home.lend(start[1]))
+    with Watcher(settings) as watcher, explained, library.queue() as queue:
+        arrays = tuple(map(library.lend, solved + start[2:]))
+        sources = (None, None) if in_place else (library.lend(start[0]), library.lend(start[1]))
         summary = make_summary(_core.solve_bal(arrays, sources, settings | queue, watcher))
     if not in_place:
-        cameras, points = moved(solved[0], home_of(cameras)), moved(solved[1], home_of(points))
+        cameras, points = (
+            moved(solved[0], library_of(cameras)),
+            moved(solved[1], library_of(points)),
+        )
     return BundleResult(cameras, points, summary, start, robust, in_place)

@@ -10,7 +10,7 @@ from typing import Any, TypeAlias
 import numpy as np
 from numpy.typing import NDArray
 
-from ._homes import NUMPY, Home, home_of, moved
+from ._array_libraries import NUMPY, ArrayLibrary, library_of, moved
 
 # An array of NumPy, CuPy or PyTorch, or anything that NumPy can make one of.
 Array: TypeAlias = Any
@@ -47,8 +47,8 @@ def plain(array: NDArray[Any], dtype: Any) -> NDArray[Any]:
 def on_host(name: str, value: Array) -> NDArray[Any]:
     if type(value) is np.ndarray and value.dtype.kind in "biuf":
         return value
-    home = home_of(value)
-    return home.to_host(home.adopt(name, value))
+    library = library_of(value)
+    return library.to_host(library.adopt(name, value))
 
 
 def reals(name: str, value: Array, *shapes: Shape, dtype: Any = np.float64) -> NDArray[Any]:
@@ -59,16 +59,18 @@ def reals(name: str, value: Array, *shapes: Shape, dtype: Any = np.float64) -> N
     return plain(array, dtype)
 
 
-def reals_at(home: Home, name: str, value: Array, *shapes: Shape, dtype: str = "float64") -> Array:
-    """As `reals`, for NumPy or a home on a GPU. What is there already stays there."""
-    if home is NUMPY:
+def reals_at(
+    library: ArrayLibrary, name: str, value: Array, *shapes: Shape, dtype: str = "float64"
+) -> Array:
+    """As `reals`, for NumPy or a library on a GPU. What is there already stays there."""
+    if library is NUMPY:
         return reals(name, value, *shapes, dtype=dtype)
-    own = home_of(value)
+    own = library_of(value)
     if own.gpu is None:
-        return home.from_host(reals(name, value, *shapes, dtype=dtype))
+        return library.from_host(reals(name, value, *shapes, dtype=dtype))
     array = own.adopt(name, value)
     check_shape(name, tuple(array.shape), *shapes)
-    return moved(own.contiguous(array, dtype), home)
+    return moved(own.contiguous(array, dtype), library)
 
 
 def finite(name: str, array: NDArray[Any]) -> NDArray[Any]:
@@ -113,22 +115,22 @@ def narrowed(name: str, value: Array, *shapes: Shape) -> Indices:
     return plain(array, np.int32)
 
 
-def narrowed_at(home: Home, name: str, value: Array, *shapes: Shape) -> Array:
-    """As `narrowed`, for NumPy or a home on a GPU."""
-    own = NUMPY if home is NUMPY else home_of(value)
+def narrowed_at(library: ArrayLibrary, name: str, value: Array, *shapes: Shape) -> Array:
+    """As `narrowed`, for NumPy or a library on a GPU."""
+    own = NUMPY if library is NUMPY else library_of(value)
     if own.gpu is None:
-        return home.from_host(narrowed(name, value, *shapes))
+        return library.from_host(narrowed(name, value, *shapes))
     array = own.adopt(name, value)
     check_shape(name, tuple(array.shape), *shapes)
     if not own.is_integer(array) and 0 not in array.shape:
         raise TypeError(f"{name} must hold integers, not {array.dtype}")
-    if array.dtype != own.library.int32:  # What is out of range must stay so.
+    if array.dtype != own.module.int32:  # What is out of range must stay so.
         array = own.contiguous(array, "int64").clip(-1, 2**31 - 1)
-    return moved(own.contiguous(array, "int32"), home)
+    return moved(own.contiguous(array, "int32"), library)
 
 
 def writable(name: str, value: Array) -> None:
-    if not home_of(value).is_plain(value):
+    if not library_of(value).is_plain(value):
         raise ValueError(f"in_place needs {name} to be a writable, C-ordered float64 array")
 
 

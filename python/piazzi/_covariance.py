@@ -39,7 +39,7 @@ class Covariance:
         size = selection.variables.tangent_size
         flat = self._named(lambda: self._core.marginals(numbered(selection), size, free == "raise"))
         shape = (size, size) if selection.single else (-1, size, size)
-        return selection.variables._home.from_host(flat.reshape(shape))
+        return selection.variables._library.from_host(flat.reshape(shape))
 
     def joint(self, *variables: Variables | Selection) -> Array:
         """The covariance of all these variables' tangent vectors, one after another."""
@@ -48,7 +48,7 @@ class Covariance:
             raise ValueError("variables must name at least one")
         size = sum(len(each.indices) * each.variables.tangent_size for each in selections)
         flat = self._named(lambda: self._core.joint(numbered(*selections)))
-        return selections[0].variables._home.from_host(flat.reshape(size, size))
+        return selections[0].variables._library.from_host(flat.reshape(size, size))
 
     def _named(self, compute: Callable[[], Floats]) -> Floats:
         try:

@@ -9,8 +9,8 @@ from typing import TYPE_CHECKING, Any, Literal, NamedTuple
 import numpy as np
 
 from . import _checks, _core
+from ._array_libraries import library_of
 from ._checks import Array, Floats, PathLike, Shape
-from ._homes import home_of
 from ._results import Result, Summary, make_summary
 from ._running import Loss, SolverOptions, Watcher
 
@@ -164,8 +164,8 @@ class PoseGraphResult(Result):
         count, size = parts[0].values.shape
         rows = _TANGENTS[size]
         poses, landmarks = np.split(flat, [count * rows * rows])
-        home = home_of(self.poses)
-        return home.from_host(poses.reshape(-1, rows, rows)), home.from_host(
+        library = library_of(self.poses)
+        return library.from_host(poses.reshape(-1, rows, rows)), library.from_host(
             landmarks.reshape(-1, 2, 2)
         )
 
@@ -215,12 +215,12 @@ def solve_pose_graph(
     values = [np.empty(part.values.shape) for part in parts]
     with Watcher(settings) as watcher, _checks.Explained(_check_contents, parts):
         rejected, summary = _core.solve_graph(parts, values, settings, watcher)
-    home, edges = home_of(graph.poses), len(parts[0].ends)
+    library, edges = library_of(graph.poses), len(parts[0].ends)
     given = object.__new__(type(graph))  # As copy.copy, but in a fraction of its time.
     vars(given).update(vars(graph))
     return PoseGraphResult(
-        home.from_host(values[0]),
-        home.from_host(values[1]) if len(parts) > 1 else None,
+        library.from_host(values[0]),
+        library.from_host(values[1]) if len(parts) > 1 else None,
         np.array([edge for edge in rejected if edge < edges], np.int64),
         np.array([edge - edges for edge in rejected if edge >= edges], np.int64),
         make_summary(summary),

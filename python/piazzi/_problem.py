@@ -12,10 +12,10 @@ from typing import TYPE_CHECKING, Any, Literal
 import numpy as np
 
 from . import _checks, _core
+from ._array_libraries import NUMPY, ArrayLibrary, library_for_solve, library_of
 from ._checks import Array, Floats
 from ._covariance import Covariance
 from ._functions import Function
-from ._homes import NUMPY, Home, home_of, solving_home
 from ._problem_result import ProblemResult
 from ._results import make_summary
 from ._running import Loss, SolverOptions, Watcher
@@ -82,7 +82,7 @@ class Problem:
 
     def __init__(self, *, in_place: bool = False) -> None:
         self._in_place = _checks.flag("in_place", in_place)
-        self._home = NUMPY  # Or that of its arrays on a GPU.
+        self._library = NUMPY  # Or that of its arrays on a GPU.
         self._core = _core.Problem()
         self._variables: dict[int, Variables] = {}
         self._residuals: dict[int, Residuals] = {}
@@ -106,8 +106,8 @@ class Problem:
         size: int | str = "size" if manifold is None else MANIFOLDS[manifold][0]
         if self._in_place:
             _checks.writable("values", values)
-        home = self._home_for("values", values)
-        given = _checks.reals_at(home, "values", values, ("n", size), (size,))
+        library = self._library_for("values", values)
+        given = _checks.reals_at(library, "values", values, ("n", size), (size,))
         if not self._in_place:  # Borrowed values may change, so it is a solve that checks them.
             given = _checks.finite("values", given.copy())
         rows = given if given.ndim == 2 else given[None]
@@ -119,11 +119,11 @@ class Problem:
         if tangent == 0:
             raise ValueError("values must have a column that is not among fixed_columns")
         with self._use(changes=True):
-            number = self._core.add_variables(home.lend(rows), manifold or "", fixed)
-            self._home = self._home if home is NUMPY else home
+            number = self._core.add_variables(library.lend(rows), manifold or "", fixed)
+            self._library = self._library if library is NUMPY else library
             label = f"variables{number}" if name is None else str(name)
             shown = values if self._in_place else given
-            added = Variables(label, manifold, tangent, number, rows, shown, home_of(values))
+            added = Variables(label, manifold, tangent, number, rows, shown, library_of(values))
             self._variables[number] = added
         return added
 
@@ -148,11 +148,11 @@ class Problem:
         """
         if isinstance(residual, type) and issubclass(residual, BuiltIn):
             raise TypeError(f"residual must be an instance, such as {residual.__name__}(...)")
-        home = self._home_for("data", data) if isinstance(residual, BuiltIn) else NUMPY
-        if home is not NUMPY and data.ndim == 2:
-            table = _checks.reals_at(home, "data", data, ("n", "size"))
+        library = self._library_for("data", data) if isinstance(residual, BuiltIn) else NUMPY
+        if library is not NUMPY and data.ndim == 2:
+            table = _checks.reals_at(library, "data", data, ("n", "size"))
         else:
-            home, table = NUMPY, None if data is None else _checks.reals("data", data)
+            library, table = NUMPY, None if data is None else _checks.reals("data", data)
             table = table if table is None or self._in_place else table.copy()
         slots = self._slots(variables, table, isinstance(residual, BuiltIn))
         count = len(slots[0].indices)
@@ -178,9 +178,9 @@ class Problem:
 
         with self._use(changes=True):
             if isinstance(residual, BuiltIn):
-                lent = home.lend(table), numbered(*slots)
+                lent = library.lend(table), numbered(*slots)
                 number = self._core.add_ready(form.name, vars(residual), *lent)
-                self._home = self._home if home is NUMPY else home
+                self._library = self._library if library is NUMPY else library
             else:
                 number = self._core.add_function(rows, functions, numbered(*slots))
             try:
@@ -235,18 +235,18 @@ class Problem:
 
     def cost(self) -> float:
         """At the variables' present values."""
-        with self._use(), self._home.queue() as queue:
+        with self._use(), self._library.queue() as queue:
             return self._core.cost(queue)
 
     def norms(self, residuals: Residuals) -> Floats:
         """|W r| of each residual at the variables' present values, without its loss or weight."""
-        with self._use(), self._home.queue() as queue:
+        with self._use(), self._library.queue() as queue:
             return np.sqrt(self._core.squared_norms([self._number_of(residuals)], queue)[0])
 
     def solve(self, **options: Unpack[SolverOptions]) -> ProblemResult:
         """Leaves the best point in the variables' `values`, which a callback may read too."""
         settings = dict(options)
-        with self._use(), Watcher(settings) as watcher, self._home.queue() as queue:
+        with self._use(), Watcher(settings) as watcher, self._library.queue() as queue:
             # Values are written before the end only for a callback.
             before = self._snapshot() if watcher.has_callback or not self._in_place else None
             try:
@@ -273,7 +273,7 @@ class Problem:
         parts = gauge if isinstance(gauge, Sequence) else [gauge]
         selections = numbered(*(select("gauge", part, self._variables) for part in parts))
         settings = {"pseudo_inverse": pseudo_inverse, "rank_tolerance": rank_tolerance}
-        with self._use(), self._home.queue() as queue:
+        with self._use(), self._library.queue() as queue:
             found = self._core.covariance(selections, settings, queue)
             return Covariance(found, dict(self._variables))
 
@@ -298,14 +298,16 @@ class Problem:
         finally:
             self._lock.release()
 
-    def _home_for(self, name: str, array: Array) -> Home:
+    def _library_for(self, name: str, array: Array) -> ArrayLibrary:
         """Where the problem keeps an array. All those on a GPU share one library and stream."""
-        home = solving_home(array) if self._in_place else NUMPY
-        if home is NUMPY or self._home is NUMPY:
-            return home
-        if home.gpu != self._home.gpu:
-            raise ValueError(f"{name} is on GPU {home.gpu}, but the problem on {self._home.gpu}")
-        return self._home
+        library = library_for_solve(array) if self._in_place else NUMPY
+        if library is NUMPY or self._library is NUMPY:
+            return library
+        if library.gpu != self._library.gpu:
+            raise ValueError(
+                f"{name} is on GPU {library.gpu}, but the problem on {self._library.gpu}"
+            )
+        return self._library
 
     def _number_of(self, residuals: Residuals) -> int:
         _checks.instance("residuals", residuals, Residuals)
@@ -330,7 +332,7 @@ class Problem:
         return [slot._lasting(count) for slot in slots]
 
     def _snapshot(self) -> list[Array]:
-        return [home_of(each._rows).copy(each._rows) for each in self._variables.values()]
+        return [library_of(each._rows).copy(each._rows) for each in self._variables.values()]
 
     def _restore(self, snapshot: list[Array] | None) -> None:
         if snapshot is None:

@@ -8,9 +8,9 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from . import _checks, _core
+from ._array_libraries import Torch, library_of
 from ._checks import Array
 from ._geometry import Geometry
-from ._homes import Torch, home_of
 from ._running import Resources
 
 if TYPE_CHECKING:
@@ -63,13 +63,13 @@ class Projector:
 
     @staticmethod
     def _folded(x: Array, size: int, shape: tuple[int, ...]) -> Array:
-        home = home_of(x)
-        vector = home.adopt("x", x)
+        library = library_of(x)
+        vector = library.adopt("x", x)
         _checks.check_shape("x", vector.shape, (size,), (size, 1))
-        return (x if isinstance(home, Torch) else vector).reshape(shape)
+        return (x if isinstance(library, Torch) else vector).reshape(shape)
 
     def _differentiable(self, array: Array, *, transposed: bool) -> Array:
-        if isinstance(home_of(array), Torch):
+        if isinstance(library_of(array), Torch):
             from ._autograd import Projection
 
             return Projection.apply(array, self, transposed)
@@ -79,13 +79,16 @@ class Projector:
         name = "projections" if transposed else "volume"
         shapes = self.geometry.volume_shape, self.geometry.projection_shape
         inner, outer = shapes[::-1] if transposed else shapes
-        home = home_of(array)
-        source = home.adopt(name, array)
+        library = library_of(array)
+        source = library.adopt(name, array)
         batch = tuple(source.shape[:-3])
         _checks.check_shape(name, source.shape, (*batch, *inner))
-        source, target = home.contiguous(source, "float32"), home.empty((*batch, *outer), "float32")
-        with home.queue() as queue:
+        source, target = (
+            library.contiguous(source, "float32"),
+            library.empty((*batch, *outer), "float32"),
+        )
+        with library.queue() as queue:
             for index in np.ndindex(batch):
-                arrays = home.lend(source[index]), home.lend(target[index])
+                arrays = library.lend(source[index]), library.lend(target[index])
                 _core.project(vars(self.geometry), transposed, *arrays, {**self._options, **queue})
         return target

@@ -10,16 +10,16 @@ from typing import Any
 import numpy as np
 
 from . import _checks
+from ._array_libraries import NUMPY, ArrayLibrary, library_for_solve, library_of
 from ._checks import Array, Indices
-from ._homes import NUMPY, Home, home_of, solving_home
 
 # The stored values and the tangents of each.
 MANIFOLDS = {"so2": (1, 1), "se2": (3, 3), "so3": (4, 3), "se3": (7, 6), "sim3": (8, 7)}
 
 
 def _is_list_on_gpu(index: Array) -> bool:
-    home = home_of(index)
-    return home.gpu is not None and index.ndim == 1 and home.is_integer(index)
+    library = library_of(index)
+    return library.gpu is not None and index.ndim == 1 and library.is_integer(index)
 
 
 @dataclass(eq=False, frozen=True, repr=False)
@@ -32,7 +32,7 @@ class Variables:
     _number: int
     _rows: Array  # The memory that the solver reads and writes: NumPy's, or on a GPU.
     _shown: Array  # The same memory, in the shape that it was given in.
-    _home: Home
+    _library: ArrayLibrary
 
     @property
     def values(self) -> Array:
@@ -63,8 +63,8 @@ class Variables:
             return self._select(np.arange(*index.indices(len(self)), dtype=np.int32), False)
         if isinstance(index, int) and -len(self) <= index < 0:
             index += len(self)
-        if (home := solving_home(self._rows)) is not NUMPY and _is_list_on_gpu(index):
-            rows = _checks.narrowed_at(home, label, index, ("n",))
+        if (library := library_for_solve(self._rows)) is not NUMPY and _is_list_on_gpu(index):
+            rows = _checks.narrowed_at(library, label, index, ("n",))
             if ((rows < 0) | (rows >= len(self))).any():
                 _checks.indices(label, index, len(self), ("n",))  # This says which.
             return Selection(self, rows, False)
@@ -123,7 +123,7 @@ def select_anywhere(name: str, given: object, known: Mapping[int, Variables]) ->
 def numbered(*selections: Selection) -> list[tuple[int, Array]]:
     """The selections as the extension takes them."""
     return [
-        (each.variables._number, home_of(each.indices).lend(each.indices)) for each in selections
+        (each.variables._number, library_of(each.indices).lend(each.indices)) for each in selections
     ]
 
 

@@ -13,8 +13,8 @@ from typing import TYPE_CHECKING, Any, Literal, TypedDict
 import numpy as np
 
 from . import _checks, _core
+from ._array_libraries import library_of
 from ._checks import Array, PathLike
-from ._homes import home_of
 from ._results import Result, Summary, make_summary
 from ._running import Resources, Watcher, Watching
 
@@ -45,8 +45,8 @@ class _Planes:
     """An image as float32 [plane, row, column], which is a copy if its colours come last."""
 
     def __init__(self, image: Array, channel_axis: int | None) -> None:
-        self.home = home_of(image)
-        array = self.home.adopt("image", image)
+        self.library = library_of(image)
+        array = self.library.adopt("image", image)
         _checks.check_shape("image", array.shape, ("rows", "columns"), ("a", "b", "c"))
         if 0 in array.shape:
             raise ValueError(f"image must not be empty, but has shape {tuple(array.shape)}")
@@ -57,15 +57,17 @@ class _Planes:
                 "channel_axis", guess if channel_axis is None else channel_axis, -3, 2
             )
         planes = (
-            array[None] if self.axis is None else self.home.library.moveaxis(array, self.axis, 0)
+            array[None] if self.axis is None else self.library.module.moveaxis(array, self.axis, 0)
         )
-        self.array = self.home.contiguous(planes, "float32")
+        self.array = self.library.contiguous(planes, "float32")
 
     def empty(self) -> Array:
-        return self.home.empty(tuple(self.array.shape), "float32")
+        return self.library.empty(tuple(self.array.shape), "float32")
 
     def like_image(self, planes: Array) -> Array:
-        return planes[0] if self.axis is None else self.home.library.moveaxis(planes, 0, self.axis)
+        return (
+            planes[0] if self.axis is None else self.library.module.moveaxis(planes, 0, self.axis)
+        )
 
 
 def _spread(sigma: float | None, psf: Array) -> dict[str, Any]:
@@ -94,10 +96,10 @@ def blur(
     unless `channel_axis` says otherwise.
     """
     planes = _Planes(image, channel_axis)
-    home, result = planes.home, planes.empty()
+    library, result = planes.library, planes.empty()
     settings = {**options, **_spread(sigma, psf), "transposed": transposed}
-    with home.queue() as queue:
-        _core.blur(home.lend(planes.array), home.lend(result), settings | queue)
+    with library.queue() as queue:
+        _core.blur(library.lend(planes.array), library.lend(result), settings | queue)
     return planes.like_image(result)
 
 
@@ -106,8 +108,8 @@ def estimate_sigma(
 ) -> float:
     """The sigma of the Gaussian that has blurred a photograph."""
     planes = _Planes(image, channel_axis)
-    with planes.home.queue() as queue:
-        return _core.estimate_sigma(planes.home.lend(planes.array), {**options, **queue})
+    with planes.library.queue() as queue:
+        return _core.estimate_sigma(planes.library.lend(planes.array), {**options, **queue})
 
 
 @dataclass(repr=False, eq=False)
@@ -146,15 +148,15 @@ def deconvolve(
     under `psf` is taken off it, unless `keep_psf_background` is set.
     """
     planes = _Planes(image, channel_axis)
-    home, result = planes.home, planes.empty()
+    library, result = planes.library, planes.empty()
     settings = {
         **options,
         **_spread(sigma, psf),
         "method": method,
         "regularization": regularization,
     }
-    with Watcher(settings) as watcher, home.queue() as queue:
-        arrays = home.lend(planes.array), home.lend(result)
+    with Watcher(settings) as watcher, library.queue() as queue:
+        arrays = library.lend(planes.array), library.lend(result)
         summary, noise, gain, unusable, used = _core.deconvolve(*arrays, settings | queue, watcher)
     if psf is not None:
         settings["psf"] = used.reshape(settings["psf"].shape)
@@ -184,8 +186,8 @@ def dct(
     It is half of `scipy.fft.dct`, or with `normalize` the same as its `norm="ortho"`. `outputs` is
     how many coefficients to keep. Floats of up to 32 bits give float32, and all else float64.
     """
-    home = home_of(x)
-    array = home.adopt("x", x)
+    library = library_of(x)
+    array = library.adopt("x", x)
     shape = tuple(array.shape)
     if not shape:
         raise ValueError("x must have at least one axis")
@@ -196,8 +198,8 @@ def dct(
     narrow = "float" in str(array.dtype) or str(array.dtype).endswith(("f2", "f4"))
     dtype = "float32" if narrow and array.itemsize <= 4 else "float64"
     outer, inner = math.prod(shape[:axis]), math.prod(shape[axis + 1 :])
-    source = home.contiguous(array, dtype).reshape(outer, shape[axis], inner)
-    target = home.empty((outer, kept, inner), dtype)
+    source = library.contiguous(array, dtype).reshape(outer, shape[axis], inner)
+    target = library.empty((outer, kept, inner), dtype)
     transform = _core.dct_float32 if dtype == "float32" else _core.dct_float64
     settings = {
         **options,
@@ -206,8 +208,8 @@ def dct(
         "lifter": lifter,
     }
     if outer * inner > 0:
-        with home.queue() as queue:
-            transform(home.lend(source), home.lend(target), settings | queue)
+        with library.queue() as queue:
+            transform(library.lend(source), library.lend(target), settings | queue)
     return target.reshape(*shape[:axis], kept, *shape[axis + 1 :])
 
 

@@ -8,9 +8,9 @@ from typing import TYPE_CHECKING, Any, Literal
 import numpy as np
 
 from . import _checks, _core
+from ._array_libraries import NUMPY, ArrayLibrary, library_for_solve, library_of, moved
 from ._checks import Array, PathLike
 from ._geometry import Geometry, from_astra, orbit, trusted
-from ._homes import NUMPY, Home, home_of, moved, solving_home
 from ._projector import Projector
 from ._results import Result, Summary, make_summary
 from ._running import Loss, Resources, Watcher, Watching
@@ -108,10 +108,12 @@ def simulate_scan(
     return _scan(fields), volume.reshape(geometry.volume_shape)
 
 
-def _pixels(home: Home, name: str, array: Array, geometry: Geometry) -> Array:
+def _pixels(library: ArrayLibrary, name: str, array: Array, geometry: Geometry) -> Array:
     views, rows, columns = geometry.projection_shape
     sinogram = [(views, columns)] if rows == 1 else []
-    return _checks.reals_at(home, name, array, (views, rows, columns), *sinogram, dtype="float32")
+    return _checks.reals_at(
+        library, name, array, (views, rows, columns), *sinogram, dtype="float32"
+    )
 
 
 @dataclass(repr=False, eq=False)
@@ -158,19 +160,19 @@ def reconstruct(
         settings.setdefault("find_centre", not scan.centre_known)
     _checks.instance("geometry", geometry, Geometry)
     assert geometry is not None
-    home = solving_home(projections)
+    library = library_for_solve(projections)
     measured = (
-        _pixels(home, "projections", projections, geometry),
-        None if weights is None else _pixels(home, "weights", weights, geometry),
+        _pixels(library, "projections", projections, geometry),
+        None if weights is None else _pixels(library, "weights", weights, geometry),
     )
-    volume = None if home is NUMPY else home.empty(geometry.volume_shape, "float32")
-    with Watcher(settings) as watcher, home.queue() as queue:
-        arrays = tuple(None if each is None else home.lend(each) for each in (*measured, volume))
+    volume = None if library is NUMPY else library.empty(geometry.volume_shape, "float32")
+    with Watcher(settings) as watcher, library.queue() as queue:
+        arrays = tuple(None if each is None else library.lend(each) for each in (*measured, volume))
         flat, fields, found = _core.reconstruct(vars(geometry), arrays, settings | queue, watcher)
     summary = make_summary(found)
     summary.warnings[:0] = [] if scan is None else scan.warnings
     if volume is None:
-        volume = home_of(projections).from_host(flat.reshape(geometry.volume_shape))
+        volume = library_of(projections).from_host(flat.reshape(geometry.volume_shape))
     return Reconstruction(volume, trusted(fields), summary, measured)
 
 
@@ -178,11 +180,13 @@ def denoise_tv(
     volume: Array, weight: float, *, iterations: int = 50, **options: Unpack[Resources]
 ) -> Array:
     """The u that minimises |u - volume|^2 / 2 + weight * sum |grad u|, for an image or a volume."""
-    home = NUMPY if options.get("device") == "cpu" else solving_home(volume)
-    noisy = _checks.reals_at(home, "volume", volume, ("z", "y", "x"), ("y", "x"), dtype="float32")
-    result = noisy.copy() if home is NUMPY else home.empty(tuple(noisy.shape), "float32")
+    library = NUMPY if options.get("device") == "cpu" else library_for_solve(volume)
+    noisy = _checks.reals_at(
+        library, "volume", volume, ("z", "y", "x"), ("y", "x"), dtype="float32"
+    )
+    result = noisy.copy() if library is NUMPY else library.empty(tuple(noisy.shape), "float32")
     settings = {**options, "weight": weight, "iterations": iterations}
-    with home.queue() as queue:
+    with library.queue() as queue:
         planes = result if result.ndim == 3 else result[None]
-        _core.denoise_tv(home.lend(noisy), home.lend(planes), settings | queue)
-    return moved(result, home_of(volume))
+        _core.denoise_tv(library.lend(noisy), library.lend(planes), settings | queue)
+    return moved(result, library_of(volume))

@@ -1,4 +1,4 @@
-"""Where an array lives: its library and its device. Results go to the home of the input.
+"""Array libraries, each on one device. Results go to the library and device of the input.
 
 Neither CuPy nor PyTorch is ever imported here. Whoever has one of their arrays has done that.
 """
@@ -24,13 +24,13 @@ def _not_real(name: str, dtype: object) -> TypeError:
 
 
 @dataclass(frozen=True)
-class Home:
+class ArrayLibrary:
     """NumPy, and the base of the others."""
 
     gpu: int | None = None  # The number of the GPU, for arrays that are on one.
 
     @property
-    def library(self) -> Any:
+    def module(self) -> Any:
         return np
 
     def adopt(self, name: str, value: Any) -> Any:
@@ -88,9 +88,9 @@ class Home:
 
 
 @dataclass(frozen=True)
-class _CuPy(Home):
+class _CuPy(ArrayLibrary):
     @property
-    def library(self) -> Any:
+    def module(self) -> Any:
         return sys.modules["cupy"]
 
     def adopt(self, name: str, value: Any) -> Any:
@@ -99,12 +99,12 @@ class _CuPy(Home):
         return value
 
     def contiguous(self, array: Any, dtype: str) -> Any:
-        with self.library.cuda.Device(self.gpu):
-            return self.library.ascontiguousarray(array, dtype)
+        with self.module.cuda.Device(self.gpu):
+            return self.module.ascontiguousarray(array, dtype)
 
     def empty(self, shape: tuple[int, ...], dtype: str) -> Any:
-        with self.library.cuda.Device(self.gpu):
-            return self.library.empty(shape, dtype)
+        with self.module.cuda.Device(self.gpu):
+            return self.module.empty(shape, dtype)
 
     def is_plain(self, array: Any) -> bool:
         return bool(array.dtype == np.float64 and array.flags.c_contiguous)
@@ -113,48 +113,48 @@ class _CuPy(Home):
         return np.asarray(array.get())
 
     def from_host(self, array: NDArray[Any]) -> Any:
-        with self.library.cuda.Device(self.gpu):
-            return self.library.asarray(array)
+        with self.module.cuda.Device(self.gpu):
+            return self.module.asarray(array)
 
     def lend(self, array: Any) -> Any:
         return array.__dlpack__(stream=-1)  # No wait is needed, since the stream is the same.
 
     @contextmanager
     def queue(self) -> Iterator[dict[str, Any]]:
-        with self.library.cuda.Device(self.gpu):
-            stream = self.library.cuda.get_current_stream()
+        with self.module.cuda.Device(self.gpu):
+            stream = self.module.cuda.get_current_stream()
             yield {"gpu_index": self.gpu, "_stream": (stream.ptr or _LEGACY_STREAM, stream)}
 
 
 @dataclass(frozen=True)
-class Torch(Home):
+class Torch(ArrayLibrary):
     device: Any = None
 
     @property
-    def library(self) -> Any:
+    def module(self) -> Any:
         return sys.modules["torch"]
 
     def adopt(self, name: str, value: Any) -> Any:
         if value.is_complex():
             raise _not_real(name, value.dtype)
-        if self.device.type not in ("cpu", "cuda") or value.layout != self.library.strided:
+        if self.device.type not in ("cpu", "cuda") or value.layout != self.module.strided:
             raise TypeError(f"{name} must be a dense tensor on the CPU or a CUDA device")
         return value.detach().resolve_neg()
 
     def contiguous(self, array: Any, dtype: str) -> Any:
-        return array.to(getattr(self.library, dtype)).contiguous()
+        return array.to(getattr(self.module, dtype)).contiguous()
 
     def empty(self, shape: tuple[int, ...], dtype: str) -> Any:
-        return self.library.empty(shape, dtype=getattr(self.library, dtype), device=self.device)
+        return self.module.empty(shape, dtype=getattr(self.module, dtype), device=self.device)
 
     def copy(self, array: Any) -> Any:
         return array.clone()
 
     def is_integer(self, array: Any) -> bool:
-        return not array.is_floating_point() and array.dtype != self.library.bool
+        return not array.is_floating_point() and array.dtype != self.module.bool
 
     def is_plain(self, array: Any) -> bool:
-        dense = array.dtype == self.library.float64 and array.is_contiguous()
+        dense = array.dtype == self.module.float64 and array.is_contiguous()
         return dense and not array.requires_grad and not array.is_neg()
 
     def to_host(self, array: Any) -> NDArray[Any]:
@@ -162,26 +162,26 @@ class Torch(Home):
         return np.asarray((array.float() if narrow else array).numpy(force=True))
 
     def from_host(self, array: NDArray[Any]) -> Any:
-        return self.library.from_numpy(np.require(array, None, "W")).to(self.device)
+        return self.module.from_numpy(np.require(array, None, "W")).to(self.device)
 
     def lend(self, array: Any) -> Any:
-        return self.library.utils.dlpack.to_dlpack(array)
+        return self.module.utils.dlpack.to_dlpack(array)
 
     @contextmanager
     def queue(self) -> Iterator[dict[str, Any]]:
         if self.gpu is None:
             yield {}
             return
-        with self.library.cuda.device(self.device):
-            stream = self.library.cuda.current_stream()
+        with self.module.cuda.device(self.device):
+            stream = self.module.cuda.current_stream()
             handle = stream.cuda_stream or _LEGACY_STREAM
             yield {"gpu_index": self.gpu, "_stream": (handle, stream)}
 
 
-NUMPY = Home()
+NUMPY = ArrayLibrary()
 
 
-def home_of(value: object) -> Home:
+def library_of(value: object) -> ArrayLibrary:
     if type(value) is np.ndarray:
         return NUMPY
     if (torch := sys.modules.get("torch")) and isinstance(value, torch.Tensor):
@@ -191,19 +191,19 @@ def home_of(value: object) -> Home:
     return NUMPY
 
 
-def solving_home(*values: object) -> Home:
+def library_for_solve(*values: object) -> ArrayLibrary:
     """Where arrays are to be read together: that of the first on a GPU, or else NumPy."""
     for value in values:
-        if type(value) is not np.ndarray and (home := home_of(value)).gpu is not None:
-            return home
+        if type(value) is not np.ndarray and (library := library_of(value)).gpu is not None:
+            return library
     return NUMPY
 
 
-def moved(array: Any, target: Home) -> Any:
+def moved(array: Any, target: ArrayLibrary) -> Any:
     """A contiguous array as one of `target`. It is copied only if that is on another device."""
-    source = home_of(array)
+    source = library_of(array)
     if source is target or source == target:
         return array
     if source.gpu is not None and source.gpu == target.gpu:
-        return target.library.from_dlpack(array)  # This makes the one stream wait for the other.
+        return target.module.from_dlpack(array)  # This makes the one stream wait for the other.
     return target.from_host(source.to_host(array))
