@@ -229,7 +229,7 @@ void CheckPasses(Backend& backend, const Scene& scene, bool single_precision) {
   Vector expected(reduced);
   scene.Project(squares, gradient.ToVector(), zeros, expected);
   for (double& entry : expected) entry = -entry;
-  BlockJacobi preconditioner(backend, evaluator.jacobian());
+  BlockJacobi preconditioner(evaluator);
   Array<double>& blocks = preconditioner.values();
   blocks.Zero();
   for (const bool with_blocks : {false, true}) {
