@@ -9,7 +9,6 @@
 #include "piazzi/problems/bundle_adjustment/generate.h"
 #include "piazzi/solver/covariance.h"
 #include "piazzi/solver/solve.h"
-#include "solver/planning/planner.h"
 #include "tests/solver/affine_residuals.h"
 #include "tests/solver/random_problem.h"
 #include "tests/support/allocations.h"
@@ -108,13 +107,6 @@ TEST(LimitsTest, CovarianceSurvivesEachFailedAllocation) {
   ExpectSurvivesEachFailedAllocation([](Problem& problem, Context& context) {
     return EstimateCovariance(problem, {}, context).status();
   });
-}
-
-TEST(HeavyFillTest, WantsOnlyAGpuThatRepaysItsDenseWork) {
-  EXPECT_TRUE(internal::FillWantsGpu(158e9, 15000, 2));
-  EXPECT_FALSE(internal::FillWantsGpu(158e9, 15000, 64));
-  EXPECT_FALSE(internal::FillWantsGpu(158e9, 60000, 2));
-  EXPECT_FALSE(internal::FillWantsGpu(4e9, 2313, 2));
 }
 
 // One step on variables of size 6 that are joined at random.

@@ -83,7 +83,7 @@ class AutoDiffCostFunction : public SizedCostFunction<kNumResiduals, Ns...> {
 
   static bool Plain(const CostFunction& function, const double* values, double* residuals,
                     double* jacobian, std::ptrdiff_t stride) {
-    const CostFunctor& functor = static_cast<const AutoDiffCostFunction&>(function).kernel();
+    const CostFunctor& functor = static_cast<const AutoDiffCostFunction&>(function).functor();
     const int rows = kNumResiduals == DYNAMIC ? function.num_residuals() : kNumResiduals;
     if (jacobian != nullptr) {
       return internal::DifferentiateStrided<kNumResiduals, Dims>(functor, rows, values, residuals,

@@ -27,7 +27,7 @@ class AutoDiffFirstOrderFunction : public FirstOrderFunction {
   }
   int NumParameters() const override { return kNumParameters; }
 
-  const FirstOrderFunctor& functor() const { return function_.kernel(); }
+  const FirstOrderFunctor& functor() const { return function_.functor(); }
 
  private:
   AutoDiffCostFunction<FirstOrderFunctor, 1, kNumParameters> function_;

@@ -43,7 +43,7 @@ class NumericDiffFirstOrderFunction : public FirstOrderFunction {
   }
   int NumParameters() const override { return function_.parameter_block_sizes()[0]; }
 
-  const FirstOrderFunctor& functor() const { return *function_.kernel().kernel; }
+  const FirstOrderFunctor& functor() const { return *function_.functor().functor; }
 
  private:
   struct OneBlock {

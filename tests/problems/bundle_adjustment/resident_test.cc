@@ -3,6 +3,7 @@
 
 #include <cmath>
 
+#include "base/array.h"
 #include "piazzi/problems/bundle_adjustment/bal_camera.h"
 #include "piazzi/problems/bundle_adjustment/generate.h"
 #include "piazzi/solver/solve.h"
