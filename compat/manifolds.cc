@@ -292,12 +292,12 @@ bool LocalParameterization::MultiplyByJacobian(const double* x, int num_rows,
 
 SubsetManifold::SubsetManifold(int size, const std::vector<int>& constant_parameters)
     : size_(size) {
-  std::vector<int> held = constant_parameters;
-  std::sort(held.begin(), held.end());
+  std::vector<int> constant = constant_parameters;
+  std::sort(constant.begin(), constant.end());
   for (int k = 0; k < size; ++k) {
-    if (!std::binary_search(held.begin(), held.end(), k)) moving_.push_back(k);
+    if (!std::binary_search(constant.begin(), constant.end(), k)) moving_.push_back(k);
   }
-  if (static_cast<int>(moving_.size() + held.size()) == size) return;
+  if (static_cast<int>(moving_.size() + constant.size()) == size) return;
   LOG(ERROR) << "SubsetManifold: the constant indices must differ, and be from 0 to " << size - 1;
   size_ = -1;
   moving_.clear();

@@ -70,11 +70,11 @@ void Problem::RemoveResidualBlock(ResidualBlockId residual_block) {
 }
 
 void Problem::SetParameterBlockConstant(const double* values) {
-  if (auto* block = store_->Find(__func__, values)) block->held = true;
+  if (auto* block = store_->Find(__func__, values)) block->constant = true;
 }
 
 void Problem::SetParameterBlockVariable(double* values) {
-  if (auto* block = store_->Find(__func__, values)) block->held = false;
+  if (auto* block = store_->Find(__func__, values)) block->constant = false;
 }
 
 bool Problem::IsParameterBlockConstant(const double* values) const {

@@ -38,9 +38,9 @@ struct ParameterBlock {
   std::unique_ptr<Extras> extras;
   int size = 0, tangent = 0;
   int32_t position = 0;  // In the problem's order.
-  bool held = false;
+  bool constant = false;
 
-  bool IsConstant() const { return held || tangent == 0; }
+  bool IsConstant() const { return constant || tangent == 0; }
   bool HasBounds() const { return extras != nullptr && !extras->lower.empty(); }
   double Lower(int index) const { return HasBounds() ? extras->lower[index] : -kNoBound; }
   double Upper(int index) const { return HasBounds() ? extras->upper[index] : kNoBound; }

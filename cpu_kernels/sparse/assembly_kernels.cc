@@ -101,7 +101,7 @@ __attribute__((noinline)) void AddSlotProducts(const BlockPatternView pattern, R
     for (int64_t k = 0; k < residuals.size(); ++k) {
       const int32_t row = a.first_block + a.index[residuals.begin + k];
       const int32_t column = b.first_block + b.index[residuals.begin + k];
-      if (column > row || !owns(row)) continue;
+      if (!owns(row) || static_cast<uint32_t>(column) > static_cast<uint32_t>(row)) continue;
       const int64_t start = column == row ? pattern.value_start[pattern.row_start[row + 1] - 1]
                                           : pattern.Find(row, column);
       if (start < 0) continue;

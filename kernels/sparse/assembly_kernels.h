@@ -27,7 +27,8 @@ PIAZZI_INLINE void DampDiagonalBlock(const SymmetricView& matrix, int32_t row, d
 
 class AssemblyKernels : public Kernels {
  public:
-  // Adds one page's F' M F, given its factors. Blocks that the pattern lacks are left out.
+  // Adds one page's F' M F, given its factors. Blocks that the pattern lacks are left out. On the
+  // host, where nothing is eliminated, so are the cells that have a negative index.
   virtual void Assemble(const JacobianView& jacobian, const SystemView& system,
                         const SymmetricView& matrix, Array<double>& scratch) = 0;
   virtual void AddDiagonal(const SymmetricView& matrix, double damping, const double* scale) = 0;

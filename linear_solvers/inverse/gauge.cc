@@ -44,9 +44,10 @@ std::vector<int64_t> ChooseHeldRows(VectorKernels<double>& vectors, GeneralizedI
   std::vector<int64_t> rows;
   std::vector<double> batch;
   std::vector<std::vector<double>> reduced;
-  for (int64_t drawn = 0, misses = 0; rows.size() < inverse.held().size() && misses < kMaxMisses;) {
+  for (int64_t drawn = 0, misses = 0;
+       rows.size() < inverse.fixed().size() && misses < kMaxMisses;) {
     const int64_t place = drawn++ % kProbes;
-    if (place == 0) batch = inverse.RandomNullVectors(inverse.held(), drawn / kProbes);
+    if (place == 0) batch = inverse.RandomNullVectors(inverse.fixed(), drawn / kProbes);
     std::vector<double> motion(order);
     for (int64_t i = 0; i < order; ++i) {
       motion[i] = batch[i * kProbes + place] * inverse.ColumnNorm(i);
@@ -78,8 +79,8 @@ Gauge::Gauge(Backend& host, GeneralizedInverse& inverse, const std::vector<bool>
   for (size_t i = 0; i < datum.size(); ++i) datum[i] = datum[i] && free[i];
   const std::vector<int64_t> rows =
       ChooseHeldRows(host.kernels<VectorKernels<double>>(), inverse, datum);
-  if (!rows.empty()) inverse.Hold(rows);
-  std::set_difference(inverse.held().begin(), inverse.held().end(), rows.begin(), rows.end(),
+  if (!rows.empty()) inverse.Fix(rows);
+  std::set_difference(inverse.fixed().begin(), inverse.fixed().end(), rows.begin(), rows.end(),
                       std::back_inserter(open_));
   if (rows.empty()) return;
 

@@ -13,12 +13,12 @@ namespace piazzi::internal {
 // its part in the datum is shortest. With every row in the datum it is the pseudo-inverse.
 class Gauge {
  public:
-  // It factors `inverse` again, with the held unknowns in the datum as far as they can be.
+  // It factors `inverse` again, with the fixed unknowns in the datum as far as they can be.
   // `free` marks the rows that the null space moves.
   Gauge(Backend& host, GeneralizedInverse& inverse, const std::vector<bool>& free,
         std::vector<bool> datum);
 
-  // The held unknowns of the null directions that leave the datum in place, and so stay open.
+  // The fixed unknowns of the null directions that leave the datum in place, and so stay open.
   const std::vector<int64_t>& open() const { return open_; }
   // Changes entries of G into those of P G P'.
   void Transform(Range rows, Range columns, double* entries, int64_t stride) const;

@@ -36,11 +36,11 @@ GeneralizedInverse::GeneralizedInverse(Backend& host, NormalMatrix matrix, doubl
       analysis_(AnalyzePattern(matrix_.pattern)),
       column_norms_(ColumnNorms(matrix_.pattern, matrix_.values)),
       cholesky_(std::in_place_index<0>, host, matrix_.pattern, analysis_, matrix_.values) {
-  if (!FactorInDouble({}) || !HeldDirectionsAreNull()) FactorInDoubleDouble({}, tolerance_);
+  if (!FactorInDouble({}) || !FixedDirectionsAreNull()) FactorInDoubleDouble({}, tolerance_);
 }
 
-const std::vector<int64_t>& GeneralizedInverse::held() const {
-  return *std::visit([](const auto& cholesky) { return &cholesky.held(); }, cholesky_);
+const std::vector<int64_t>& GeneralizedInverse::fixed() const {
+  return *std::visit([](const auto& cholesky) { return &cholesky.fixed(); }, cholesky_);
 }
 
 // The relative error of G is about that of A's entries, times the trace of the scaled G. In a long
@@ -60,23 +60,23 @@ void GeneralizedInverse::FactorInDoubleDouble(const std::vector<int64_t>& rows, 
 }
 
 // A long null vector could hide a short and merely weak one, hence the margin.
-bool GeneralizedInverse::HeldDirectionsAreNull() {
+bool GeneralizedInverse::FixedDirectionsAreNull() {
   constexpr double kMargin = 1e-4;
-  if (held().empty() || tolerance_ >= kMinToleranceInDouble) return true;
-  const NullProbes& probes = Probe(held());
+  if (fixed().empty() || tolerance_ >= kMinToleranceInDouble) return true;
+  const NullProbes& probes = Probe(fixed());
   for (int k = 0; k < kProbes; ++k) {
     if (probes.curvatures[k] > kMargin * tolerance_ * probes.squared_lengths[k]) return false;
   }
   return true;
 }
 
-void GeneralizedInverse::Hold(const std::vector<int64_t>& rows) {
-  const size_t nullity = held().size();
-  if (!is_double_double() && FactorInDouble(rows) && held().size() == nullity) return;
+void GeneralizedInverse::Fix(const std::vector<int64_t>& rows) {
+  const size_t nullity = fixed().size();
+  if (!is_double_double() && FactorInDouble(rows) && fixed().size() == nullity) return;
   FactorInDoubleDouble(rows, rows.size() == nullity ? 0 : tolerance_);
-  if (held().size() == nullity) return;
+  if (fixed().size() == nullity) return;
   throw Failure(NumericalFailure("the rank is unclear: the nullity is " + std::to_string(nullity) +
-                                 " or " + std::to_string(held().size()) +
+                                 " or " + std::to_string(fixed().size()) +
                                  ", depending on the gauge; change rank_tolerance"));
 }
 
@@ -151,7 +151,7 @@ auto GeneralizedInverse::Probe(const std::vector<int64_t>& moved) -> const NullP
 // is only weak, an unknown that moves by more than that owes most of its variance to v.
 std::vector<bool> GeneralizedInverse::FreeRows(const std::vector<int64_t>& moved) {
   constexpr double kRounding = 1e-14;   // Of J v, beside the largest element of v.
-  constexpr double kSureMotion = 1e-6;  // Beside a motion of about 1 in the held unknowns.
+  constexpr double kSureMotion = 1e-6;  // Beside a motion of about 1 in the fixed unknowns.
   std::vector<bool> free(order());
   if (moved.empty()) return free;
   const NullProbes& probes = Probe(moved);

@@ -37,17 +37,18 @@ class GeneralizedInverse {
   double tolerance() const { return tolerance_; }
   bool is_double_double() const { return cholesky_.index() == 1; }
   // Ascending rows of the matrix, as many as its nullity.
-  const std::vector<int64_t>& held() const;
+  const std::vector<int64_t>& fixed() const;
   // The length that A gives to a unit step of this unknown, or 1 if that is zero.
   double ColumnNorm(int64_t row) const { return column_norms_[row]; }
 
-  // Factors again, with these unknowns among the held ones. It throws if the nullity changes.
-  void Hold(const std::vector<int64_t>& rows);
+  // Factors again, with these unknowns among the fixed ones. It throws if the nullity changes.
+  void Fix(const std::vector<int64_t>& rows);
   // x = G x.
   void Solve(int count, std::vector<double>& x);
-  // Makes x, which is zero outside the held unknowns, the null vectors that agree with it in those.
+  // Makes x, which is zero outside the fixed unknowns, the null vectors that agree with it in
+  // those.
   void CompleteNullVectors(int count, std::vector<double>& x);
-  // kProbes of them, about 1 / ColumnNorm() in these held unknowns and 0 in the other held ones.
+  // kProbes of them, about 1 / ColumnNorm() in these fixed unknowns and 0 in the other fixed ones.
   // Each batch has others.
   std::vector<double> RandomNullVectors(const std::vector<int64_t>& moved, int64_t batch);
   // For each row, whether any such null vector moves it.
@@ -72,7 +73,7 @@ class GeneralizedInverse {
 
   bool FactorInDouble(const std::vector<int64_t>& rows);
   void FactorInDoubleDouble(const std::vector<int64_t>& rows, double tolerance);
-  bool HeldDirectionsAreNull();
+  bool FixedDirectionsAreNull();
   const NullProbes& Probe(const std::vector<int64_t>& moved);
   const DoubleDouble* PreciseValues();
   Array<DoubleDouble> Widen(const std::vector<double>& x) const;

@@ -9,7 +9,7 @@
 namespace piazzi::internal {
 
 // The entries of a matrix's inverse wherever its factor has one, which includes wherever the matrix
-// has one. The rows and columns of held unknowns are zero.
+// has one. The rows and columns of fixed unknowns are zero.
 class SelectedInverse {
  public:
   // `cholesky` has been factored, and outlives this. The inverse takes the place of its factor.

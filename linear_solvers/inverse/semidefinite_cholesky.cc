@@ -40,9 +40,9 @@ SemidefiniteCholesky<T>::SemidefiniteCholesky(Backend& host, const BlockPatternV
 }
 
 template <typename T>
-bool SemidefiniteCholesky<T>::Factor(const std::vector<int64_t>& held, double tolerance,
+bool SemidefiniteCholesky<T>::Factor(const std::vector<int64_t>& fixed, double tolerance,
                                      double max_trace) {
-  std::vector<bool> marks = Marks(order(), held), before;
+  std::vector<bool> marks = Marks(order(), fixed), before;
   do {
     before = marks;
     cholesky_.FactorSemidefinite(values_, marks, tolerance);
@@ -50,22 +50,22 @@ bool SemidefiniteCholesky<T>::Factor(const std::vector<int64_t>& held, double to
   } while (marks != before);
 
   const PanelLayout& layout = cholesky_.layout();
-  held_.clear();
+  fixed_.clear();
   for (const Panel& panel : layout.panels) {
     for (int64_t c = 0; c < panel.width; ++c) {
       const T reciprocal = cholesky_.factor()[panel.first_value + c + c * panel.stride];
       if (static_cast<double>(reciprocal) != 0) continue;
-      held_.push_back(layout.unknowns[panel.first_column + c].row);
+      fixed_.push_back(layout.unknowns[panel.first_column + c].row);
     }
   }
-  std::sort(held_.begin(), held_.end());
+  std::sort(fixed_.begin(), fixed_.end());
   return true;
 }
 
 template <typename T>
 void SemidefiniteCholesky<T>::Restore() {
   if (cholesky_.factor() == nullptr)
-    cholesky_.FactorSemidefinite(values_, Marks(order(), held_), 0);
+    cholesky_.FactorSemidefinite(values_, Marks(order(), fixed_), 0);
 }
 
 // The size of a pivot says little: rounding leaves that of a large graph's gauge far above the
@@ -73,7 +73,7 @@ void SemidefiniteCholesky<T>::Restore() {
 // random vector has the mean square v'v. Each null pivot found so also inflates the rows that
 // depend on it, so only those that depend on no other are marked in one round.
 template <typename T>
-double SemidefiniteCholesky<T>::MarkNullPivots(double tolerance, std::vector<bool>& held) const {
+double SemidefiniteCholesky<T>::MarkNullPivots(double tolerance, std::vector<bool>& fixed) const {
   Array<T> probes = RandomVectors(kProbes);
   SolveLower(kProbes, probes.data());
   const PanelLayout& layout = cholesky_.layout();
@@ -84,7 +84,7 @@ double SemidefiniteCholesky<T>::MarkNullPivots(double tolerance, std::vector<boo
     for (int64_t i = panel.first_column; !spoiled[p] && i < panel.first_column + panel.width; ++i) {
       const double mean_square = MeanSquare(&probes[i * kProbes], kProbes);
       if (mean_square * tolerance > 1) {
-        held[layout.unknowns[i].row] = spoiled[p] = true;
+        fixed[layout.unknowns[i].row] = spoiled[p] = true;
       } else {
         trace += mean_square;
       }

@@ -22,16 +22,16 @@ class SemidefiniteCholesky {
   SemidefiniteCholesky(Backend& host, const BlockPatternView& pattern,
                        const SparseAnalysis& analysis, const T* values);
 
-  // Holds these unknowns and any more that it takes. With A scaled to a unit diagonal, a direction
+  // Fixes these unknowns and any more that it takes. With A scaled to a unit diagonal, a direction
   // v is null if v'A v is below `tolerance` times v'v. False, and without a usable factor, if the
   // trace of that matrix's G seems to be above `max_trace`.
-  bool Factor(const std::vector<int64_t>& held, double tolerance, double max_trace = HUGE_VAL);
+  bool Factor(const std::vector<int64_t>& fixed, double tolerance, double max_trace = HUGE_VAL);
   // Makes the last factor again, if it has been taken.
   void Restore();
 
   int64_t order() const { return cholesky_.layout().order(); }
   // Ascending rows of the matrix, as many as its nullity.
-  const std::vector<int64_t>& held() const { return held_; }
+  const std::vector<int64_t>& fixed() const { return fixed_; }
   // By row, the diagonal of the scaled matrix's G, within a factor of a few.
   std::vector<double> EstimateDiagonal();
 
@@ -58,14 +58,14 @@ class SemidefiniteCholesky {
   void SolveUpper(int count, T* x) const;
 
   // Returns the trace of the scaled G, as far as no null pivot has spoiled it.
-  double MarkNullPivots(double tolerance, std::vector<bool>& held) const;
+  double MarkNullPivots(double tolerance, std::vector<bool>& fixed) const;
 
   Backend& host_;
   const BlockSubstitutionKernels<T>& kernels_;
   const T* values_;
   PanelCholesky<T> cholesky_;
   std::vector<int32_t> unknown_of_row_;
-  std::vector<int64_t> held_;
+  std::vector<int64_t> fixed_;
 };
 
 }  // namespace piazzi::internal

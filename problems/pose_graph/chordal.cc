@@ -4,7 +4,7 @@
 #include <cmath>
 #include <type_traits>
 
-#include "linear_solvers/cholesky/pattern_of_rows.h"
+#include "linear_solvers/cholesky/clique_pattern.h"
 #include "linear_solvers/cholesky/sparse_cholesky.h"
 #include "piazzi/math/lie_groups.h"
 #include "problems/pose_graph/information.h"
@@ -67,7 +67,7 @@ class Chordal {
       seen[edge.from] = seen[edge.to] = true;
     }
     const std::vector<bool> anchors = FindAnchors(graph, used);
-    held_ = between_poses == used ? anchors : FindAnchors(graph, between_poses);
+    constant_ = between_poses == used ? anchors : FindAnchors(graph, between_poses);
     for (int32_t v = 0; v < static_cast<int32_t>(vertices.size()); ++v) {
       if (!seen[v] || anchors[v]) continue;
       unknown_[v] = static_cast<int32_t>(free_.size());
@@ -77,18 +77,20 @@ class Chordal {
 
   void Run(Context& context) {
     if (free_.empty()) return;
-    std::vector<std::vector<int32_t>> before(free_.size());
-    for (const PoseGraph::Edge* edge : edges_) {
-      const auto [low, high] = std::minmax(unknown_[edge->from], unknown_[edge->to]);
-      if (low >= 0) before[high].push_back(low);
-    }
-    pattern_ = PatternOfRows(before, [](int32_t) { return N; });
+    const auto count = static_cast<int64_t>(edges_.size());
+    const IndexLists ends(count, [&](const auto& add) {
+      for (int64_t i = 0; i < count; ++i) {
+        for (const int32_t v : {edges_[i]->from, edges_[i]->to}) add(i, unknown_[v]);
+      }
+    });
+    pattern_ = PatternOfCliques(context.host().threads(), std::vector<int>(free_.size(), N), ends);
     cholesky_ = MakeSparseCholesky(
         context.host(), pattern_.view(),
         AnalyzePattern(pattern_.view(), FillOrdering::kAuto, FactorForm::kSimplicial),
         FactorPrecision::kDouble);
     SolveRotations();
-    if (N == 2 && LandmarksTurnPoses()) FitHeadings(edges_, unknown_, held_, context, vertices_);
+    if (N == 2 && LandmarksTurnPoses())
+      FitHeadings(edges_, unknown_, constant_, context, vertices_);
     SolvePositions();
   }
 
@@ -101,7 +103,7 @@ class Chordal {
   // Whether sightings are all that orients some poses, or tie them to fixed places.
   bool LandmarksTurnPoses() const {
     return std::any_of(free_.begin(), free_.end(),
-                       [&](int32_t v) { return IsPose(v) && held_[v]; }) ||
+                       [&](int32_t v) { return IsPose(v) && constant_[v]; }) ||
            std::any_of(edges_.begin(), edges_.end(), [&](const PoseGraph::Edge* edge) {
              return !IsPose(edge->to) && vertices_[edge->to].fixed;
            });
@@ -111,9 +113,9 @@ class Chordal {
   void SolveRotations() {
     Clear(N);
     const double floor = WeightFloor(N);
-    const auto turned = [this](int32_t v) { return held_[v] ? -1 : unknown_[v]; };
+    const auto turned = [this](int32_t v) { return constant_[v] ? -1 : unknown_[v]; };
     const auto known = [this](int32_t v) {
-      return held_[v] ? RotationOf(vertices_[v].value).Transposed() : Square{};
+      return constant_[v] ? RotationOf(vertices_[v].value).Transposed() : Square{};
     };
     for (const PoseGraph::Edge* edge : edges_) {
       if (!IsPose(edge->to)) continue;
@@ -123,11 +125,11 @@ class Chordal {
               known(edge->to) - map * known(edge->from));
     }
     for (const int32_t v : free_) {
-      if (held_[v]) AddBlock(unknown_[v], unknown_[v], Square::Identity());
+      if (constant_[v]) AddBlock(unknown_[v], unknown_[v], Square::Identity());
     }
     if (!Solve()) return;
     for (const int32_t v : free_) {
-      if (held_[v]) continue;
+      if (constant_[v]) continue;
       Square rotation;
       for (int row = 0; row < N; ++row) rotation.SetBlock(row, 0, Side(row, v).Transposed());
       NearestRotation(rotation).Store(&vertices_[v].value[N]);
@@ -235,7 +237,7 @@ class Chordal {
   std::vector<const PoseGraph::Edge*> edges_;
   std::vector<int32_t> unknown_, free_;  // Of each vertex, or -1; and the other way round.
   // Those whose rotation the first problem leaves alone: the anchors of the poses, and landmarks.
-  std::vector<bool> held_;
+  std::vector<bool> constant_;
   BlockPattern pattern_;
   std::unique_ptr<Factorization> cholesky_;
   std::vector<double> matrix_;

@@ -151,7 +151,7 @@ Result<PoseGraphSummary> SolvePoseGraph(PoseGraph& graph, const PoseGraphOptions
       internal::CheckInlierProbability(options.inlier_probability);
     }
     if (!options.checkpoint.path.empty()) {
-      return Unavailable("a pose graph is a clock of short solves, and takes no checkpoint");
+      return Unavailable("a pose graph is a series of short solves, and takes no checkpoint");
     }
     return internal::GraphSolver(graph, options, context).Run(graph.vertices);
   });

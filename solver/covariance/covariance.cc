@@ -10,7 +10,7 @@
 #include "base/guard.h"
 #include "linear_solvers/inverse/gauge.h"
 #include "linear_solvers/inverse/generalized_inverse.h"
-#include "solver/covariance/information.h"
+#include "solver/linearization/normal_equations.h"
 
 namespace piazzi {
 namespace internal {
@@ -20,22 +20,22 @@ namespace {
 struct FactoredProblem {
   FactoredProblem(Backend& host, const ProblemData& data, double tolerance)
       : blocks(NumberVariables(data, true)),
-        information(data, SelectResiduals(data, &IsSwitchedOn), blocks),
-        matrix(information.Sum<double>(host).matrix),
+        equations(host, data, SelectResiduals(data, &IsSwitchedOn), blocks),
+        matrix(equations.Sum<double>().matrix),
         inverse(host,
-                {information.pattern().view(), matrix.data(), information.max_terms(),
-                 [this, &host] { return information.Sum<DoubleDouble>(host).matrix; }},
-                information.RankTolerance(tolerance)),
-        free_rows(inverse.FreeRows(inverse.held())) {}
+                {equations.pattern().view(), matrix.data(), equations.max_terms(),
+                 [this] { return equations.Sum<DoubleDouble>().matrix; }},
+                equations.RankTolerance(tolerance)),
+        free_rows(inverse.FreeRows(inverse.fixed())) {}
 
   Range Rows(int32_t block) const {
-    return {information.pattern().first_row[block], information.pattern().first_row[block + 1]};
+    return {equations.pattern().first_row[block], equations.pattern().first_row[block + 1]};
   }
 
   // The variables that have any of these rows.
   std::vector<VariableId> FreeVariables(const std::vector<bool>& free) const {
     std::vector<VariableId> variables;
-    for (int32_t block = 0; block < information.pattern().blocks(); ++block) {
+    for (int32_t block = 0; block < equations.pattern().blocks(); ++block) {
       const auto begin = free.begin() + Rows(block).begin, end = free.begin() + Rows(block).end;
       if (std::find(begin, end, true) != end) variables.push_back(blocks.variables()[block]);
     }
@@ -43,11 +43,11 @@ struct FactoredProblem {
   }
 
   NullSpace FindNullSpace() const {
-    return {static_cast<int64_t>(inverse.held().size()), FreeVariables(free_rows)};
+    return {static_cast<int64_t>(inverse.fixed().size()), FreeVariables(free_rows)};
   }
 
   VariableNumbers blocks;
-  Information information;
+  NormalEquations equations;
   Array<double> matrix;
   GeneralizedInverse inverse;
   std::vector<bool> free_rows;

@@ -8,12 +8,14 @@
 
 #include "linear_solvers/cholesky/sparse_cholesky.h"
 #include "piazzi/math/internal/small_cholesky.h"
-#include "solver/covariance/linear_problem.h"
+#include "solver/linearization/normal_equations.h"
+#include "solver/linearization/subset_jacobian.h"
+#include "solver/problem/vectorized_batches.h"
 
 namespace piazzi::internal {
 namespace {
 
-// Each unknown is held by this share of its diagonal, so that a free one has a variance too.
+// Each unknown is damped by this share of its diagonal, so that a free one has a variance too.
 constexpr double kMinDamping = 1e-14;
 // A prediction with more than this times a suspect's own variance comes from that damping.
 constexpr double kMaxVariance = 1e10;
@@ -96,8 +98,22 @@ Prediction Judge(const Samples* errors, int rows, bool fitted) {
   return prediction;
 }
 
+// The row-major derivatives of a residual by one variable's tangent vector.
+struct Cell {
+  const double* values;
+  int64_t column;  // Negative for a constant variable.
+  int width;
+};
+
+struct Residual {
+  const double* values = nullptr;
+  Span<const Cell> cells;
+  int rows = 0;
+  bool finite = true;
+};
+
 // Of the information that a cell gives on its variable, or on as much of it as it has rows for.
-double LogInformation(const LinearProblem::Cell& cell, int rows) {
+double LogInformation(const Cell& cell, int rows) {
   constexpr double kMinShare = 1e-8;  // Of the trace, for directions that it does not measure.
   if (rows > kMaxRows) return 0;
   double square[TriangleSize(kMaxRows)], trace = 0;
@@ -119,23 +135,36 @@ double LogInformation(const LinearProblem::Cell& cell, int rows) {
 class Influence::State {
  public:
   State(Backend& host, const ProblemData& data, Span<const ResidualId> suspects)
-      : host_(host), problem_(data) {
-    for (const ResidualId suspect : suspects) suspects_.push_back(problem_.Find(suspect));
+      : host_(host),
+        data_(data),
+        blocks_(NumberVariables(data, true)),
+        lists_(SelectResiduals(data, [](const ResidualSet&, int32_t) { return true; })),
+        jacobian_(host, data),
+        first_residual_(data.residual_sets.size()) {
+    for (const ResidualList& list : lists_) {
+      first_residual_[list.set] = residual_count();
+      residuals_.resize(residuals_.size() + list.positions.size());
+    }
+    for (const ResidualId id : suspects) {
+      suspects_.push_back(first_residual_[id.set] + data.Find(id)->Position(id.index));
+    }
+    for (const VariableId id : blocks_.variables())
+      first_column_.push_back(order() + data.Find(id)->tangent);
     std::mt19937 random;
-    seeds_.resize(problem_.residual_count() + problem_.order());
+    seeds_.resize(residual_count() + order());
     for (uint32_t& seed : seeds_) seed = random();
   }
 
   int64_t suspect_count() const { return static_cast<int64_t>(suspects_.size()); }
 
   void Update(const std::vector<bool>& accepted) {
-    problem_.Linearize(host_);
+    Linearize();
     used_ = Used(accepted);
-    const BlockPattern pattern = problem_.Pattern(used_);
-    const std::vector<double> matrix = problem_.NormalMatrix(pattern, used_);
+    const BlockPattern pattern = Pattern(used_);
+    const std::vector<double> matrix = NormalMatrix(pattern);
     const auto cholesky =
         MakeSparseCholesky(host_, pattern.view(), Analyze(pattern), FactorPrecision::kDouble);
-    const std::vector<double> diagonal = problem_.Diagonal();
+    const std::vector<double> diagonal = Diagonal();
     std::vector<double> damped = matrix;
     double damping = kMinDamping;
     for (;; damping *= 100) {
@@ -149,9 +178,9 @@ class Influence::State {
       }
       if (cholesky->Factor(damped.data(), 0)) break;
     }
-    steps_.assign(problem_.order(), {});
-    for (int64_t i = 0; i < problem_.order(); ++i) {
-      AddScaled(std::sqrt(damping * diagonal[i]), Noise(seeds_[problem_.residual_count() + i], 0),
+    steps_.assign(order(), {});
+    for (int64_t i = 0; i < order(); ++i) {
+      AddScaled(std::sqrt(damping * diagonal[i]), Noise(seeds_[residual_count() + i], 0),
                 steps_[i]);
     }
     AddGradients();
@@ -159,12 +188,12 @@ class Influence::State {
   }
 
   double FactorFlops(const std::vector<bool>& accepted) const {
-    return AnalyzePattern(problem_.Pattern(Used(accepted)).view(), FillOrdering::kAmd).flops;
+    return AnalyzePattern(Pattern(Used(accepted)).view(), FillOrdering::kAmd).flops;
   }
 
   Prediction Predict(int64_t suspect) const {
     const int64_t index = suspects_[suspect];
-    const LinearProblem::Residual& residual = problem_.residual(index);
+    const Residual& residual = residuals_[index];
     if (!residual.finite) return {residual.rows, HUGE_VAL};
     Samples few[kMaxRows];
     std::vector<Samples> many(residual.rows > kMaxRows ? residual.rows : 0);
@@ -178,11 +207,11 @@ class Influence::State {
 
   // The members' errors, projected on those that the shared error would cause, count as one.
   Prediction Predict(const std::vector<SharedError>& group) const {
-    const int size = problem_.residual(suspects_[group[0].suspect]).cells[group[0].slot].width;
+    const int size = residuals_[suspects_[group[0].suspect]].cells[group[0].slot].width;
     Samples sums[kMaxRows] = {}, errors[kMaxRows] = {};
     double information[TriangleSize(kMaxRows)] = {}, effect[kMaxRows];
     for (const SharedError& member : group) {
-      const LinearProblem::Residual& residual = problem_.residual(suspects_[member.suspect]);
+      const Residual& residual = residuals_[suspects_[member.suspect]];
       for (int row = 0; row < residual.rows; ++row) {
         const Samples error = Error(suspects_[member.suspect], row);
         const double* derivatives = residual.cells[member.slot].values + row * size;
@@ -210,9 +239,75 @@ class Influence::State {
     return AnalyzePattern(pattern.view(), FillOrdering::kAuto, FactorForm::kSimplicial);
   }
 
+  int64_t order() const { return first_column_.back(); }
+  int64_t residual_count() const { return static_cast<int64_t>(residuals_.size()); }
+
+  void Linearize() {
+    size_t count = 0;
+    for (const ResidualList& list : lists_) {
+      ComputeVectorizedBatch(data_, list.set, true);
+      count += list.positions.size() * data_.residual_sets[list.set]->variable_sets.size();
+    }
+    jacobian_.Linearize(lists_, blocks_, /*losses=*/false);
+    cells_.resize(count);
+    Cell* cell = cells_.data();
+    Residual* residual = residuals_.data();
+    for (const BatchView& batch : jacobian_.view().batches) {
+      for (int32_t i = 0; i < batch.count; ++i) {
+        *residual++ = {jacobian_.Residual(batch, i),
+                       {cell, batch.slot_count},
+                       batch.rows,
+                       jacobian_.IsFinite(batch, i)};
+        for (const CellView& slot : jacobian_.view().ReducedSlots(batch)) {
+          const int32_t block = slot.index[i];
+          *cell++ = {jacobian_.Cell(slot, i), block < 0 ? -1 : first_column_[block], slot.width};
+        }
+      }
+    }
+  }
+
+  BlockPattern Pattern(const std::vector<bool>& used) const {
+    std::vector<ResidualList> lists;
+    for (const auto& [set, positions] : lists_) {
+      lists.push_back({set, {}});
+      for (const int32_t position : positions) {
+        if (used[first_residual_[set] + position]) lists.back().positions.push_back(position);
+      }
+    }
+    return SubsetPattern(host_.threads(), data_, lists, blocks_);
+  }
+
+  std::vector<double> NormalMatrix(const BlockPattern& pattern) {
+    auto used = used_.cbegin();
+    for (const BatchView& batch : jacobian_.view().batches) {
+      for (int32_t i = 0; i < batch.count; ++i) {
+        if (!*used++) jacobian_.Omit(batch, i);
+      }
+    }
+    std::vector<double> matrix(pattern.value_count());
+    jacobian_.AddSquare({pattern.view(), order(), pattern.value_count(), matrix.data()});
+    return matrix;
+  }
+
+  // Of J'J for all finite residuals, with 1 in place of 0.
+  std::vector<double> Diagonal() const {
+    std::vector<double> diagonal(order());
+    for (const Residual& residual : residuals_) {
+      for (const Cell& cell : residual.cells) {
+        const double* value = cell.values;
+        for (int row = 0; row < residual.rows && residual.finite && cell.column >= 0; ++row) {
+          for (int j = 0; j < cell.width; ++j, ++value)
+            diagonal[cell.column + j] += *value * *value;
+        }
+      }
+    }
+    std::replace(diagonal.begin(), diagonal.end(), 0.0, 1.0);
+    return diagonal;
+  }
+
   std::vector<bool> Used(const std::vector<bool>& accepted) const {
-    std::vector<bool> used(problem_.residual_count());
-    for (int64_t i = 0; i < problem_.residual_count(); ++i) used[i] = problem_.residual(i).finite;
+    std::vector<bool> used(residual_count());
+    for (int64_t i = 0; i < residual_count(); ++i) used[i] = residuals_[i].finite;
     for (size_t i = 0; i < suspects_.size(); ++i) {
       if (!accepted[i]) used[suspects_[i]] = false;
     }
@@ -220,16 +315,16 @@ class Influence::State {
   }
 
   Samples Measured(int64_t index, int row) const {
-    return Noise(seeds_[index] ^ Walsh(row), problem_.residual(index).values[row]);
+    return Noise(seeds_[index] ^ Walsh(row), residuals_[index].values[row]);
   }
 
   void AddGradients() {
-    for (int64_t index = 0; index < problem_.residual_count(); ++index) {
-      const LinearProblem::Residual& residual = problem_.residual(index);
+    for (int64_t index = 0; index < residual_count(); ++index) {
+      const Residual& residual = residuals_[index];
       for (int row = 0; row < residual.rows && used_[index]; ++row) {
         const Samples measured = Measured(index, row);
-        for (const LinearProblem::Cell& cell : residual.cells) {
-          for (int j = 0; j < cell.width && cell.block >= 0; ++j) {
+        for (const Cell& cell : residual.cells) {
+          for (int j = 0; j < cell.width && cell.column >= 0; ++j) {
             AddScaled(cell.values[row * cell.width + j], measured, steps_[cell.column + j]);
           }
         }
@@ -257,11 +352,11 @@ class Influence::State {
 
   // One row of a residual after each fit.
   Samples Error(int64_t index, int row) const {
-    const LinearProblem::Residual& residual = problem_.residual(index);
+    const Residual& residual = residuals_[index];
     Samples error = used_[index] ? Measured(index, row) : Samples{};
     error.back() = residual.values[row];
-    for (const LinearProblem::Cell& cell : residual.cells) {
-      for (int j = 0; j < cell.width && cell.block >= 0; ++j) {
+    for (const Cell& cell : residual.cells) {
+      for (int j = 0; j < cell.width && cell.column >= 0; ++j) {
         AddScaled(-cell.values[row * cell.width + j], steps_[cell.column + j], error);
       }
     }
@@ -269,7 +364,13 @@ class Influence::State {
   }
 
   Backend& host_;
-  LinearProblem problem_;
+  const ProblemData& data_;
+  VariableNumbers blocks_;
+  std::vector<ResidualList> lists_;
+  SubsetJacobian jacobian_;
+  std::vector<int64_t> first_residual_, first_column_{0};  // Of each set, and of each block.
+  std::vector<Residual> residuals_;
+  std::vector<Cell> cells_;
   std::vector<int64_t> suspects_;  // Among the residuals.
   std::vector<uint32_t> seeds_;    // For each residual, and then for each unknown.
   std::vector<bool> used_;

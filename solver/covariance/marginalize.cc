@@ -11,7 +11,7 @@
 #include "linear_solvers/inverse/dense_root.h"
 #include "linear_solvers/inverse/semidefinite_cholesky.h"
 #include "piazzi/solver/covariance.h"
-#include "solver/covariance/information.h"
+#include "solver/linearization/normal_equations.h"
 
 namespace piazzi {
 namespace internal {
@@ -20,32 +20,33 @@ namespace {
 // Minimises over the first `leaving` blocks. What is known of the others is a difference of nearly
 // equal matrices, and after a long trajectory a very small one, so all of this is in double-double
 // arithmetic.
-Quadratic Eliminate(Backend& host, const Information& information, int32_t leaving,
+Quadratic Eliminate(Backend& host, const NormalEquations& equations, int32_t leaving,
                     double tolerance) {
-  const Information::Sums<DoubleDouble> sums = information.Sum<DoubleDouble>(host);
-  BlockPatternView pattern = information.pattern().view();
+  const NormalEquations::Sums<DoubleDouble> sums = equations.Sum<DoubleDouble>();
+  BlockPatternView pattern = equations.pattern().view();
   const int64_t inner = pattern.first_row[leaving];
-  Quadratic kept(host, pattern, sums.matrix.data(), leaving);
-  // Column i joins kept unknown i to those that leave, and the last column is their gradient.
-  const int width = kept.size + 1;
+  Quadratic remaining(host, pattern, sums.matrix.data(), leaving);
+  // Column i joins remaining unknown i to those that leave, and the last column is their gradient.
+  const int width = remaining.size + 1;
   std::vector<DoubleDouble> border(inner * width, 0);
   ForEachRowOfBlocks(pattern, leaving, [&](int64_t row, Range columns, int64_t value) {
     for (int64_t c = columns.begin; c < std::min(columns.end, inner); ++c) {
       border[c * width + row - inner] = sums.matrix[value + c - columns.begin];
     }
   });
-  for (int64_t i = 0; i < inner; ++i) border[i * width + kept.size] = sums.gradient[i];
-  for (int i = 0; i < kept.size; ++i) kept.at(kept.size, i) = sums.gradient[inner + i];
+  for (int64_t i = 0; i < inner; ++i) border[i * width + remaining.size] = sums.gradient[i];
+  for (int i = 0; i < remaining.size; ++i)
+    remaining.at(remaining.size, i) = sums.gradient[inner + i];
 
   pattern.blocks = leaving;
   SemidefiniteCholesky<DoubleDouble> cholesky(host, pattern, AnalyzePattern(pattern),
                                               sums.matrix.data());
   cholesky.Factor({}, tolerance);
   const Array<DoubleDouble> half = cholesky.SolveHalf(width, border.data());
-  host.kernels<DoubleDoubleKernels>().SubtractProduct(width, kept.size, static_cast<int>(inner),
-                                                      width, half.data(), half.data(),
-                                                      kept.values.data());
-  return kept;
+  host.kernels<DoubleDoubleKernels>().SubtractProduct(width, remaining.size,
+                                                      static_cast<int>(inner), width, half.data(),
+                                                      half.data(), remaining.values.data());
+  return remaining;
 }
 
 // See MarginalPrior.
@@ -131,9 +132,10 @@ bool Reads(const ResidualSet& set, int32_t position, const VariableNumbers& vari
 
 // What is to become of a problem.
 struct Replacement {
-  std::vector<VariableId> leaving, kept;
+  std::vector<VariableId> leaving, remaining;
   std::vector<ResidualId> replaced;
-  std::shared_ptr<const ResidualFunction> prior;  // Null if nothing is known of the kept variables.
+  std::shared_ptr<const ResidualFunction>
+      prior;  // Null if nothing is known of the remaining variables.
 };
 
 Replacement MakePrior(const Problem& problem, const std::vector<ResidualList>& residuals,
@@ -154,15 +156,15 @@ Replacement MakePrior(const Problem& problem, const std::vector<ResidualList>& r
       }
     }
   }
-  const std::vector<VariableId> kept(blocks.variables().begin() + eliminated,
-                                     blocks.variables().end());
+  const std::vector<VariableId> remaining(blocks.variables().begin() + eliminated,
+                                          blocks.variables().end());
   Backend& host = data.DefaultContext().host();
-  const Information information(data, residuals, blocks);
-  const double tolerance = information.RankTolerance(CovarianceOptions().rank_tolerance);
+  const NormalEquations equations(host, data, residuals, blocks);
+  const double tolerance = equations.RankTolerance(CovarianceOptions().rank_tolerance);
   std::vector<double> root =
-      PivotedRoot(host, Eliminate(host, information, eliminated, tolerance), tolerance);
+      PivotedRoot(host, Eliminate(host, equations, eliminated, tolerance), tolerance);
   if (root.empty()) return {};
-  return {{}, kept, {}, std::make_shared<PriorFunction>(data, kept, std::move(root))};
+  return {{}, remaining, {}, std::make_shared<PriorFunction>(data, remaining, std::move(root))};
 }
 
 std::vector<ResidualId> HandlesOf(const ProblemData& data,
@@ -214,9 +216,9 @@ void MakeRoomForMarks(const ProblemData& data, const Replacement& replacement) {
 Result<MarginalPrior> Replace(Problem& problem, const Replacement& replacement) {
   const ProblemData& data = problem.data();
   MakeRoomForMarks(data, replacement);
-  MarginalPrior prior{{}, replacement.kept};
+  MarginalPrior prior{{}, replacement.remaining};
   if (replacement.prior != nullptr) {
-    prior.residual = problem.AddResidual(replacement.prior, replacement.kept);
+    prior.residual = problem.AddResidual(replacement.prior, replacement.remaining);
     PIAZZI_RETURN_IF_ERROR(problem.TakeError());
   }
   for (const ResidualId residual : replacement.replaced) {

@@ -31,16 +31,17 @@ TruncatedCovariance::TruncatedCovariance(const Problem& problem, const Truncatio
                                          Context& context)
     : context_(context), blocks_(NumberVariables(problem.data(), true)) {
   const ProblemData& data = problem.data();
-  const Information information(data, SelectResiduals(data, &IsSwitchedOn), blocks_);
-  if (TrySparse(problem, information, truncation, context)) return;
+  const NormalEquations equations(context.host(), data, SelectResiduals(data, &IsSwitchedOn),
+                                  blocks_);
+  if (TrySparse(problem, equations, truncation, context)) return;
 
   // J has the singular values and right vectors of any R with R'R = J'J.
   Backend& host = context.host();
-  const BlockPattern& pattern = information.pattern();
+  const BlockPattern& pattern = equations.pattern();
   const int64_t order = pattern.order();
   const std::vector<double> root =
-      PivotedRoot(host, {host, pattern.view(), information.Sum<DoubleDouble>(host).matrix.data()},
-                  information.RankTolerance(0));
+      PivotedRoot(host, {host, pattern.view(), equations.Sum<DoubleDouble>().matrix.data()},
+                  equations.RankTolerance(0));
   const std::vector<SingularPair> pairs = FindSingularPairs(host, root, order, order + 1);
   const int64_t strong = std::count_if(pairs.begin(), pairs.end(), [&](const SingularPair& pair) {
     return pair.value / pairs[0].value >= std::sqrt(truncation.min_reciprocal_condition);
@@ -60,7 +61,7 @@ TruncatedCovariance::TruncatedCovariance(const Problem& problem, const Truncatio
 }
 
 // The trace of the covariance bounds its largest eigenvalue.
-bool TruncatedCovariance::TrySparse(const Problem& problem, const Information& information,
+bool TruncatedCovariance::TrySparse(const Problem& problem, const NormalEquations& equations,
                                     const Truncation& truncation, Context& context) {
   CovarianceOptions options;
   options.pseudo_inverse = true;
@@ -69,7 +70,7 @@ bool TruncatedCovariance::TrySparse(const Problem& problem, const Information& i
   if (truncation.dropped >= 0 && truncation.dropped != covariance->null_space().dimension) {
     return false;
   }
-  const BlockPatternView pattern = information.pattern().view();
+  const BlockPatternView pattern = equations.pattern().view();
   double trace = 0;
   for (int32_t block = 0; block < pattern.blocks; ++block) {
     const Result<std::vector<double>> marginal = covariance->Marginal(blocks_.variables()[block]);
@@ -77,8 +78,7 @@ bool TruncatedCovariance::TrySparse(const Problem& problem, const Information& i
     for (int64_t i = 0, size = pattern.size(block); i < size; ++i)
       trace += (*marginal)[i * (size + 1)];
   }
-  const double largest =
-      LargestRowSum(pattern, information.Sum<double>(context.host()).matrix.data());
+  const double largest = LargestRowSum(pattern, equations.Sum<double>().matrix.data());
   if (!(trace * largest * truncation.min_reciprocal_condition < 1)) return false;
   sparse_.emplace(*std::move(covariance));
   return true;

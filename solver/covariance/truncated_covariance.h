@@ -7,7 +7,7 @@
 #include <vector>
 
 #include "piazzi/solver/covariance.h"
-#include "solver/covariance/information.h"
+#include "solver/linearization/normal_equations.h"
 
 namespace piazzi::internal {
 
@@ -28,7 +28,7 @@ class TruncatedCovariance {
   std::vector<double> Cross(Span<const VariableId> rows, Span<const VariableId> columns) const;
 
  private:
-  bool TrySparse(const Problem& problem, const Information& information,
+  bool TrySparse(const Problem& problem, const NormalEquations& equations,
                  const Truncation& truncation, Context& context);
 
   Context context_;

@@ -151,7 +151,7 @@ class Checker {
       };
       // Each row may bend over a length of its own, so an entry passes if it does so at some scale.
       std::vector<bool> agrees(rows_);
-      Numbers best(rows_, NAN), least_error(rows_, HUGE_VAL), derivative(rows_), error(rows_);
+      Numbers best(rows_, NAN), min_error(rows_, HUGE_VAL), derivative(rows_), error(rows_);
       for (const double scale : {1.0, 1e-2, 1e-4, 1e-7, 1e3}) {
         if (std::find(agrees.begin(), agrees.end(), false) == agrees.end()) break;
         ExtrapolateDifferences(probe, {scale * length / 16}, derivative, error);
@@ -163,14 +163,14 @@ class Checker {
           if (telling && abs(given[column][row] - derivative[row]) <= allowed) agrees[row] = true;
           // Rounded values may agree by chance, so an estimate is never below their noise.
           error[row] = std::max(error[row], noise / std::min(scale, 1.0));
-          if (!telling || !(error[row] < least_error[row])) continue;
-          least_error[row] = error[row];
+          if (!telling || !(error[row] < min_error[row])) continue;
+          min_error[row] = error[row];
           best[row] = derivative[row];
         }
       }
       for (int row = 0; row < rows_; ++row) {
         const double gap = abs(given[column][row] - best[row]);
-        if (agrees[row] || gap <= 10 * least_error[row]) continue;
+        if (agrees[row] || gap <= 10 * min_error[row]) continue;
         const double badness =
             std::isfinite(gap) ? gap / (largest[row] + abs(best[row])) : HUGE_VAL;
         ++worst.count;

@@ -269,8 +269,8 @@ void Describe(const VectorFunction& function, VectorEvaluator& evaluator, Span<c
   }
   for (int64_t column = 0; column < x.size(); ++column) {
     const double slope = solution.gradient[column];
-    const bool held = x[column] == (slope > 0 ? function.lower : function.upper)[column];
-    if (!held) solution.optimality = std::max(solution.optimality, std::abs(slope));
+    const bool active = x[column] == (slope > 0 ? function.lower : function.upper)[column];
+    if (!active) solution.optimality = std::max(solution.optimality, std::abs(slope));
   }
   solution.evaluations = evaluator.evaluations();
   solution.linearizations = evaluator.linearizations();

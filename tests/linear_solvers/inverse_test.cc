@@ -116,7 +116,7 @@ TEST(GeneralizedInverseTest, TakesTwiceTheDigitsOnlyWhereItNeedsThem) {
     const std::vector<double> values = matrix.Values();
     GeneralizedInverse inverse(Host(), Borrow(matrix, values), 1e-24);
     EXPECT_EQ(inverse.is_double_double(), gap > 0 && gap < 1e-9) << gap;
-    ASSERT_EQ(inverse.held().size(), gap == 0 ? 1 : 0) << gap;
+    ASSERT_EQ(inverse.fixed().size(), gap == 0 ? 1 : 0) << gap;
     if (gap == 0) continue;
     inverse.Invert();
     double entries[4];
@@ -136,12 +136,12 @@ TEST(GeneralizedInverseTest, FindsTheNullSpaceAndTheRowsThatItMoves) {
   matrix.at(100, 100) += 1e-6;
   const std::vector<double> values = matrix.Values();
   GeneralizedInverse inverse(Host(), Borrow(matrix, values), kTolerance);
-  ASSERT_EQ(inverse.held().size(), 2);
-  const std::vector<bool> free = inverse.FreeRows(inverse.held());
+  ASSERT_EQ(inverse.fixed().size(), 2);
+  const std::vector<bool> free = inverse.FreeRows(inverse.fixed());
   for (int row = 0; row < 240; ++row) EXPECT_EQ(free[row], row / 80 != 1) << row;
 
-  inverse.Hold({7, 200});
-  EXPECT_EQ(inverse.held(), (std::vector<int64_t>{7, 200}));
+  inverse.Fix({7, 200});
+  EXPECT_EQ(inverse.fixed(), (std::vector<int64_t>{7, 200}));
   std::vector<double> direction(240);
   direction[7] = 3;
   inverse.CompleteNullVectors(1, direction);
@@ -158,7 +158,7 @@ TEST(GeneralizedInverseTest, FindsTheRankOfRandomProducts) {
     }
     const std::vector<double> values = matrix.Values();
     const GeneralizedInverse inverse(Host(), Borrow(matrix, values), kTolerance);
-    EXPECT_EQ(inverse.held().size(), 60 - rank);
+    EXPECT_EQ(inverse.fixed().size(), 60 - rank);
   }
 }
 

@@ -42,12 +42,12 @@ void Assessment::SetLimits(bool strict) {
     if (!prediction.checked || !std::isfinite(prediction.square)) continue;
     (fitted_[i] ? evidence.accepted : evidence.rejected).push_back(&prediction);
   }
-  int64_t most = 0;
+  int64_t max_count = 0;
   for (const auto& [rows, evidence] : kinds) {
     ErrorLimits& limits =
         limits_.try_emplace(rows, rows, probability_, stated_variance_).first->second;
-    if (evidence.count > most) {
-      most = evidence.count;
+    if (evidence.count > max_count) {
+      max_count = evidence.count;
       usual_rows_ = rows;
       shown_variance_ = limits.ShownVariance(evidence);
     }

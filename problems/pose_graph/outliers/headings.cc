@@ -4,7 +4,7 @@
 #include <cmath>
 #include <complex>
 
-#include "linear_solvers/cholesky/pattern_of_rows.h"
+#include "linear_solvers/cholesky/clique_pattern.h"
 #include "linear_solvers/cholesky/sparse_cholesky.h"
 #include "problems/pose_graph/kinds.h"
 
@@ -26,15 +26,14 @@ struct Term {
 
 // The unknowns that minimise the sum of the terms, or none.
 std::vector<Complex> Minimize(const std::vector<Term>& terms, int32_t count, Context& context) {
-  std::vector<std::vector<int32_t>> before(count);
-  for (const Term& term : terms) {
-    for (const auto& a : term.parts) {
-      for (const auto& b : term.parts) {
-        if (b.unknown >= 0 && b.unknown < a.unknown) before[a.unknown].push_back(b.unknown);
-      }
+  const auto size = static_cast<int64_t>(terms.size());
+  const IndexLists parts(size, [&](const auto& add) {
+    for (int64_t i = 0; i < size; ++i) {
+      for (const auto& part : terms[i].parts) add(i, part.unknown);
     }
-  }
-  const BlockPattern pattern = PatternOfRows(before, [](int32_t) { return 2; });
+  });
+  const BlockPattern pattern =
+      PatternOfCliques(context.host().threads(), std::vector<int>(count, 2), parts);
   std::vector<double> matrix(pattern.value_count());
   std::vector<Complex> side(count), solution(count);
   for (const Term& term : terms) {
@@ -66,7 +65,7 @@ std::vector<Complex> Minimize(const std::vector<Term>& terms, int32_t count, Con
 }  // namespace
 
 void FitHeadings(const std::vector<const PoseGraph::Edge*>& edges,
-                 const std::vector<int32_t>& unknown, const std::vector<bool>& held,
+                 const std::vector<int32_t>& unknown, const std::vector<bool>& constant,
                  Context& context, Vertices& vertices) {
   constexpr double kMinWeight = 1e-9;  // As a share of the mean.
   const int32_t count = *std::max_element(unknown.begin(), unknown.end()) + 1;
@@ -106,7 +105,7 @@ void FitHeadings(const std::vector<const PoseGraph::Edge*>& edges,
     add(1, edge->from, true, -std::polar(1.0, edge->measurement[2]));
   }
   for (int32_t v = 0; v < static_cast<int32_t>(vertices.size()); ++v) {
-    if (unknown[v] < 0 || !held[v]) continue;
+    if (unknown[v] < 0 || !constant[v]) continue;
     terms.push_back({floor, is_pose(v) ? -std::polar(1.0, vertices[v].value[2]) : 0, {}});
     add(0, v, true, 1);
   }

@@ -12,9 +12,9 @@ namespace piazzi::internal {
 // every edge is linear in the headings and the positions together, and one solve gives them all.
 //
 // `unknown` numbers the vertices that may move, and is negative for others. A heading that nothing
-// else determines follows the poses that are `held`.
+// else determines follows the poses that are `constant`.
 void FitHeadings(const std::vector<const PoseGraph::Edge*>& edges,
-                 const std::vector<int32_t>& unknown, const std::vector<bool>& held,
+                 const std::vector<int32_t>& unknown, const std::vector<bool>& constant,
                  Context& context, Vertices& vertices);
 
 }  // namespace piazzi::internal
