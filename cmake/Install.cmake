@@ -31,6 +31,6 @@ write_basic_package_version_file(PiazziConfigVersion.cmake COMPATIBILITY SameMin
 file(GLOB dependency_files cmake/*Dependencies.cmake)
 install(FILES ${PROJECT_BINARY_DIR}/PiazziConfig.cmake
               ${PROJECT_BINARY_DIR}/PiazziConfigVersion.cmake
-              cmake/PiazziResiduals.cmake ${dependency_files}
+              cmake/PiazziResiduals.cmake cmake/compile-for-isa ${dependency_files}
         DESTINATION ${package_folder})
 install(FILES LICENSE TYPE DOC)

@@ -54,7 +54,9 @@ function(piazzi_add_layer folder)
     if(sources)
       add_library(${target} OBJECT ${sources})
       target_link_libraries(${target} PRIVATE piazzi_private ${layer_LINK})
-      set_property(GLOBAL APPEND PROPERTY ${layer_LIBRARY}_${isa} $<TARGET_OBJECTS:${target}>)
+      if(NOT isa STREQUAL portable)
+        piazzi_isolate_wide_code(${target})
+      endif()
       set_property(GLOBAL APPEND PROPERTY ${layer_LIBRARY}_targets ${target})
     endif()
   endforeach()
@@ -63,18 +65,14 @@ endfunction()
 
 # Links the layers that named this library.
 function(piazzi_add_library name)
-  # Of several copies of an inline function the linker keeps the first. In this order, that copy
-  # runs on every processor that reaches any of its callers.
-  set(objects)
-  foreach(isa portable avx2 avx512)
-    get_property(more GLOBAL PROPERTY ${name}_${isa})
-    list(APPEND objects ${more})
-  endforeach()
+  get_property(layers GLOBAL PROPERTY ${name}_targets)
+  list(GET layers 0 portable_layer)
+  piazzi_add_wide_initializers(${portable_layer})
+  list(TRANSFORM layers REPLACE ".+" "$<TARGET_OBJECTS:\\0>" OUTPUT_VARIABLE objects)
   get_property(libraries GLOBAL PROPERTY ${name}_link)
   if(NOT BUILD_SHARED_LIBS)
     # One object, or the linker would drop the kernels, which register themselves.
     set(whole ${PROJECT_BINARY_DIR}/${name}.o)
-    get_property(layers GLOBAL PROPERTY ${name}_targets)
     add_custom_command(OUTPUT ${whole} COMMAND ${CMAKE_LINKER} -r -o ${whole} ${objects}
                        DEPENDS ${layers} ${objects} COMMAND_EXPAND_LISTS)
     set(objects ${whole})
