@@ -8,6 +8,7 @@
 #include "cli/input_kind.h"
 #include "cli/scene_text.h"
 #include "piazzi/problems/bundle_adjustment/colmap_model.h"
+#include "problems/bundle_adjustment/names.h"
 #include "report/scene.h"
 
 namespace piazzi::cli {
@@ -75,14 +76,15 @@ class ColmapKind final : public InputKind {
         TextFlag("--position-priors", "FILE", priors_,
                  "Lines of IMAGE_NAME X Y Z [SIGMA], or a CSV file"),
         NumberFlag("--prior-sigma", "X", sigma_, "For the lines that give none", kPositive),
-        EnumFlag("--prior-coordinates", {"auto", "cartesian", "lat_lon", "lon_lat"},
-                 colmap_.prior_coordinates, "Degrees become metres east, north and up"),
+        EnumFlag("--prior-coordinates", colmap_.prior_coordinates,
+                 "Degrees become metres east, north and up"),
         PriorLossFlag(),
         NumberFlag("--max-error", "PIXELS", colmap_.max_error,
                    "Then remove observations with a larger error, and solve again", kPositive),
         ChoiceFlag(
-            "--output-format", {"text", "binary"},
-            [this](int choice) { format_ = static_cast<ColmapFormat>(choice); }, "[the input's]")};
+            "--output-format", internal::AllNames<ColmapFormat>(),
+            [this](int choice) { format_ = internal::NamedValue<ColmapFormat>(choice); },
+            "[the input's]")};
   }
 
   void Solve(Job& job) override {
@@ -129,9 +131,8 @@ class ColmapKind final : public InputKind {
   std::string Describe(const std::string& path) const override {
     const ColmapModel model = *ReadColmap(path);
     return absl::StrFormat("%s, with %d sets of intrinsics, %d rigs and %d frames\n%s",
-                           model.format == ColmapFormat::kText ? "text" : "binary",
-                           model.cameras.size(), model.rigs.size(), model.frames.size(),
-                           DescribeScene(*Inspect(model)));
+                           internal::NameOf(model.format), model.cameras.size(), model.rigs.size(),
+                           model.frames.size(), DescribeScene(*Inspect(model)));
   }
 
  private:

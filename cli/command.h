@@ -8,6 +8,7 @@
 #include <utility>
 #include <vector>
 
+#include "base/names.h"
 #include "piazzi/base/status.h"
 
 namespace piazzi::cli {
@@ -52,11 +53,11 @@ Flag SizeFlag(std::string name, int64_t& value, std::string help);
 Flag ChoiceFlag(std::string name, std::vector<std::string> names, std::function<void(int)> set,
                 std::string help);
 
-// For an enumeration whose values count from 0 in the order of `names`.
+// One of the names in the enumeration's table.
 template <typename Enum>
-Flag EnumFlag(std::string name, std::vector<std::string> names, Enum& value, std::string help) {
-  const auto set = [&value](int position) { value = static_cast<Enum>(position); };
-  return ChoiceFlag(std::move(name), std::move(names), set, std::move(help));
+Flag EnumFlag(std::string name, Enum& value, std::string help) {
+  const auto set = [&value](int position) { value = internal::NamedValue<Enum>(position); };
+  return ChoiceFlag(std::move(name), internal::AllNames<Enum>(), set, std::move(help));
 }
 
 // Flags that apply only in some cases, such as to one method.

@@ -11,6 +11,7 @@
 #include "cli/input_kind.h"
 #include "piazzi/problems/pose_graph/g2o.h"
 #include "piazzi/problems/pose_graph/solve.h"
+#include "problems/pose_graph/names.h"
 #include "report/graph.h"
 
 namespace piazzi::cli {
@@ -70,7 +71,7 @@ class G2o final : public InputKind {
   }
 
   std::vector<Flag> Flags() override {
-    return {EnumFlag("--start", {"auto", "file", "chordal"}, options_.start,
+    return {EnumFlag("--start", options_.start,
                      "The first guess; auto solves from both and keeps the lower result"),
             SwitchFlag("--reject-outliers", options_.reject_outliers,
                        "Find false loop closures, and solve without them"),
@@ -106,7 +107,7 @@ class G2o final : public InputKind {
 
     const bool chordal = summary.start == Start::kChordal;
     job.Note("Start", chordal ? "chordal initialisation" : "the file");
-    job.report().Set("/start", chordal ? "chordal" : "file");
+    job.report().Set("/start", internal::NameOf(summary.start));
     if (options.reject_outliers) ReportRejected(graph, summary.rejected, job);
     if (job.page()) AddGraphAfter(graph, summary, *job.page());
     job.Finish(summary);

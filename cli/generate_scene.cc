@@ -5,6 +5,7 @@
 #include "base/files/file.h"
 #include "cli/commands.h"
 #include "piazzi/problems/bundle_adjustment/generate.h"
+#include "problems/bundle_adjustment/names.h"
 
 namespace piazzi::cli {
 namespace {
@@ -29,7 +30,7 @@ struct SceneRequest {
   }
 };
 
-Command SceneCommand(SceneKind kind, const char* name, const char* help) {
+Command SceneCommand(SceneKind kind, const char* help) {
   const auto request = std::make_shared<SceneRequest>();
   SceneRecipe& recipe = request->recipe;
   recipe.kind = kind;
@@ -41,17 +42,17 @@ Command SceneCommand(SceneKind kind, const char* name, const char* help) {
       IntegerFlag("--seed", request->seed, "Of the random numbers"),
       NumberFlag("--roughness", "X", recipe.roughness, "Scales the error of the start; 8 is hard"),
       SwitchFlag("-q,--quiet", request->quiet, "Print only errors")};
-  return {name, help, std::move(flags), [request] { return request->Run(); }, {}};
+  return {internal::NameOf(kind), help, std::move(flags), [request] { return request->Run(); }, {}};
 }
 
 }  // namespace
 
 Command GeneratePhotosCommand() {
-  return SceneCommand(SceneKind::kPhotos, "photos", "A BAL scene like a collection of photos");
+  return SceneCommand(SceneKind::kPhotos, "A BAL scene like a collection of photos");
 }
 
 Command GenerateStreetCommand() {
-  return SceneCommand(SceneKind::kStreet, "street", "A BAL scene like a drive along a street");
+  return SceneCommand(SceneKind::kStreet, "A BAL scene like a drive along a street");
 }
 
 }  // namespace piazzi::cli

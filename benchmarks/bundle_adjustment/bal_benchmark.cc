@@ -40,7 +40,9 @@ Trial ParseSettings(const std::string& text) {
   Trial settings;
   std::vector<cli::Flag> flags = cli::JobFlags(settings);
   for (const cli::Flag& flag : cli::SolverFlags(settings)) flags.push_back(flag);
-  flags.push_back(cli::EnumFlag("--camera", {"bal", "wide", "split"}, settings.camera, ""));
+  flags.push_back(cli::ChoiceFlag(
+      "--camera", {"bal", "wide", "split"},
+      [&](int k) { settings.camera = static_cast<decltype(settings.camera)>(k); }, ""));
   for (const absl::string_view item : absl::StrSplit(text, ',')) {
     const std::pair<std::string, std::string> pair = absl::StrSplit(item, '=');
     const auto flag = std::find_if(flags.begin(), flags.end(), [&](const cli::Flag& candidate) {

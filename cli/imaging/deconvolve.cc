@@ -8,6 +8,7 @@
 
 #include "cli/commands.h"
 #include "cli/job.h"
+#include "problems/deconvolution/names.h"
 #include "problems/deconvolution/picture.h"
 #include "problems/image_files/hdf5_file.h"
 #include "report/imaging/pictures.h"
@@ -17,7 +18,6 @@ namespace {
 
 using imaging::Method;
 
-constexpr const char* kMethods[] = {"least_squares", "richardson_lucy"};
 constexpr const char* kChannels[] = {"grey", "grey and alpha", "RGB", "RGBA"};
 constexpr const char* kDepths[] = {"8-bit", "16-bit", "float"};
 
@@ -120,7 +120,7 @@ class DeconvolveRequest {
 
   void Describe(Job& job, const imaging::Deconvolution& result) const {
     Report& report = job.report();
-    report.Set("/method", Name(options_.method));
+    report.Set("/method", internal::NameOf(options_.method));
     report.Set("/unusable_pixels", result.unusable_pixels);
     if (psf_.empty()) {
       job.Note("Sigma",
@@ -146,11 +146,9 @@ class DeconvolveRequest {
                                         : " values were NaN or not positive, and are 0"));
   }
 
-  static const char* Name(Method method) { return kMethods[static_cast<int>(method)]; }
-
   Flag OnlyFor(Method method, Flag flag) {
     flag.group = method == Method::kLeastSquares ? "Least squares" : "Richardson-Lucy";
-    return conditions_.Add(flag, absl::StrCat("--method ", Name(method)),
+    return conditions_.Add(flag, absl::StrCat("--method ", internal::NameOf(method)),
                            [this, method] { return options_.method == method; });
   }
 
@@ -177,11 +175,9 @@ std::vector<Flag> DeconvolveRequest::Flags() {
       TextFlag("--psf", "FILE", psf_, "Any other blur, as the image of a point at its centre"),
       SwitchFlag("--keep-psf-background", options_.keep_psf_background,
                  "Do not take a flat background off it"),
-      EnumFlag("--method", {kMethods[0], kMethods[1]}, options_.method, "By default the first"),
-      EnumFlag("--edge", {"replicate", "reflect"}, spread_.edge,
-               "How the image goes on beyond its edges [reflect]"),
-      EnumFlag("--gaussian", {"auto", "direct", "recursive"}, spread_.method,
-               "The filter behind --sigma")};
+      EnumFlag("--method", options_.method, "By default the first"),
+      EnumFlag("--edge", spread_.edge, "How the image goes on beyond its edges [reflect]"),
+      EnumFlag("--gaussian", spread_.method, "The filter behind --sigma")};
   settings_.options.max_iterations = 30;
   for (Flag flag : JobFlags(settings_)) {
     if (flag.name == "--max-iterations") {
@@ -190,7 +186,7 @@ std::vector<Flag> DeconvolveRequest::Flags() {
     flags.push_back(flag);
   }
   for (const Flag& flag :
-       {EnumFlag("--penalty", {"tv", "tikhonov"}, options_.penalty, "The first keeps edges sharp"),
+       {EnumFlag("--penalty", options_.penalty, "The first keeps edges sharp"),
         NumberFlag("--regularization", "X", options_.regularization, "Above 1 is smoother", 1e-6,
                    1e6),
         NumberFlag("--noise", "X", options_.noise,

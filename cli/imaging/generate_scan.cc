@@ -9,6 +9,7 @@
 #include "piazzi/problems/tomography/scan_files.h"
 #include "problems/image_files/frames.h"
 #include "problems/tomography/io/scan_recipe.h"
+#include "problems/tomography/names.h"
 #include "problems/tomography/operators/points.h"
 
 namespace piazzi::cli {
@@ -65,8 +66,7 @@ Command GenerateScanCommand() {
   std::vector<Flag> flags = {
       Required(TextFlag("-o,--output", "FILE.toml", request->output,
                         "The description to write; its arrays go beside it")),
-      EnumFlag("--geometry", {"parallel", "fan", "cone", "helical", "ge", "hologic"},
-               recipe.scanner, "The scanner [cone]"),
+      EnumFlag("--geometry", recipe.scanner, "The scanner [cone]"),
       TextFlag("--volume", "FILE", request->volume, "Project this, in place of the head phantom"),
       NumberFlag("--scale", "X", request->scale, "Turns that volume's values into 1/mm"),
       TextFlag("--truth", "FILE", request->truth, "Also write the volume that was scanned"),

@@ -16,6 +16,7 @@
 #include "piazzi/problems/tomography/scan_files.h"
 #include "problems/tomography/io/preview.h"
 #include "problems/tomography/io/scan_recipe.h"
+#include "problems/tomography/names.h"
 #include "problems/tomography/operators/points.h"
 #include "report/imaging/pictures.h"
 
@@ -24,8 +25,6 @@ namespace {
 
 using tomography::Geometry;
 using tomography::Method;
-
-constexpr const char* kBeams[] = {"parallel", "fan", "cone"};
 
 Status SetRegion(const std::string& text, tomography::ReadScanOptions& reading) {
   const std::vector<std::string> axes = absl::StrSplit(text, ',');
@@ -115,8 +114,7 @@ class ReconstructRequest {
     if (!settings_.quiet) bar_.Clear();
     const Geometry& geometry = scan.geometry;
     job.Begin(absl::StrFormat("%d views of %d x %d pixels, %s beam", geometry.views.size(),
-                              geometry.rows, geometry.columns,
-                              kBeams[static_cast<int>(geometry.beam)]));
+                              geometry.rows, geometry.columns, internal::NameOf(geometry.beam)));
     for (const std::string& warning : std::exchange(scan.warnings, {})) job.Warn(warning);
     return scan;
   }
@@ -162,7 +160,7 @@ class ReconstructRequest {
       job.Note("Preview", preview_);
       report.Set("/preview", preview_);
     }
-    report.Set("/geometry/beam", kBeams[static_cast<int>(geometry.beam)]);
+    report.Set("/geometry/beam", internal::NameOf(geometry.beam));
     report.Set("/geometry/length_unit", unit);
     report.Set("/geometry/centre_column", centre);
     report.Set("/geometry/tilt_degrees", tilt);
@@ -217,13 +215,6 @@ std::vector<Flag> ReconstructRequest::Flags() {
         reading_.middle_slice = text == "middle";
         return reading_.middle_slice ? Status() : number.set(text);
       };
-  std::vector<std::string> methods;
-  for (int k = 0; k <= static_cast<int>(Method::kSartTv); ++k)
-    methods.emplace_back(Name(static_cast<Method>(k)));
-  methods.emplace_back("fdk");
-  const auto set_method = [this](int k) {
-    options_.method = k > static_cast<int>(Method::kSartTv) ? Method::kFbp : static_cast<Method>(k);
-  };
   std::vector<Flag> flags = {
       Required(
           TextFlag("input", "SCAN", settings_.input,
@@ -231,7 +222,7 @@ std::vector<Flag> ReconstructRequest::Flags() {
       Required(TextFlag("-o,--output", "FILE", settings_.output,
                         "The volume: .npy, .tif, .h5 or .nrrd")),
       TextFlag("--preview", "FILE.png|none", preview_, "The central slices [beside the output]"),
-      ChoiceFlag("--method", methods, set_method, "By default the first"),
+      EnumFlag("--method", options_.method, "By default the first"),
       {"--centre,--center", "COLUMN|auto", "Where the axis meets the detector, from 0", set_centre},
       {"--calibrate", "LIST", "Refine with the volume: all, or some of centre,tilt,shifts",
        [this](const std::string& text) { return SetCalibration(text, options_.calibration); }},
@@ -255,8 +246,7 @@ std::vector<Flag> ReconstructRequest::Flags() {
       {OnlyFor({Method::kLeastSquares, Method::kSartTv},
                NumberFlag("--regularization", "X", options_.regularization,
                           "Its strength, relative to the measured noise")),
-       OnlyFor(least_squares,
-               EnumFlag("--penalty", {"tv", "tikhonov"}, options_.penalty, "Of least squares")),
+       OnlyFor(least_squares, EnumFlag("--penalty", options_.penalty, "Of least squares")),
        OnlyFor(least_squares, LossFlag(settings_.loss)),
        OnlyFor(least_squares,
                NumberFlag("--function-tolerance", "X", options_.function_tolerance,
@@ -274,8 +264,7 @@ std::vector<Flag> ReconstructRequest::Flags() {
        OnlyFor(
            {Method::kSirt, Method::kSart, Method::kSartTv},
            NumberFlag("--relaxation", "X", options_.relaxation, "Of SART and SIRT", kPositive, 2)),
-       OnlyFor({Method::kFbp},
-               EnumFlag("--filter", {"ramp", "shepp_logan", "hann"}, options_.filter, "Of FBP"))});
+       OnlyFor({Method::kFbp}, EnumFlag("--filter", options_.filter, "Of FBP"))});
   for (const Flag& flag : LongRunFlags(settings_)) flags.push_back(flag);
   return flags;
 }

@@ -11,6 +11,7 @@
 #include "problems/tomography/distributed/scan_shares.h"
 #include "problems/tomography/methods/method_run.h"
 #include "problems/tomography/methods/methods.h"
+#include "problems/tomography/names.h"
 #include "problems/tomography/operators/borrowed_scan.h"
 #include "problems/tomography/operators/frame.h"
 #include "problems/tomography/operators/points.h"
@@ -194,11 +195,7 @@ Reconstruction Run(const StoredScan& scan, ReconstructOptions options, Context& 
 
 }  // namespace
 
-const char* Name(Method method) {
-  constexpr const char* kNames[] = {"least_squares", "fbp",  "cgls",   "sirt",
-                                    "sart",          "mlem", "sart_tv"};
-  return kNames[static_cast<int>(method)];
-}
+const char* Name(Method method) { return internal::NameOf(method); }
 
 int IterationLimit(const ReconstructOptions& options) {
   constexpr int kDefaults[] = {100, 0, 20, 100, 5, 50, 10};

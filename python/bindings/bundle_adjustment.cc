@@ -2,6 +2,7 @@
 
 #include "base/array_view.h"
 #include "piazzi/problems/bundle_adjustment/generate.h"
+#include "problems/bundle_adjustment/names.h"
 #include "problems/bundle_adjustment/scene_marginals.h"
 #include "python/bindings/module.h"
 #include "python/bindings/running.h"
@@ -58,7 +59,7 @@ nb::tuple Generate(nb::dict options) {
   Keywords keywords(options);
   SceneRecipe recipe;
   int64_t seed = 1;
-  keywords.Read("kind", recipe.kind, {"photos", "street"});
+  keywords.Read("kind", recipe.kind);
   keywords.Read("cameras", recipe.cameras);
   keywords.Read("points", recipe.points);
   keywords.Read("observations", recipe.observations);
@@ -189,8 +190,7 @@ nb::tuple SolveModel(const ColmapModel& start, nb::list priors, nb::dict given,
   keywords.Read("refine_principal_point", colmap.refine_principal_point);
   keywords.Read("refine_rigs", colmap.refine_rigs);
   keywords.Read("max_error", colmap.max_error);
-  keywords.Read("prior_coordinates", colmap.prior_coordinates,
-                {"auto", "cartesian", "lat_lon", "lon_lat"});
+  keywords.Read("prior_coordinates", colmap.prior_coordinates);
   if (const nb::object loss = keywords.Get("prior_loss"); !loss.is_none()) {
     Keywords of_priors(loss);
     colmap.prior_loss = ReadLoss(of_priors);

@@ -31,10 +31,10 @@ void ForNumbers(SummaryType& summary, const Visit& visit) {
 
 template <typename Choices>
 void ReadMethod(Keywords& keywords, Choices& choices) {
-  keywords.ReadNamed("device", choices.device, Device::kGpu);
-  keywords.ReadNamed("evaluate", choices.evaluate, Evaluation::kDevice);
-  keywords.ReadNamed("linear_solver", choices.linear_solver, LinearSolver::kDenseQr);
-  keywords.ReadNamed("precision", choices.precision, Precision::kDouble);
+  keywords.Read("device", choices.device);
+  keywords.Read("evaluate", choices.evaluate);
+  keywords.Read("linear_solver", choices.linear_solver);
+  keywords.Read("precision", choices.precision);
 }
 
 }  // namespace
@@ -139,8 +139,7 @@ void Keywords::Finish() const {
 
 Loss ReadLoss(Keywords& keywords) {
   Loss loss;
-  keywords.Read("loss", loss.kind,
-                {"squared", "huber", "soft_l1", "cauchy", "arctan", "tukey", "geman_mcclure"});
+  keywords.Read("loss", loss.kind);
   keywords.Read("loss_scale", loss.scale);
   if (!(loss.scale >= 1e-100 && loss.scale <= 1e100)) {
     throw nb::value_error("loss_scale must be positive and finite");
@@ -150,9 +149,9 @@ Loss ReadLoss(Keywords& keywords) {
 
 void ReadOptions(Keywords& keywords, Options& options) {
   ReadMethod(keywords, options);
-  keywords.Read("ordering", options.ordering, {"auto", "amd", "metis"});
-  keywords.Read("polish", options.polish, {"auto", "always", "never"});
-  keywords.Read("strategy", options.strategy, {"lm", "dogleg"});
+  keywords.Read("ordering", options.ordering);
+  keywords.Read("polish", options.polish);
+  keywords.Read("strategy", options.strategy);
   keywords.Read("initial_radius", options.initial_radius);
   keywords.Read("max_uphill_steps", options.max_uphill_steps);
   keywords.Read("max_iterations", options.max_iterations);
@@ -186,7 +185,7 @@ Summary ToSummary(nb::handle dictionary) {
   Summary summary;
   Keywords fields(dictionary), plan(fields.Get("plan"));
   ForNumbers(summary, [&](const char* name, auto& value) { fields.Read(name, value); });
-  fields.ReadNamed("termination", summary.termination, Termination::kStalled);
+  fields.Read("termination", summary.termination);
   fields.Read("message", summary.message);
   for (const nb::handle warning : fields.Get("warnings"))
     summary.warnings.push_back(ToBytes(warning));

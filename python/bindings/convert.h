@@ -6,14 +6,15 @@
 #include <nanobind/ndarray.h>
 
 #include <cstdint>
-#include <initializer_list>
 #include <optional>
 #include <string>
+#include <type_traits>
 #include <vector>
 
 #include "piazzi/base/span.h"
 #include "piazzi/math/loss.h"
 #include "piazzi/solver/summary.h"
+#include "solver/names.h"
 
 namespace piazzi::python {
 
@@ -82,18 +83,11 @@ class Keywords {
   void Read(const char* name, std::optional<T>& value) {
     if (Has(name)) Read(name, value.emplace());
   }
-  // The choices are in the order of the enumeration.
-  template <typename Enum>
-  void Read(const char* name, Enum& value, std::initializer_list<const char*> choices) {
-    if (Has(name)) value = static_cast<Enum>(Choose(name, choices));
-  }
-  // For an enumeration that the library names.
-  template <typename Enum>
-  void ReadNamed(const char* name, Enum& value, Enum last) {
+  // One of the names in the enumeration's table.
+  template <typename Enum, typename = std::enable_if_t<std::is_enum_v<Enum>>>
+  void Read(const char* name, Enum& value) {
     if (!Has(name)) return;
-    std::vector<const char*> choices;
-    for (int k = 0; k <= static_cast<int>(last); ++k) choices.push_back(Name(static_cast<Enum>(k)));
-    value = static_cast<Enum>(Choose(name, choices));
+    value = internal::NamedValue<Enum>(Choose(name, internal::AllNames<Enum, const char*>()));
   }
 
   // Raises TypeError if there is an argument that nothing has asked for.

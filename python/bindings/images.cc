@@ -2,6 +2,7 @@
 #include "piazzi/problems/deconvolution/dct.h"
 #include "piazzi/problems/deconvolution/deconvolve.h"
 #include "piazzi/problems/image_files/image.h"
+#include "problems/deconvolution/names.h"
 #include "python/bindings/module.h"
 #include "python/bindings/running.h"
 #include "report/imaging/pictures.h"
@@ -19,15 +20,15 @@ imaging::ImageSize SizeOf(const Borrowed<const float>& image) {
 imaging::Location ReadLocation(Keywords& keywords, bool on_gpu) {
   imaging::Location location;
   location.arrays_on_gpu = on_gpu;
-  keywords.ReadNamed("device", location.device, Device::kGpu);
+  keywords.Read("device", location.device);
   return location;
 }
 
 imaging::PointSpread ReadSpread(Keywords& keywords) {
   imaging::PointSpread spread;
   keywords.Read("sigma", spread.sigma);
-  keywords.Read("gaussian", spread.method, {"auto", "direct", "recursive"});
-  keywords.Read("edge", spread.edge, {"replicate", "reflect"});
+  keywords.Read("gaussian", spread.method);
+  keywords.Read("edge", spread.edge);
   if (const nb::object given = keywords.Get("psf"); !given.is_none()) {
     const Borrowed<const float> values(given);
     spread.height = static_cast<int>(values.shape(0));
@@ -74,10 +75,10 @@ nb::tuple Deconvolve(nb::handle source, nb::handle target, nb::dict given, nb::h
   const imaging::PointSpread spread = ReadSpread(keywords);
   const imaging::Location location = ReadLocation(keywords, observed.on_gpu());
   imaging::DeconvolveOptions options;
-  keywords.Read("method", options.method, {"least_squares", "richardson_lucy"});
+  keywords.Read("method", options.method);
   keywords.Read("max_iterations", options.max_iterations);
   keywords.Read("damping", options.damping);
-  keywords.Read("penalty", options.penalty, {"tv", "tikhonov"});
+  keywords.Read("penalty", options.penalty);
   keywords.Read("regularization", options.regularization);
   keywords.Read("noise", options.noise);
   keywords.Read("allow_negative", options.allow_negative);

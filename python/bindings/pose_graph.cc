@@ -7,6 +7,7 @@
 #include "piazzi/problems/pose_graph/g2o.h"
 #include "problems/pose_graph/graph_marginals.h"
 #include "problems/pose_graph/kinds.h"
+#include "problems/pose_graph/names.h"
 #include "python/bindings/module.h"
 #include "python/bindings/running.h"
 #include "report/graph.h"
@@ -144,7 +145,7 @@ nb::tuple SolveGraph(nb::handle parts, nb::list solved, nb::dict given, nb::hand
   PoseGraphOptions options;
   ReadOptions(keywords, options);
   options.loss = ReadLoss(keywords);
-  keywords.Read("start", options.start, {"auto", "given", "chordal"});
+  keywords.Read("start", options.start);
   keywords.Read("reject_outliers", options.reject_outliers);
   keywords.Read("inlier_probability", options.inlier_probability);
   Lease lease(keywords);

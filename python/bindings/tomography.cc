@@ -3,6 +3,7 @@
 #include "piazzi/problems/tomography/operators.h"
 #include "piazzi/problems/tomography/phantom.h"
 #include "piazzi/problems/tomography/scan_files.h"
+#include "problems/tomography/names.h"
 #include "problems/tomography/operators/borrowed_scan.h"
 #include "python/bindings/module.h"
 #include "python/bindings/running.h"
@@ -15,12 +16,10 @@ using internal::ThrowIfError;
 using tomography::Geometry;
 using tomography::Scan;
 
-constexpr std::initializer_list<const char*> kBeams = {"parallel", "fan", "cone"};
-
 Geometry ToGeometry(nb::dict fields) {
   Keywords keywords(fields);
   Geometry geometry;
-  keywords.Read("beam", geometry.beam, kBeams);
+  keywords.Read("beam", geometry.beam);
   geometry.rows = nb::cast<int>(fields["detector_shape"][0]);
   geometry.columns = nb::cast<int>(fields["detector_shape"][1]);
   const Borrowed<const double> views(fields["views"]);
@@ -45,7 +44,7 @@ nb::dict FieldsOf(const Geometry& geometry) {
   }
   const auto& [size, voxel, centre] = geometry.grid;
   nb::dict fields;
-  fields["beam"] = kBeams.begin()[static_cast<int>(geometry.beam)];
+  fields["beam"] = internal::NameOf(geometry.beam);
   fields["views"] = ToNumpy(std::move(views)).attr("reshape")(-1, 4, 3);
   fields["detector_shape"] = nb::make_tuple(geometry.rows, geometry.columns);
   fields["volume_shape"] = nb::make_tuple(size[2], size[1], size[0]);
@@ -60,7 +59,7 @@ nb::dict MakeOrbit(nb::handle angles, nb::dict given) {
   Keywords keywords(given);
   tomography::Orbit orbit;
   orbit.angles = Borrowed<const double>(angles).ToVector();
-  keywords.Read("beam", orbit.beam, kBeams);
+  keywords.Read("beam", orbit.beam);
   keywords.Read("columns", orbit.columns);
   keywords.Read("rows", orbit.rows);
   keywords.Read("pixel_width", orbit.pixel_width);
@@ -140,7 +139,7 @@ void Project(nb::dict fields, bool transposed, nb::handle source, nb::handle tar
   Keywords keywords(given);
   tomography::ProjectOptions options;
   options.arrays_on_gpu = input.on_gpu();
-  keywords.ReadNamed("device", options.device, Device::kGpu);
+  keywords.Read("device", options.device);
   Lease lease(keywords);
   keywords.Finish();
   const auto apply = transposed ? tomography::BackProject : tomography::Project;
@@ -157,7 +156,7 @@ void DenoiseTv(nb::handle source, nb::handle target, nb::dict given) {
   Device device = Device::kAuto;
   keywords.Read("weight", weight);
   keywords.Read("iterations", iterations);
-  keywords.ReadNamed("device", device, Device::kGpu);
+  keywords.Read("device", device);
   Lease lease(keywords);
   keywords.Finish();
   const auto extent = [&](size_t axis) { return static_cast<int>(volume.shape(axis)); };
@@ -173,11 +172,11 @@ void DenoiseTv(nb::handle source, nb::handle target, nb::dict given) {
 
 tomography::ReconstructOptions ReadReconstructOptions(Keywords& keywords) {
   tomography::ReconstructOptions options;
-  keywords.ReadNamed("method", options.method, tomography::Method::kSartTv);
-  keywords.ReadNamed("device", options.device, Device::kGpu);
+  keywords.Read("method", options.method);
+  keywords.Read("device", options.device);
   keywords.Read("max_iterations", options.max_iterations);
   keywords.Read("regularization", options.regularization);
-  keywords.Read("penalty", options.penalty, {"tv", "tikhonov"});
+  keywords.Read("penalty", options.penalty);
   options.loss = ReadLoss(keywords);
   keywords.Read("calibrate_centre", options.calibration.centre);
   keywords.Read("calibrate_tilt", options.calibration.tilt);
@@ -187,7 +186,7 @@ tomography::ReconstructOptions ReadReconstructOptions(Keywords& keywords) {
   keywords.Read("upper_bound", options.upper_bound);
   keywords.Read("subsets", options.subsets);
   keywords.Read("relaxation", options.relaxation);
-  keywords.Read("filter", options.filter, {"ramp", "shepp_logan", "hann"});
+  keywords.Read("filter", options.filter);
   keywords.Read("pad", options.pad);
   keywords.Read("support_radius", options.support_radius);
   keywords.Read("time_limit_seconds", options.time_limit_seconds);
@@ -226,7 +225,7 @@ void DescribeVolume(report::Page& page, nb::dict fields, nb::tuple arrays, nb::d
   const Borrowed<const float> projections(arrays[0]), weights(arrays[1]), volume(arrays[2]);
   Keywords keywords(given);
   Device device = Device::kAuto;
-  keywords.ReadNamed("device", device, Device::kGpu);
+  keywords.Read("device", device);
   Lease lease(keywords);
   WithoutGil([&] {
     report::AddReconstruction(geometry, projections, weights, volume, device, lease.context(),

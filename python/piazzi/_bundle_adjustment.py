@@ -85,11 +85,16 @@ def generate_scene(
     *,
     cameras: int = 40,
     points: int = 4000,
-    observations: int = 16000,
+    observations: int | None = None,
     seed: int = 1,
     roughness: float = 1.0,
 ) -> BalScene:
-    """A synthetic scene, as `piazzi generate` makes. `roughness` scales the error of its start."""
+    """A synthetic scene, as `piazzi generate` makes. `roughness` scales the error of its start.
+
+    By default there are four observations for each point.
+    """
+    if observations is None:
+        observations = 4 * _checks.integer("points", points, 1)
     sizes = {"cameras": cameras, "points": points, "observations": observations}
     return _shaped(
         _core.generate_scene({"kind": kind, "seed": seed, "roughness": roughness, **sizes})

@@ -191,7 +191,7 @@ class PoseGraphResult(Result):
 def solve_pose_graph(
     graph: PoseGraph,
     *,
-    start: Literal["auto", "given", "chordal"] = "auto",
+    start: Literal["auto", "given", "file", "chordal"] = "auto",
     loss: Loss = "squared",
     loss_scale: float = 1.0,
     reject_outliers: bool = False,

@@ -141,7 +141,7 @@ def reconstruct(
     *,
     weights: Array = None,
     method: Literal[
-        "least_squares", "fbp", "cgls", "sirt", "sart", "mlem", "sart_tv"
+        "least_squares", "fbp", "cgls", "sirt", "sart", "mlem", "sart_tv", "fdk"
     ] = "least_squares",
     regularization: float = 1.0,
     **options: Unpack[_ReconstructOptions],

@@ -10,6 +10,7 @@
 #include "problems/image_files/hdf5_file.h"
 #include "problems/tomography/io/description_keys.h"
 #include "problems/tomography/io/scan_source.h"
+#include "problems/tomography/names.h"
 #include "problems/tomography/operators/points.h"
 
 namespace piazzi::internal {
@@ -17,7 +18,6 @@ namespace {
 
 using tomography::Beam;
 
-constexpr const char* kBeams[] = {"parallel", "fan", "cone"};
 constexpr std::string_view kOrbitKeys[] = {
     "angles", "angle_unit", "pixel_size", "source_to_axis", "source_to_detector", "centre_row",
     "tilt",   "slant",      "yaw",        "rise_per_turn",  "axis_tilt",          "flip"};
@@ -204,8 +204,8 @@ void SetAsideFiles(Keys& keys, ScanSource& source) {
 // cone.
 void TakeBeam(Keys& keys, ScanSource& source) {
   tomography::Orbit& orbit = source.orbit;
-  if (const auto beam = keys.Choice("beam", {std::begin(kBeams), std::end(kBeams)})) {
-    orbit.beam = static_cast<Beam>(*beam);
+  if (const auto beam = keys.Choice("beam", AllNames<Beam>())) {
+    orbit.beam = NamedValue<Beam>(*beam);
   } else if (source.magnification != 1 && keys.Has("pixel_size") && !keys.Has("source_to_axis") &&
              !keys.Has("source_to_detector")) {
     orbit.beam = Beam::kParallel;
@@ -328,7 +328,7 @@ std::string Describe(const tomography::Scan& scan, const std::string& stem) {
   toml::table table{{"format_version", 1},
                     {"projections", stem + "_projections.npy"},
                     {"values", "line_integrals"},
-                    {"beam", kBeams[static_cast<int>(scan.geometry.beam)]},
+                    {"beam", NameOf(scan.geometry.beam)},
                     {"vectors", stem + "_views.txt"},
                     {"grid_size", list(grid.size)},
                     {"voxel_size", list(grid.voxel)},
