@@ -19,7 +19,12 @@ class GpuBackend;
 }  // namespace internal
 
 // Where the work runs. With kAuto the planner takes the device that it expects to finish first.
-enum class Device { kAuto, kCpu, kGpu };
+enum class Device {
+  kAuto,
+  kCpu,
+  kGpu,     // An NVIDIA GPU, through CUDA.
+  kOpenCl,  // A GPU of any maker. It has only blurs and Richardson-Lucy deconvolution.
+};
 
 // The settings of a Context, which hold for its whole life.
 struct ContextOptions {
@@ -62,9 +67,10 @@ class Context {
   // True if both refer to the same resources.
   bool operator==(const Context& other) const { return resources_ == other.resources_; }
 
-  // Internal. gpu() throws Failure where OpenGpu() gives an error.
+  // Internal. The last two open their device on first use, and throw Failure if they cannot.
   internal::Backend& host();
   internal::GpuBackend& gpu();
+  internal::Backend& opencl();
 
  private:
   struct Resources;
