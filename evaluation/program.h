@@ -8,6 +8,7 @@
 
 #include "base/array_view.h"
 #include "base/ranks.h"
+#include "kernels/sparse/row_limits.h"
 #include "piazzi/base/status.h"
 #include "piazzi/evaluation/internal/residual_kernel.h"
 #include "piazzi/evaluation/manifold.h"
@@ -15,12 +16,17 @@
 
 namespace piazzi::internal {
 
+class OrderingMemory;
+
 // The owner of what a SettingsView refers to.
 struct ResidualSettings {
   Loss loss;
   std::vector<Loss> losses;
   std::vector<double> weights, information;
+  std::vector<RowLimits>
+      limits;  // Empty unless there are constraints, which only the host evaluates.
 
+  const RowLimits* limits_or_null() const { return limits.empty() ? nullptr : limits.data(); }
   SettingsView view() const {
     const auto or_null = [](const auto& array) { return array.empty() ? nullptr : array.data(); };
     return {loss, or_null(losses), or_null(weights), or_null(information)};
@@ -107,6 +113,7 @@ struct Program {
   int32_t block_count = 0;
   // Each of these has its own tracks and residuals, and a copy of the reduced system's variables.
   Ranks ranks;
+  OrderingMemory* ordering = nullptr;  // From the problem's earlier solves, if it keeps any.
 
   int64_t reduced_columns() const {
     return eliminated_group < 0 ? column_count : groups[eliminated_group].first_column;

@@ -76,7 +76,7 @@ template <>
 inline constexpr NameTable<Termination> kNames<Termination> = {
     {"converged", Termination::kConverged},  {"max_iterations", Termination::kMaxIterations},
     {"time_limit", Termination::kTimeLimit}, {"interrupted", Termination::kInterrupted},
-    {"stalled", Termination::kStalled},
+    {"stalled", Termination::kStalled},      {"infeasible", Termination::kInfeasible},
 };
 
 }  // namespace piazzi::internal

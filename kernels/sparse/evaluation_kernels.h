@@ -3,6 +3,7 @@
 
 #include <cstdint>
 
+#include "kernels/sparse/row_limits.h"
 #include "piazzi/base/internal/backend.h"
 #include "piazzi/kernels/internal/batch_views.h"
 

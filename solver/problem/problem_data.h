@@ -60,6 +60,7 @@ struct VariableSet {
   const Manifold* ManifoldOf(int32_t index) const {
     return own_manifolds.empty() ? manifold.get() : own_manifolds[index].get();
   }
+  bool HasManifold() const { return manifold != nullptr || !own_manifolds.empty(); }
   bool IsConstant(int32_t index) const { return !constant.empty() && constant[index] != 0; }
 };
 
@@ -88,10 +89,19 @@ struct ResidualSet {
   const double* data() const { return handles.bulk() ? borrowed_data.data() : own_data.data(); }
 };
 
-// What Solve keeps for the next call.
+// What Solve or Update keeps for the next call.
 class SolveCache {
  public:
   virtual ~SolveCache() = default;
+};
+
+// Something about a variable or a residual has changed, or it has come or gone.
+struct Edit {
+  enum Subject { kVariable, kResidual };
+  static constexpr int32_t kAll = -1;  // The index that stands for a whole batch.
+
+  Subject subject;
+  int32_t set, index;
 };
 
 struct ProblemData {
@@ -113,6 +123,22 @@ struct ProblemData {
   std::optional<Context> default_context;
   // Dropped by every change to the structure. It refers to the sets, so it is declared after them.
   std::unique_ptr<SolveCache> cache;
+  // The latest order of elimination, which outlasts changes to the structure. It may be null.
+  std::shared_ptr<OrderingMemory> ordering;
+  // What Update keeps, and the edits that it has yet to see. Without it none are noted.
+  std::unique_ptr<SolveCache> smoother;
+  std::vector<Edit> edits;
+
+  void Note(const Edit& edit) noexcept;
+  void Note(VariableId variable) noexcept {
+    Note(Edit{Edit::kVariable, variable.set, variable.index});
+  }
+  void Note(ResidualId residual) noexcept {
+    Note(Edit{Edit::kResidual, residual.set, residual.index});
+  }
+  void Note(const Residuals& batch) noexcept {
+    Note(Edit{Edit::kResidual, batch.first.set, Edit::kAll});
+  }
 
   // Null for a handle that is stale or foreign.
   VariableSet* Find(VariableId variable) const { return FindIn(variable_sets, variable); }
@@ -120,6 +146,13 @@ struct ProblemData {
   // The set of a bulk call, which may be empty.
   VariableSet* FindWhole(VariableId first) const { return FindIn(variable_sets, first, true); }
   ResidualSet* FindWhole(ResidualId first) const { return FindIn(residual_sets, first, true); }
+
+  // What a batch's indices count in: an array, or for a front end the pool of a single variable.
+  // Removing a variable of a pool removes the batches that read it.
+  VariableSet* FindArray(VariableId first) const {
+    VariableSet* array = FindWhole(first);
+    return array != nullptr ? array : Find(first);
+  }
 
   // Calls visit(view) for each array that the problem borrows. A front end may give some of them a
   // back end: the GPU of the context that solves, whose stream then orders the reads and writes.
@@ -182,7 +215,22 @@ struct ProblemData {
   }
 };
 
+// While it lives, the problem's structure cannot be changed.
+class EditLock {
+ public:
+  explicit EditLock(ProblemData& data) : data_(data) { data.solving = true; }
+  EditLock(const EditLock&) = delete;
+  EditLock& operator=(const EditLock&) = delete;
+  ~EditLock() { data_.solving = false; }
+
+ private:
+  ProblemData& data_;
+};
+
 bool IsSwitchedOn(const ResidualSet& set, int32_t position);
+bool IsConstraint(const ResidualSet& set, int32_t position);
+// All rows of a set at the caller's values, after their square-root information alone.
+std::vector<double> ResidualsOf(const ProblemData& data, int32_t set);
 
 VariableId HandleOf(const ProblemData& data, int32_t set, int32_t index);
 // Whether a solve may move it.
@@ -195,6 +243,10 @@ Status Unknown(const char* call, ResidualId residual);
 
 // Adds a batch whose functor, variable sets, indices and data are in place.
 Result<Residuals> InsertBatch(ProblemData& data, std::unique_ptr<ResidualSet> set, int64_t count);
+
+// Adds one residual of a kernel without state, which is dropped if it has a pool already.
+ResidualId AddPooled(ProblemData& data, std::unique_ptr<ResidualKernel> kernel,
+                     const double* numbers, Span<const VariableId> variables);
 
 // Removes a residual from a pool, and the pool with its last residual. It allocates nothing.
 void RemoveFromPool(ProblemData& data, int32_t set, int32_t position);

@@ -46,6 +46,7 @@
 #include "piazzi/solver/check_jacobians.h"
 #include "piazzi/solver/covariance.h"
 #include "piazzi/solver/handles.h"
+#include "piazzi/solver/limits.h"
 #include "piazzi/solver/marginalize.h"
 #include "piazzi/solver/options.h"
 #include "piazzi/solver/problem.h"

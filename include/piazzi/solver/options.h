@@ -101,6 +101,9 @@ struct Options {
   // When another thread or a signal handler sets this, the solve ends with its best point so far.
   const std::atomic<bool>* interrupt = nullptr;
   Checkpointing checkpoint = {};
+
+  // How far a constraint's row may end from its limits, or this share of a limit that is above 1.
+  double constraint_tolerance = 1e-9;
 };
 
 // The names that the command line and the report use.

@@ -5,6 +5,7 @@
 #include <cstdint>
 #include <memory>
 #include <string>
+#include <utility>
 #include <vector>
 
 #include "piazzi/base/span.h"
@@ -14,6 +15,7 @@
 #include "piazzi/evaluation/residual_function.h"
 #include "piazzi/math/loss.h"
 #include "piazzi/solver/handles.h"
+#include "piazzi/solver/limits.h"
 
 namespace piazzi {
 
@@ -127,14 +129,45 @@ class Problem {
   ResidualId AddResidual(std::shared_ptr<const ResidualFunction> function,
                          Span<const VariableId> variables);
 
+  // Constraints take the same functors and functions as residuals. They add nothing to the cost:
+  // Solve keeps each of their rows within its limits instead. Evaluate gives the rows' values, and
+  // the other calls for residuals serve for constraints too.
+  template <typename F, int... N>
+  Residuals AddConstraints(const Limits& limits, const F& functor, Span<const double> data,
+                           const Slot<N>&... slots) {
+    return Constrain(AddResiduals(functor, data, slots...), limits);
+  }
+  // One constraint of the batch form.
+  template <typename F, int... N>
+  ResidualId AddConstraint(const Limits& limits, F functor,
+                           const std::array<double, F::kData>& data,
+                           const Variable<N>&... variables) {
+    return Constrain(AddResidual(std::move(functor), data, variables...), limits);
+  }
+  // One constraint of the single form.
+  template <typename F, int... N, typename = decltype(F::kResiduals)>
+  ResidualId AddConstraint(const Limits& limits, F functor, const Variable<N>&... variables) {
+    return Constrain(AddResidual(std::move(functor), variables...), limits);
+  }
+  // One constraint whose sizes are known only at run time.
+  ResidualId AddConstraint(const Limits& limits, std::shared_ptr<const ResidualFunction> function,
+                           Span<const VariableId> variables) {
+    return Constrain(AddResidual(std::move(function), variables), limits);
+  }
+  // Changes the limits of a constraint, or makes a constraint of a residual.
+  Status SetLimits(ResidualId residual, const Limits& limits);
+  // The same for a whole batch.
+  Status SetLimits(const Residuals& residuals, const Limits& limits);
+
   // The first error of a refused Add call since the last TakeError(), which it clears.
   Status TakeError();
 
   // Holds a variable constant, or frees it. A solve neither moves nor writes a constant variable.
   Status SetConstant(VariableId variable, bool constant = true);
   Status SetConstant(const VariableArray& variables, bool constant = true);
-  // Bounds one value of a variable that has no manifold. An infinite bound is no bound. A start
-  // outside the bounds is moved onto them.
+  // Bounds one stored value of a variable. An infinite bound is no bound. A start outside the
+  // bounds is moved onto them. On a manifold, such as for the position of a pose, bounds are met in
+  // the way of constraints, and so only at the end of a solve.
   Status SetBounds(VariableId variable, int coordinate, double lower, double upper);
   // Gives a variable the name that messages call it by.
   Status SetName(VariableId variable, std::string name);
@@ -195,6 +228,8 @@ class Problem {
                       &functor, data, ids, sizes);
   }
 
+  ResidualId Constrain(ResidualId added, const Limits& limits);
+  Residuals Constrain(const Residuals& added, const Limits& limits);
   Residuals AddBatch(FunctorFactory make, const void* functor, Span<const double> data,
                      Span<const VariableId> arrays, const Span<const int32_t>* indices,
                      const int* sizes);

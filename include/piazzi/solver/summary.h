@@ -6,6 +6,7 @@
 #include <vector>
 
 #include "piazzi/base/traffic.h"
+#include "piazzi/solver/handles.h"
 #include "piazzi/solver/options.h"
 
 namespace piazzi {
@@ -40,10 +41,19 @@ enum class Termination {
   kTimeLimit,
   kInterrupted,  // By the callback or by Options::interrupt.
   kStalled,      // No step lowers the cost, though no tolerance is met.
+  kInfeasible,   // No point nearby meets the constraints. This one violates them least.
 };
 
 // The name that the command line and the report use.
 const char* Name(Termination termination);
+
+// The Lagrange multipliers of a batch of constraints or of a single one. Each is the rate at which
+// the optimal cost falls as its row's limit rises: positive at an upper limit, negative at a lower
+// one, and 0 between them.
+struct Multipliers {
+  ResidualId constraint;       // For a batch, its first.
+  std::vector<double> values;  // For each row of each constraint.
+};
 
 // The outcome of a solve, with its plan, its history, and the time and memory that it took.
 struct Summary {
@@ -66,6 +76,9 @@ struct Summary {
   // With several ranks, the counts above are totals, and the peaks are the largest of any rank.
   int ranks = 1;
   Traffic traffic;
+
+  double violation = 0;  // The largest distance of a constraint's row from its limits.
+  std::vector<Multipliers> multipliers;  // Of all constraints.
 };
 
 }  // namespace piazzi

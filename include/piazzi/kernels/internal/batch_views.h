@@ -9,6 +9,8 @@
 
 namespace piazzi::internal {
 
+struct RowLimits;
+
 struct SlotInput {
   int size = 0, tangent = 0;
   bool free = false;               // False if all its variables are constant.
@@ -28,6 +30,7 @@ struct BatchInput {
   const int32_t* order = nullptr;  // From evaluation order to position; null if they agree.
   const double* data = nullptr;    // By position, as are the settings.
   SettingsView settings;
+  const RowLimits* limits = nullptr;  // For each row, if the batch has constraints.
 };
 
 // Where the results for one slot go. Null pointers are skipped.
