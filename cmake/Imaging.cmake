@@ -6,6 +6,7 @@ include(cmake/ImagingDependencies.cmake)
 piazzi_add_layer(cpu_kernels/imaging LIBRARY piazzi_imaging FOR_EACH_ISA)
 piazzi_add_layer(problems/image_files LIBRARY piazzi_imaging
                  LINK HDF5::HDF5 TIFF::TIFF PNG::PNG ZLIB::ZLIB EXPAT::EXPAT Piazzi::gdcm)
+piazzi_add_layer(problems/imaging LIBRARY piazzi_imaging)
 piazzi_add_layer(problems/tomography LIBRARY piazzi_imaging
                  LINK PkgConfig::KissFft tomlplusplus::tomlplusplus)
 piazzi_add_layer(problems/deconvolution LIBRARY piazzi_imaging)

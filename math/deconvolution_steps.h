@@ -115,41 +115,6 @@ struct LocalNoiseStep {
   }
 };
 
-// Zeroes and counts the values of the pixels that are 0, and that descent would not raise.
-struct HoldAtZeroStep {
-  const float *x, *gradient;
-  float* values;
-
-  PIAZZI_INLINE double operator()(int64_t i) const {
-    const bool held = (x[i] <= 0) & (gradient[i] >= 0);
-    const float value = values[i];
-    values[i] = held ? 0 : value;
-    return held ? 1.0F : 0.0F;
-  }
-};
-
-// step = scale direction, but no further than takes x to `lower`. Counts the pixels that it stops.
-struct ClippedStep {
-  const float *x, *direction;
-  float scale, lower;
-  float* step;
-
-  PIAZZI_INLINE double operator()(int64_t i) const {
-    const float wanted = scale * direction[i], room = lower - x[i];
-    step[i] = wanted < room ? room : wanted;
-    return wanted < room ? 1.0F : 0.0F;
-  }
-};
-
-// y = x / (diagonal + damping).
-struct QuotientStep {
-  const float *x, *diagonal;
-  float damping;
-  float* y;
-
-  PIAZZI_INLINE void operator()(int64_t i) const { y[i] = x[i] / (diagonal[i] + damping); }
-};
-
 // PenaltyStep, with each pixel's gradient in units of that pixel's noise.
 struct LocalPenaltyStep {
   PenaltyStep even;
@@ -160,16 +125,6 @@ struct LocalPenaltyStep {
     local.penalty.strength /= noise[i] * (even.penalty.knee == 0 ? noise[i] : 1);
     local.penalty.knee *= noise[i];
     return local(i, near);
-  }
-};
-
-// Sums diffusivity |grad x|^2 within each plane, which is x' times DiffusionStep's product.
-struct RoughnessStep {
-  const float *diffusivity, *x;
-
-  PIAZZI_INLINE double operator()(int64_t i, const Neighbours& near) const {
-    const float down = x[i + near.ahead[1]] - x[i], across = x[i + near.ahead[2]] - x[i];
-    return diffusivity[i] * (down * down + across * across);
   }
 };
 

@@ -2,6 +2,7 @@
 // an element's index, and what it returns, if anything, is summed.
 #pragma once
 
+#include <cfloat>
 #include <cmath>
 #include <cstdint>
 
@@ -14,18 +15,6 @@ struct Bounds {
   float lower = -INFINITY, upper = INFINITY;
 
   PIAZZI_INLINE float Apply(float x) const { return Clamp(x, lower, upper); }
-  // Whether descent along `gradient` would leave the bounds.
-  PIAZZI_INLINE bool Blocks(float x, float gradient) const {
-    return (x <= lower && gradient > 0) || (x >= upper && gradient < 0);
-  }
-};
-
-// y = a x y + b y.
-struct MultiplyStep {
-  const float* x;
-  float* y;
-  float a = 1, b = 0;
-  PIAZZI_INLINE void operator()(int64_t i) const { y[i] *= a * x[i] + b; }
 };
 
 // y += a d x.
@@ -54,16 +43,16 @@ struct WeightedSquareStep {
 struct CorrectionStep {
   const float *measured, *lengths;
   float* predicted;
-  float least_length, least_prediction;
+  float min_length, min_prediction;
   bool multiplicative;
 
   PIAZZI_INLINE double operator()(int64_t i) const {
     const float prediction = predicted[i], residual = measured[i] - prediction;
     if (multiplicative) {
-      const bool usable = lengths[i] > least_length && prediction > least_prediction;
+      const bool usable = lengths[i] > min_length && prediction > min_prediction;
       predicted[i] = usable ? (measured[i] > 0 ? measured[i] : 0) / prediction : 1;
     } else {
-      predicted[i] = lengths[i] > least_length ? residual / lengths[i] : 0;
+      predicted[i] = lengths[i] > min_length ? residual / lengths[i] : 0;
     }
     return double{residual} * residual;
   }
@@ -72,7 +61,7 @@ struct CorrectionStep {
 // How SART or MLEM applies the mean correction of the rays through a voxel.
 struct UpdateRule {
   float relaxation = 1;
-  float least_coverage = 0;
+  float min_coverage = 0;
   bool multiplicative = false;
   Bounds bounds;
 };
@@ -83,7 +72,7 @@ struct UpdateStep {
   float* x;
 
   PIAZZI_INLINE void operator()(int64_t i) const {
-    const bool seen = coverage[i] > rule.least_coverage;
+    const bool seen = coverage[i] > rule.min_coverage;
     const float mean = corrections[i] / (seen ? coverage[i] : 1);
     const float next = rule.multiplicative ? x[i] * mean : x[i] + rule.relaxation * mean;
     x[i] = seen ? rule.bounds.Apply(next) : x[i];
@@ -108,38 +97,65 @@ struct MisfitStep {
   }
 };
 
-// The inverse of the damped diagonal, and 0 for variables that a bound holds. With that as its
-// preconditioner, CG never leaves the free variables.
-struct FreeInverseStep {
+// The variables, among the first `count`, that lie on a bound which descent would not leave.
+struct ActiveSet {
   Bounds bounds;
-  float factor;
-  const float *x, *gradient, *diagonal;
-  float* inverse;
-
-  PIAZZI_INLINE void operator()(int64_t i) const {
-    const bool free = diagonal[i] > 0 && !bounds.Blocks(x[i], gradient[i]);
-    inverse[i] = free ? 1 / (factor * diagonal[i]) : 0;
-  }
-};
-
-struct FreeGradientStep {
-  Bounds bounds;
+  int64_t count;
   const float *x, *gradient;
-  float* free;
-  PIAZZI_INLINE void operator()(int64_t i) const {
-    free[i] = bounds.Blocks(x[i], gradient[i]) ? 0 : gradient[i];
+
+  PIAZZI_INLINE bool Has(int64_t i) const {
+    return (i < count) & (((x[i] <= bounds.lower) & (gradient[i] > 0)) |
+                          ((x[i] >= bounds.upper) & (gradient[i] < 0)));
   }
 };
 
-// candidate = x + scale direction, within the bounds.
-struct BoundedStep {
-  Bounds bounds;
-  float scale;
-  const float *x, *direction;
-  float* candidate;
+// y = x, and 0 in the active set.
+struct FreeStep {
+  ActiveSet active;
+  const float* x;
+  float* y;
+
   PIAZZI_INLINE void operator()(int64_t i) const {
-    candidate[i] = bounds.Apply(x[i] + scale * direction[i]);
+    const float value = x[i];
+    y[i] = active.Has(i) ? 0 : value;
   }
+};
+
+// The same over factor diagonal, or over the root of that.
+struct JacobiStep {
+  FreeStep free;
+  const float* diagonal;
+  float factor;
+  bool root;
+
+  PIAZZI_INLINE void operator()(int64_t i) const {
+    const float kept = free.active.Has(i) | !(diagonal[i] > 0) ? 0.0F : 1.0F;
+    const float inverse = kept / (factor * diagonal[i] + FLT_MIN);
+    free.y[i] = (root ? sqrtf(inverse) : inverse) * free.x[i];
+  }
+};
+
+// candidate = x - step, with the first `count` within the bounds. Then step = candidate - x.
+struct ProjectStep {
+  Bounds bounds;
+  int64_t count;
+  const float* x;
+  float *step, *candidate;
+
+  PIAZZI_INLINE void operator()(int64_t i) const {
+    const float from = x[i], wanted = from - step[i];
+    const float to = i < count ? bounds.Apply(wanted) : wanted;
+    candidate[i] = to;
+    step[i] = to - from;
+  }
+};
+
+// y = x, within the bounds.
+struct ClampStep {
+  Bounds bounds;
+  const float* x;
+  float* y;
+  PIAZZI_INLINE void operator()(int64_t i) const { y[i] = bounds.Apply(x[i]); }
 };
 
 // The steps below see a three-dimensional array, and also get these distances to an element's
@@ -186,25 +202,16 @@ struct SupportStep {
   }
 };
 
-// y = sqrt(d) x.
-struct RootProductStep {
-  const float *d, *x;
-  float* y;
-  PIAZZI_INLINE void operator()(int64_t i) const { y[i] = sqrtf(d[i]) * x[i]; }
-};
-
 // Divides the cosine coefficients of each slice of a volume [y][x][z] by about the eigenvalues of
 // data A' A + smoothness grad' grad + damping.
 struct RampInverseStep {
   Shape shape;
   const float *along_y = nullptr, *along_x = nullptr;  // The Laplacian's eigenvalues.
   float across_slices = 0;                             // Their mean along z.
-  float least_frequency = 0, data = 0, smoothness = 0, damping = 0;
+  float min_frequency = 0, data = 0, smoothness = 0, damping = 0;
   float* values = nullptr;
 
-  PIAZZI_INLINE float Ramp(float laplacian) const {
-    return 1 / (sqrtf(laplacian) + least_frequency);
-  }
+  PIAZZI_INLINE float Ramp(float laplacian) const { return 1 / (sqrtf(laplacian) + min_frequency); }
 
   PIAZZI_INLINE void operator()(int64_t i) const {
     const auto line = static_cast<int>(i / shape.size[2]);
@@ -218,6 +225,16 @@ struct RampInverseStep {
 struct GradientPenalty {
   float strength = 0, knee = 0;
   float axis_weight[3] = {1, 1, 1};  // Of the squared differences.
+
+  PIAZZI_INLINE float Square(const float* x, int64_t i, const Neighbours& near) const {
+    float square = 0;
+    PIAZZI_UNROLL
+    for (int axis = 0; axis < 3; ++axis) {
+      const float difference = x[i + near.ahead[axis]] - x[i];
+      square += axis_weight[axis] * difference * difference;
+    }
+    return square;
+  }
 };
 
 // Sums the penalty. If `diffusivity` is set, it gets twice the derivative with respect to s.
@@ -227,12 +244,7 @@ struct PenaltyStep {
   float* diffusivity = nullptr;
 
   PIAZZI_INLINE double operator()(int64_t i, const Neighbours& near) const {
-    float square = 0;
-    PIAZZI_UNROLL
-    for (int axis = 0; axis < 3; ++axis) {
-      const float difference = x[i + near.ahead[axis]] - x[i];
-      square += penalty.axis_weight[axis] * difference * difference;
-    }
+    const float square = penalty.Square(x, i, near);
     const bool smooth = penalty.knee == 0;
     const float length = smooth ? 1 : sqrtf(square + penalty.knee * penalty.knee);
     if (diffusivity != nullptr) diffusivity[i] = penalty.strength / length;
@@ -255,6 +267,16 @@ struct DiffusionStep {
                                           diffusivity[before] * (x[i] - x[before]));
     }
     y[i] += sum;
+  }
+};
+
+// Sums x' times that product.
+struct RoughnessStep {
+  GradientPenalty penalty;
+  const float *diffusivity, *x;
+
+  PIAZZI_INLINE double operator()(int64_t i, const Neighbours& near) const {
+    return diffusivity[i] * penalty.Square(x, i, near);
   }
 };
 

@@ -29,9 +29,9 @@ PIAZZI_INLINE float MultiplyAdd(float a, float b, float c) {
 }
 
 template <typename T>
-PIAZZI_INLINE T Clamp(T x, T least, T most) {
-  const T raised = x > least ? x : least;
-  return raised < most ? raised : most;
+PIAZZI_INLINE T Clamp(T x, T minimum, T maximum) {
+  const T raised = x > minimum ? x : minimum;
+  return raised < maximum ? raised : maximum;
 }
 
 PIAZZI_INLINE float Saturate(float x) {
@@ -47,9 +47,10 @@ PIAZZI_INLINE float Overlap(float low, float high, float cell) {
   return Saturate(high - cell) - Saturate(low - cell);
 }
 
-// The floor of x, kept within [least, most].
-PIAZZI_INLINE int FloorWithin(float x, int least, int most) {
-  return static_cast<int>(floorf(Clamp(x, static_cast<float>(least), static_cast<float>(most))));
+// The floor of x, kept within [minimum, maximum].
+PIAZZI_INLINE int FloorWithin(float x, int minimum, int maximum) {
+  return static_cast<int>(
+      floorf(Clamp(x, static_cast<float>(minimum), static_cast<float>(maximum))));
 }
 
 // An inverse map only proposes pixels. It starts this many early, which covers its rounding.

@@ -124,31 +124,31 @@ void RehearseVolume(int ranks, double scale) {
   tomography::Geometry outline = whole;
   outline.views = {whole.views[views / 8]};  // Across a corner.
   int busiest = 0;
-  for (int64_t rank = 0, most = 0; rank < ranks; ++rank) {
+  for (int64_t rank = 0, maximum = 0; rank < ranks; ++rank) {
     Understudy trial(static_cast<int>(rank), ranks);
     const int64_t rows = Slabs(Ranks(&trial), outline, 1).projector_rows().size();
-    if (rows > most) busiest = trial.rank();
-    most = std::max(most, rows);
+    if (rows > maximum) busiest = trial.rank();
+    maximum = std::max(maximum, rows);
   }
 
   Understudy understudy(busiest, ranks);
   const Slabs slabs(Ranks(&understudy), whole, 1);
   const tomography::Geometry own = slabs.Own();
   Context context;
-  const Device device = context.OpenGpu().ok() ? Device::kGpu : Device::kCpu;
-  Workspace workspace(context, device, SizesOf(own),
+  Backends backends(context, context.OpenGpu().ok() ? context.gpu() : context.host());
+  Workspace workspace(backends, SizesOf(own),
                       {kFloatBytes * (own.grid.count() + own.pixel_count())}, slabs);
   SlabOperator matrix(workspace, own);
   Array<float> volume = workspace.Filled(own.grid.count(), 1);
   Array<float> projections = workspace.Filled(own.pixel_count(), 0);
-  workspace.home().Synchronize();
+  workspace.backend().Synchronize();
   const Stopwatch clock;
   matrix.Forward(matrix.all_views(), volume.data(), projections.data());
-  workspace.home().Synchronize();
+  workspace.backend().Synchronize();
   const double forward = clock.seconds();
   const auto forward_bytes = static_cast<double>(understudy.traffic().sent_bytes);
   matrix.Back(matrix.all_views(), projections.data(), volume.data());
-  workspace.home().Synchronize();
+  workspace.backend().Synchronize();
   const double both = clock.seconds();
 
   const Traffic& traffic = understudy.traffic();

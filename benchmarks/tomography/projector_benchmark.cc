@@ -18,7 +18,7 @@
 #include "base/stopwatch.h"
 #include "piazzi/problems/tomography/operators.h"
 #include "piazzi/problems/tomography/phantom.h"
-#include "problems/tomography/operators/frame.h"
+#include "problems/tomography/operators/canonical_frame.h"
 #include "problems/tomography/operators/points.h"
 #include "problems/tomography/operators/scan_operator.h"
 
@@ -59,11 +59,12 @@ class Benchmark {
   int repeats = 3;
 
   void Pair(const Geometry& geometry) {
-    const Geometry upright = internal::Frame(geometry).ToUpright(geometry);
+    const Geometry canonical = internal::CanonicalFrame(geometry).ToCanonical(geometry);
     const int64_t voxels = geometry.grid.count(), pixels = geometry.pixel_count();
-    internal::Workspace workspace(context_, device, internal::SizesOf(upright),
+    internal::Backends backends(context_, backend());
+    internal::Workspace workspace(backends, internal::SizesOf(canonical),
                                   {2 * kFloatBytes * (voxels + pixels)});
-    internal::ScanOperator matrix(workspace, upright);
+    internal::ScanOperator matrix(workspace, canonical);
     const Array<float> x = Random(voxels), y = Random(pixels);
     Array<float> ax(backend(), pixels), aty(backend(), voxels);
     const double forward = Time([&] { matrix.Forward(matrix.all_views(), x.data(), ax.data()); });

@@ -58,7 +58,11 @@ class HostImagingKernels final : public ImagingKernels {
     return std::visit(
         [&](const auto& step) {
           if constexpr (std::is_void_v<decltype(step(0))>) {
-            ForEach(threads_, count, step);
+            // As a run, a step is vectorised even if it works in place.
+            threads_.ForRanges(count, kVectorGrain, [&](Range range) {
+              VisitRun([step](int64_t i, const Neighbours&) { step(i); }, range.begin, range.size(),
+                       {});
+            });
             return 0.0;
           } else {
             return SumEach(threads_, count, step);

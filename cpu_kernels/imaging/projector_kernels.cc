@@ -390,7 +390,8 @@ class SliceProjector {
     ForEachRuns(
         first, end, kFloats, taps, columns,
         [=](int i) {
-          const Floats x = Least(CountFrom(i), last);  // Beyond the volume the map may have a pole.
+          const Floats x =
+              MinLanes(CountFrom(i), last);  // Beyond the volume the map may have a pole.
           return (over[0] * x + over[1]) / (under[0] * x + under[1]);
         },
         [=](int i, const auto& runs) {
@@ -428,12 +429,12 @@ class HostProjectorKernels final : public ProjectorKernels {
   }
 
   void Warp(const WarpShape& shape, const DetectorWarp* warps, int count, bool accumulate,
-            const float* upright, float* tilted) override {
+            const float* aligned, float* tilted) override {
     threads_.For(int64_t{count} * shape.columns, [&](int64_t task, int) {
       const int64_t view = task / shape.columns;
       const auto n = static_cast<int>(task % shape.columns);
       const DetectorWarp warp = warps[view];
-      const float* image = upright + view * shape.upright_pixels();
+      const float* image = aligned + view * shape.aligned_pixels();
       float* target = tilted + warp.slot * shape.pixels() + int64_t{n} * shape.rows;
       for (int m = 0; m < shape.rows; ++m) {
         Write(accumulate, WarpPixel(shape, warp, n, m, image), target[m]);
@@ -443,12 +444,12 @@ class HostProjectorKernels final : public ProjectorKernels {
 
   // A thread owns a whole image, so it can scatter.
   void Unwarp(const WarpShape& shape, const DetectorWarp* warps, int count, const float* tilted,
-              float* upright) override {
+              float* aligned) override {
     threads_.For(count, [&](int64_t view, int) {
       const DetectorWarp warp = warps[view];
       const float* source = tilted + warp.slot * shape.pixels();
-      float* image = upright + view * shape.upright_pixels();
-      std::fill_n(image, shape.upright_pixels(), 0.0F);
+      float* image = aligned + view * shape.aligned_pixels();
+      std::fill_n(image, shape.aligned_pixels(), 0.0F);
       for (int m = 0; m < shape.rows; ++m) {
         for (int n = 0; n < shape.columns; ++n) {
           const WarpTaps taps(warp, n, m);

@@ -50,8 +50,8 @@ inline constexpr __mmask16 kEveryFloat = 0xffff;
 PIAZZI_INLINE Floats MultiplyAddLanes(Floats a, Floats b, Floats c) {
   return _mm512_fmadd_ps(a, b, c);
 }
-PIAZZI_INLINE Floats Least(Floats a, Floats b) { return _mm512_maskz_min_ps(kEveryFloat, a, b); }
-PIAZZI_INLINE Floats Most(Floats a, Floats b) { return _mm512_maskz_max_ps(kEveryFloat, a, b); }
+PIAZZI_INLINE Floats MinLanes(Floats a, Floats b) { return _mm512_maskz_min_ps(kEveryFloat, a, b); }
+PIAZZI_INLINE Floats MaxLanes(Floats a, Floats b) { return _mm512_maskz_max_ps(kEveryFloat, a, b); }
 PIAZZI_INLINE Floats Floor(Floats x) { return _mm512_floor_ps(x); }
 PIAZZI_INLINE Floats Pick(const float* source, Integers index) {
   return _mm512_maskz_permutexvar_ps(kEveryFloat, reinterpret_cast<__m512i>(index),
@@ -65,8 +65,8 @@ PIAZZI_INLINE Floats PickWide(const float* source, Integers index) {
 PIAZZI_INLINE Floats MultiplyAddLanes(Floats a, Floats b, Floats c) {
   return _mm256_fmadd_ps(a, b, c);
 }
-PIAZZI_INLINE Floats Least(Floats a, Floats b) { return _mm256_min_ps(a, b); }
-PIAZZI_INLINE Floats Most(Floats a, Floats b) { return _mm256_max_ps(a, b); }
+PIAZZI_INLINE Floats MinLanes(Floats a, Floats b) { return _mm256_min_ps(a, b); }
+PIAZZI_INLINE Floats MaxLanes(Floats a, Floats b) { return _mm256_max_ps(a, b); }
 PIAZZI_INLINE Floats Floor(Floats x) { return _mm256_floor_ps(x); }
 PIAZZI_INLINE Floats Pick(const float* source, Integers index) {
   return _mm256_permutevar8x32_ps(LoadFloats(source), reinterpret_cast<__m256i>(index));
@@ -80,8 +80,8 @@ PIAZZI_INLINE Floats MultiplyAddLanes(Floats a, Floats b, Floats c) {
   for (int lane = 0; lane < kFloats; ++lane) c[lane] = MultiplyAdd(a[lane], b[lane], c[lane]);
   return c;
 }
-PIAZZI_INLINE Floats Least(Floats a, Floats b) { return a < b ? a : b; }
-PIAZZI_INLINE Floats Most(Floats a, Floats b) { return a > b ? a : b; }
+PIAZZI_INLINE Floats MinLanes(Floats a, Floats b) { return a < b ? a : b; }
+PIAZZI_INLINE Floats MaxLanes(Floats a, Floats b) { return a > b ? a : b; }
 PIAZZI_INLINE Floats Floor(Floats x) {
   const Floats whole = __builtin_convertvector(__builtin_convertvector(x, Integers), Floats);
   return whole > x ? whole - 1 : whole;
@@ -92,7 +92,9 @@ PIAZZI_INLINE Floats Pick(const float* source, Integers index) {
 PIAZZI_INLINE Floats PickWide(const float* source, Integers index) { return Pick(source, index); }
 #endif
 
-PIAZZI_INLINE Floats SaturateLanes(Floats x) { return Least(Most(x, Floats{}), Broadcast(1)); }
+PIAZZI_INLINE Floats SaturateLanes(Floats x) {
+  return MinLanes(MaxLanes(x, Floats{}), Broadcast(1));
+}
 
 // For each lane, a run of `taps` entries of an array that has `size` entries between two runs of
 // `taps` zeros, and 2 kFloats more that may be read. The runs' starts rise from lane to lane by
@@ -103,8 +105,8 @@ class Runs {
   Runs() = default;
   PIAZZI_INLINE Runs(Floats start, int taps, int size)
       : taps_(taps),
-        first_(Floor(Least(Most(start, Broadcast(static_cast<float>(-taps))),
-                           Broadcast(static_cast<float>(size))))) {
+        first_(Floor(MinLanes(MaxLanes(start, Broadcast(static_cast<float>(-taps))),
+                              Broadcast(static_cast<float>(size))))) {
     const auto index = __builtin_convertvector(first_, Integers);
     origin_ = index[0];
     index_ = index - origin_;
@@ -164,7 +166,7 @@ template <int kTaps>
 PIAZZI_INLINE Floats Integrate(const Runs<kTaps>& runs, const float* cells, Floats low,
                                Floats high) {
   const Floats end = high - runs.first();
-  Floats sum = (Least(end, Broadcast(1)) - (low - runs.first())) * runs.Read(cells, 0);
+  Floats sum = (MinLanes(end, Broadcast(1)) - (low - runs.first())) * runs.Read(cells, 0);
   for (int tap = 1; tap < runs.taps(); ++tap) {
     sum += SaturateLanes(end - static_cast<float>(tap)) * runs.Read(cells, tap);
   }

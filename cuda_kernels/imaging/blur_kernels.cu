@@ -409,9 +409,9 @@ class GpuBlurKernels final : public BlurKernels {
  private:
   // A tile's margins take at most half of it, if shared memory allows.
   void LaunchDirect(const BlurPass& pass, const GaussianTaps& taps, dim3 threads) {
-    const unsigned most = shared_bytes_ > 64 << 10 ? kMaxThreads : kMaxThreads - kWarp;
-    threads.x = std::min(std::max<unsigned>(threads.x, RoundUp(4 * taps.radius, kWarp)), most);
-    threads.y = std::min(threads.y, most / threads.x);
+    const unsigned maximum = shared_bytes_ > 64 << 10 ? kMaxThreads : kMaxThreads - kWarp;
+    threads.x = std::min(std::max<unsigned>(threads.x, RoundUp(4 * taps.radius, kWarp)), maximum);
+    threads.y = std::min(threads.y, maximum / threads.x);
     const int across = DivideUp(pass.width, threads.x - 2 * taps.radius);
     const size_t bytes = sizeof(float) * 2 * kRun * threads.y * (threads.x + kRowPadding);
     const auto kernel = taps.radius == 4   ? DirectKernel<4>

@@ -205,11 +205,11 @@ class GpuDctKernels final : public DctKernels<T> {
     const int64_t count = dct.lines.count(), line_bytes = dct.points * sizeof(Complex<T>);
     const int64_t room = std::max<int64_t>(kBatchBytes / line_bytes, 1);
     const int64_t even = DivideUp(count, DivideUp(count, room));
-    const int64_t most = std::min(even < kWarp ? even : RoundUp(even, kWarp), count);
-    Array<Complex<T>> points(gpu_, most * dct.points);
-    const bool side_by_side = std::min(dct.lines.inner, most) >= kMinNeighbours;
-    for (int64_t first = 0; first < count; first += most) {
-      const int lines = std::min(most, count - first);
+    const int64_t maximum = std::min(even < kWarp ? even : RoundUp(even, kWarp), count);
+    Array<Complex<T>> points(gpu_, maximum * dct.points);
+    const bool side_by_side = std::min(dct.lines.inner, maximum) >= kMinNeighbours;
+    for (int64_t first = 0; first < count; first += maximum) {
+      const int lines = std::min(maximum, count - first);
       const Batch<T> batch{first, lines, dct.points, side_by_side, points.data()};
       gpu_.Launch(PackKernel<T>, batch.GridOver(dct.points), dct, batch);
       Transform(batch);

@@ -327,23 +327,23 @@ class GpuProjectorKernels final : public ProjectorKernels {
   }
 
   void Warp(const WarpShape& shape, const DetectorWarp* warps, int count, bool accumulate,
-            const float* upright, float* tilted) override {
+            const float* aligned, float* tilted) override {
     ForEach(gpu_, count * shape.pixels(), [=] __device__(int64_t index) {
       const int64_t view = index / shape.pixels(), pixel = index % shape.pixels();
       float& target = tilted[warps[view].slot * shape.pixels() + pixel];
       target = WarpPixel(shape, warps[view], pixel / shape.rows, pixel % shape.rows,
-                         upright + view * shape.upright_pixels()) +
+                         aligned + view * shape.aligned_pixels()) +
                (accumulate ? target : 0);
     });
   }
 
   void Unwarp(const WarpShape& shape, const DetectorWarp* warps, int count, const float* tilted,
-              float* upright) override {
-    ForEach(gpu_, count * shape.upright_pixels(), [=] __device__(int64_t index) {
-      const DetectorWarp warp = warps[index / shape.upright_pixels()];
-      const int64_t pixel = index % shape.upright_pixels();
-      upright[index] = UnwarpPixel(shape, warp, pixel / shape.upright_rows,
-                                   pixel % shape.upright_rows, tilted + warp.slot * shape.pixels());
+              float* aligned) override {
+    ForEach(gpu_, count * shape.aligned_pixels(), [=] __device__(int64_t index) {
+      const DetectorWarp warp = warps[index / shape.aligned_pixels()];
+      const int64_t pixel = index % shape.aligned_pixels();
+      aligned[index] = UnwarpPixel(shape, warp, pixel / shape.aligned_rows,
+                                   pixel % shape.aligned_rows, tilted + warp.slot * shape.pixels());
     });
   }
 

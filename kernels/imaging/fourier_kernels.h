@@ -42,9 +42,9 @@ class FourierKernels : public Kernels {
                         float* scratch) = 0;
 };
 
-// The first even length from `least` on whose prime factors are at most 7.
-inline int FastFourierLength(int least) {
-  for (int length = least + least % 2;; length += 2) {
+// The first even length from `minimum` on whose prime factors are at most 7.
+inline int FastFourierLength(int minimum) {
+  for (int length = minimum + minimum % 2;; length += 2) {
     if (RoughPart(length, 7) == 1) return length;
   }
 }

@@ -1,4 +1,4 @@
-// Loops over images and volumes of floats. The arithmetic is in math/internal.
+// Loops over images and volumes of floats. The arithmetic is in math/.
 #pragma once
 
 #include <cstdint>
@@ -12,11 +12,10 @@
 namespace piazzi::internal {
 
 using PointStep =
-    std::variant<MultiplyStep, AddProductStep, ProductStep, WeightedSquareStep, CorrectionStep,
-                 UpdateStep, MisfitStep, FreeInverseStep, FreeGradientStep, BoundedStep,
-                 SupportStep, CleanStep, ResidualStep, MomentStep, OuterStep, SpectralInverseStep,
-                 RootProductStep, RampInverseStep, ShotMisfitStep, LocalNoiseStep, HoldAtZeroStep,
-                 ClippedStep, QuotientStep>;
+    std::variant<AddProductStep, ProductStep, WeightedSquareStep, CorrectionStep, UpdateStep,
+                 MisfitStep, FreeStep, JacobiStep, ProjectStep, ClampStep, SupportStep, CleanStep,
+                 ResidualStep, MomentStep, OuterStep, SpectralInverseStep, RampInverseStep,
+                 ShotMisfitStep, LocalNoiseStep>;
 using StencilStep = std::variant<PenaltyStep, DiffusionStep, DiffusionDiagonalStep,
                                  LocalPenaltyStep, RoughnessStep>;
 

@@ -29,12 +29,12 @@ class ProjectorKernels : public Kernels {
   virtual void Back(const SlabPass& pass, const ViewBatch& batch, const float* projections,
                     float* volume) = 0;
 
-  // From `count` consecutive upright images to their slots among the tilted ones, and the
+  // From `count` consecutive aligned images to their slots among the tilted ones, and the
   // transpose.
   virtual void Warp(const WarpShape& shape, const DetectorWarp* warps, int count, bool accumulate,
-                    const float* upright, float* tilted) = 0;
+                    const float* aligned, float* tilted) = 0;
   virtual void Unwarp(const WarpShape& shape, const DetectorWarp* warps, int count,
-                      const float* tilted, float* upright) = 0;
+                      const float* tilted, float* aligned) = 0;
 };
 
 ProjectorKernels* MakeHostKernels(Backend&, ProjectorKernels*);

@@ -14,11 +14,11 @@ template <typename Loops>
 class ScanLoops final : public ScanKernels {
  public:
   template <typename Where>
-  explicit ScanLoops(Where& backend) : loops_(backend) {}
+  explicit ScanLoops(Where& backend) : loops_(backend), gpu_(backend.is_gpu()) {}
 
-  int64_t FindBelow(int64_t count, const float* values, float least) override {
+  int64_t FindBelow(int64_t count, const float* values, float minimum) override {
     const auto inspect = [=] PIAZZI_HD(int64_t i, double* from_end) {
-      if (values[i] >= least && values[i] <= FLT_MAX) return;
+      if (values[i] >= minimum && values[i] <= FLT_MAX) return;
       *from_end = MaxOrNan(*from_end, static_cast<double>(count - i));
     };
     const double from_end = loops_.template Reduce<1>(count, inspect, MaxOf())[0];
@@ -67,8 +67,22 @@ class ScanLoops final : public ScanKernels {
                    [=] PIAZZI_HD(int64_t i) { values[i] = weights[i] > 0 ? values[i] : 0.0F; });
   }
 
+  // A GPU's thread takes one element, and the host's a line.
+  void Copy(const BoxCopy& copy) override {
+    const int64_t run = gpu_ ? 1 : copy.size[2], runs = copy.size[2] / run;
+    const auto move = [=] PIAZZI_HD(int64_t i) {
+      const int64_t line = i / runs, a = line / copy.size[1], b = line - a * copy.size[1];
+      const int64_t first = i - line * runs;
+      const float* from = copy.source + a * copy.source_stride[0] + b * copy.source_stride[1];
+      float* to = copy.target + a * copy.target_stride[0] + b * copy.target_stride[1];
+      for (int64_t c = first; c < first + run; ++c) to[c] = copy.add ? to[c] + from[c] : from[c];
+    };
+    loops_.ForEach(copy.size[0] * copy.size[1] * runs, move, run);
+  }
+
  private:
   Loops loops_;
+  bool gpu_;
 };
 
 }  // namespace PIAZZI_ISA

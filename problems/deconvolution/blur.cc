@@ -2,7 +2,7 @@
 
 #include "base/guard.h"
 #include "problems/deconvolution/blur_operator.h"
-#include "problems/deconvolution/site.h"
+#include "problems/imaging/caller_arrays.h"
 
 namespace piazzi::imaging {
 namespace {
@@ -13,10 +13,14 @@ Status Apply(internal::BlurSide side, const PointSpread& spread, const ImageSize
   return internal::Guard([&] {
     internal::CheckPointSpread(spread, size);
     internal::CheckArrays(image, size.count(), blurred, size.count());
-    internal::Site site(context, location);
-    internal::BlurOperator(site.backend(), spread, size)
-        .Apply(side, site.Input(image), site.Output(blurred));
-    site.Finish();
+    internal::Backend& backend = internal::ChooseBackend(context, location);
+    const internal::MemoryScope memory(backend, context.options().memory_limit);
+    const internal::Placed input(internal::ViewOf(image, location.arrays_on_gpu, context), backend);
+    const auto output = internal::Placed<float>::ToWrite(
+        internal::ViewOf(blurred, location.arrays_on_gpu, context), backend);
+    internal::BlurOperator(backend, spread, size).Apply(side, input.data(), output.data());
+    output.WriteBack();
+    internal::AwaitResults(context, backend);
     return Status();
   });
 }

@@ -6,6 +6,7 @@
 #include "base/array.h"
 #include "kernels/imaging/blur_kernels.h"
 #include "piazzi/problems/deconvolution/blur.h"
+#include "problems/imaging/linear_operator.h"
 
 namespace piazzi::internal {
 
@@ -20,7 +21,8 @@ enum class BlurSide {
               // of the transpose: it keeps a constant image constant.
 };
 
-class BlurOperator {
+// All planes together are its one view.
+class BlurOperator final : public LinearOperator {
  public:
   // The arguments have been checked, and `spread` outlives this.
   BlurOperator(Backend& backend, const imaging::PointSpread& spread,
@@ -32,6 +34,14 @@ class BlurOperator {
     Apply(side, source, {BlurFinish::kStore, target});
   }
 
+  Span<const int> all_views() const override { return {&kOnlyView, 1}; }
+  void Forward(Span<const int> /*views*/, const float* x, float* y) override {
+    Apply(BlurSide::kForward, x, y);
+  }
+  void Back(Span<const int> /*views*/, const float* y, float* x) override {
+    Apply(BlurSide::kTransposed, y, x);
+  }
+
   // The squared factor on each cosine of a plane's DCT-II. With reflected edges and a point-spread
   // function that is symmetric in x and in y, these are the eigenvalues of the normal matrix.
   Array<float> Power() const;
@@ -41,6 +51,7 @@ class BlurOperator {
 
  private:
   enum class Kind { kDirect, kRecursive, kFourier };
+  static constexpr int kOnlyView = 0;
 
   void PrepareFourier();
   std::vector<float> PowerOfImage() const;

@@ -6,7 +6,7 @@
 
 #include "base/guard.h"
 #include "problems/deconvolution/run_dct.h"
-#include "problems/deconvolution/site.h"
+#include "problems/imaging/caller_arrays.h"
 
 namespace piazzi::imaging {
 namespace {
@@ -26,10 +26,10 @@ Status Check(const std::vector<int64_t>& shape, const DctOptions& options) {
     return InvalidInput(
         absl::StrFormat("the axis is %d, but the array has %d axes", options.axis, shape.size()));
   }
-  const int64_t least = options.type == 1 ? 2 : 1;
-  if (shape[axis] < least || shape[axis] > kLongest) {
+  const int64_t minimum = options.type == 1 ? 2 : 1;
+  if (shape[axis] < minimum || shape[axis] > kLongest) {
     return InvalidInput(absl::StrFormat("the axis is %d long, but a DCT of type %d takes %d to %d",
-                                        shape[axis], options.type, least, kLongest));
+                                        shape[axis], options.type, minimum, kLongest));
   }
   if (options.outputs < 0 || options.outputs > kLongest) {
     return InvalidInput(
@@ -72,13 +72,21 @@ Status Transform(const std::vector<DctSample<T>>& batch, const Location& locatio
     return {status.code(), absl::StrFormat("sample %d: %s", tasks.size(), status.message())};
   }
   return internal::Guard([&] {
-    internal::Site site(context, location);
+    internal::Backend& backend = internal::ChooseBackend(context, location);
+    const internal::MemoryScope memory(backend, context.options().memory_limit);
+    const auto view = [&](auto array) {
+      return internal::ViewOf(array, location.arrays_on_gpu, context);
+    };
+    std::vector<internal::Placed<const T>> inputs;
+    std::vector<internal::Placed<T>> outputs;
     for (size_t i = 0; i < batch.size(); ++i) {
-      tasks[i].source = site.Input(batch[i].input);
-      tasks[i].target = site.Output(batch[i].output);
+      tasks[i].source = inputs.emplace_back(view(batch[i].input), backend).data();
+      outputs.push_back(internal::Placed<T>::ToWrite(view(batch[i].output), backend));
+      tasks[i].target = outputs.back().data();
     }
-    internal::RunDct(site.backend(), tasks);
-    site.Finish();
+    internal::RunDct(backend, tasks);
+    for (const internal::Placed<T>& output : outputs) output.WriteBack();
+    internal::AwaitResults(context, backend);
     return Status();
   });
 }

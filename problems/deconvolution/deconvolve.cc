@@ -7,8 +7,8 @@
 #include "base/guard.h"
 #include "problems/deconvolution/measured_spread.h"
 #include "problems/deconvolution/methods.h"
-#include "problems/deconvolution/site.h"
 #include "problems/deconvolution/statistics.h"
+#include "problems/imaging/caller_arrays.h"
 
 namespace piazzi::imaging {
 namespace {
@@ -20,17 +20,17 @@ Status Check(const DeconvolveOptions& options) {
   constexpr double kLargest = 1e12;
   struct Limits {
     const char* name;
-    double value, least, most;
+    double value, minimum, maximum;
   };
-  for (const auto& [name, value, least, most] :
+  for (const auto& [name, value, minimum, maximum] :
        {Limits{"max_iterations", static_cast<double>(options.max_iterations), 0, kLargest},
         Limits{"damping", options.damping, 0, kLargest},
         Limits{"regularization", options.regularization, 1e-6, 1e6},
         Limits{"noise", options.noise, 0, 1e36},
         Limits{"time_limit_seconds", options.time_limit_seconds, 0, HUGE_VAL}}) {
-    if (!(value >= least && value <= most)) {
+    if (!(value >= minimum && value <= maximum)) {
       return InvalidInput(
-          absl::StrFormat("%s is %g, but must be from %g to %g", name, value, least, most));
+          absl::StrFormat("%s is %g, but must be from %g to %g", name, value, minimum, maximum));
     }
   }
   return {};
@@ -44,14 +44,6 @@ internal::Work WorkOf(const PointSpread& spread, const ImageSize& size,
   const auto pixels = static_cast<double>(size.count());
   const Work pass = Work(Operation::kPixelPass, pixels) + Work(Operation::kLaunch, 1);
   return pass * (passes * options.max_iterations) + Work(Operation::kTransferByte, 8 * pixels);
-}
-
-void Describe(internal::Site& site, const ImageSize& size, Summary& summary) {
-  const bool gpu = site.backend().is_gpu();
-  summary.plan = {gpu ? Device::kGpu : Device::kCpu, gpu ? Evaluation::kDevice : Evaluation::kHost,
-                  LinearSolver::kCgnr, Precision::kMixed, summary.plan.reason};
-  summary.variables = summary.parameters = summary.residuals = summary.residual_rows = size.count();
-  (gpu ? summary.peak_device_bytes : summary.peak_host_bytes) = site.peak_bytes();
 }
 
 }  // namespace
@@ -68,24 +60,34 @@ Result<Deconvolution> Deconvolve(const PointSpread& spread, const ImageSize& siz
     if (settled.max_iterations == 0) settled.max_iterations = kUsualIterations;
 
     internal::SolveClock clock(context);
-    internal::Site site(context, location, WorkOf(spread, size, settled));
+    internal::Backend& backend =
+        internal::ChooseBackend(context, location, WorkOf(spread, size, settled));
+    const internal::MemoryScope memory(backend, context.options().memory_limit);
+    const internal::Placed input(internal::ViewOf(observed, location.arrays_on_gpu, context),
+                                 backend);
+    const auto output = internal::Placed<float>::ToWrite(
+        internal::ViewOf(restored, location.arrays_on_gpu, context), backend);
     PointSpread cleaned = spread;
     const double background = options.keep_psf_background ? 0 : internal::RemoveBackground(cleaned);
-    internal::BlurOperator blur(site.backend(), cleaned, size);
-    const internal::DeconvolutionTask task{
-        site.backend(), blur, size, settled, clock, site.Input(observed), site.Output(restored)};
+    internal::BlurOperator blur(backend, cleaned, size);
+    const internal::DeconvolutionTask task{backend, blur,         size,         settled,
+                                           clock,   input.data(), output.data()};
     Deconvolution result = options.method == Method::kLeastSquares
                                ? internal::DeconvolveByLeastSquares(task)
                                : internal::RichardsonLucy(task);
-    site.Finish();
+    output.WriteBack();
+    internal::AwaitResults(context, backend);
     result.psf = cleaned.values;
     if (background >= kNotableBackground) {
       result.summary.warnings.push_back(absl::StrFormat(
           "a flat background made up %.0f%% of the point-spread function, and was taken off",
           100 * background));
     }
-    Describe(site, size, result.summary);
-    clock.WriteTimes(result.summary);
+    Summary& summary = result.summary;
+    summary.variables = summary.parameters = summary.residuals = summary.residual_rows =
+        size.count();
+    DescribeBackend(backend, memory, summary);
+    clock.WriteTimes(summary);
     return result;
   });
 }
@@ -95,8 +97,11 @@ Result<double> EstimateSigma(const ImageSize& size, Span<const float> observed,
   return internal::Guard([&] {
     internal::CheckImageSize(size);
     internal::CheckArray("image", observed.data(), observed.size(), size.count());
-    internal::Site site(context, location);
-    return internal::CrossValidateSigma(site.backend(), size, site.Input(observed));
+    internal::Backend& backend = internal::ChooseBackend(context, location);
+    const internal::MemoryScope memory(backend, context.options().memory_limit);
+    const internal::Placed input(internal::ViewOf(observed, location.arrays_on_gpu, context),
+                                 backend);
+    return internal::CrossValidateSigma(backend, size, input.data());
   });
 }
 

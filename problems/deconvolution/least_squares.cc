@@ -2,10 +2,8 @@
 //
 //   |G x - b|^2 / 2 + penalty(grad x).
 //
-// Total variation is reweighted at each linearisation, which makes the Gauss-Newton matrix
-// G'G + grad' diag(diffusivity) grad. With reflected edges and a uniform diffusivity the DCT-II
-// makes it diagonal (Ng, Chan and Tang, 1999), so that with the mean diffusivity is the
-// preconditioner.
+// With reflected edges and a uniform diffusivity the DCT-II makes the Gauss-Newton matrix diagonal
+// (Ng, Chan and Tang, 1999), so that with the mean diffusivity is the preconditioner.
 //
 // Noise that grows with the signal puts weights between G' and G, which follow the blurred image as
 // in Fisher's scoring. They span orders of magnitude, and the diagonal then does as well as the
@@ -16,222 +14,113 @@
 #include <cmath>
 
 #include "base/guard.h"
-#include "kernels/imaging/imaging_kernels.h"
-#include "kernels/vector/vector_kernels.h"
-#include "linear_solvers/iterative/conjugate_gradients.h"
 #include "problems/deconvolution/methods.h"
 #include "problems/deconvolution/noise.h"
 #include "problems/deconvolution/run_dct.h"
 #include "problems/deconvolution/statistics.h"
+#include "problems/imaging/regularized_model.h"
 
 namespace piazzi::internal {
 namespace {
 
-class CosinePreconditioner {
- public:
-  CosinePreconditioner(const DeconvolutionTask& task, Array<float> blur_power)
-      : backend_(task.backend),
-        size_(task.size),
-        blur_power_(std::move(blur_power)),
-        laplacian_(backend_, blur_power_.size()) {
-    const auto along = [&](int length) {
-      std::vector<float> values(length);
-      for (int k = 0; k < length; ++k)
-        values[k] = static_cast<float>(LaplacianEigenvalue(k, length));
-      return Array<float>(backend_, values);
-    };
-    const Array<float> down = along(size_.height), across = along(size_.width);
-    backend_.kernels<ImagingKernels>().ForEachElement(
-        laplacian_.size(),
-        OuterStep{down.data(), across.data(), size_.width, true, laplacian_.data()});
-  }
+// Of the cosines of a plane.
+Array<float> LaplacianEigenvalues(Backend& backend, const imaging::ImageSize& size) {
+  const std::vector<float> rows = LaplacianSpectrum(size.height),
+                           columns = LaplacianSpectrum(size.width);
+  const Array<float> down(backend, rows), across(backend, columns);
+  Array<float> values(backend, down.size() * across.size());
+  backend.kernels<ImagingKernels>().ForEachElement(
+      values.size(), OuterStep{down.data(), across.data(), size.width, true, values.data()});
+  return values;
+}
 
-  void Apply(double diffusivity, double damping, const float* x, float* scratch, float* y) {
-    RunPlaneDct(backend_, 2, size_, x, scratch, y);
-    const int64_t pixels = laplacian_.size();
-    for (int64_t plane = 0; plane < size_.planes; ++plane) {
-      backend_.kernels<ImagingKernels>().ForEachElement(
-          pixels, SpectralInverseStep{blur_power_.data(), laplacian_.data(),
-                                      static_cast<float>(diffusivity), static_cast<float>(damping),
-                                      y + plane * pixels});
-    }
-    RunPlaneDct(backend_, 3, size_, y, scratch, y);
-  }
-
- private:
-  Backend& backend_;
-  imaging::ImageSize size_;
-  Array<float> blur_power_, laplacian_;
-};
-
-// The blur has norm 1, so the damping's scaling is the identity.
-class DeconvolutionModel final : public TrustRegionModel {
+// Its predictions are residuals. The blur has norm 1, so with even noise the identity scales well.
+class DeconvolutionModel final : public RegularizedModel {
  public:
   DeconvolutionModel(const DeconvolutionTask& task, const GradientPenalty& penalty,
                      const ShotNoise& noise, const ImageStatistics& image, Array<float> power)
-      : task_(task),
-        shape_{{task.size.planes, task.size.height, task.size.width}},
-        count_(shape_.count()),
-        penalty_(penalty),
+      : RegularizedModel(ImagingBackend(task.backend), task.blur,
+                         {{task.size.planes, task.size.height, task.size.width}}, penalty,
+                         {500, 0.1, 1e-3}, {task.restored, task.size.count()}, task.size.count()),
+        task_(task),
         scale_(static_cast<float>(1 / std::sqrt(noise.Variance(image.mean)))),
         noise_{noise.gain * scale_, noise.dark_level * scale_,
                noise.dark_variance * scale_ * scale_},
-        vectors_(task.backend.kernels<VectorKernels<float>>()),
-        steps_(task.backend.kernels<ImagingKernels>()),
-        solver_(task.backend, count_) {
-    for (Array<float>* array : {&x_, &step_, &gradient_, &diffusivity_, &residual_, &scratch_}) {
-      array->Reserve(task.backend, count_);
+        blur_square_(Sum(power.data(), power.size()) / static_cast<double>(power.size())) {
+    if (task.options.precondition && even()) {
+      blur_power_ = std::move(power);
+      laplacian_ = LaplacianEigenvalues(backend_, task.size);
     }
-    blur_square_ = Sum(power.data(), power.size()) / static_cast<double>(power.size());
-    if (task.options.precondition && even()) cosines_.emplace(task, std::move(power));
     Start(image);
   }
 
   int64_t missing() const { return missing_; }
 
-  Result<Linearization> Linearize() override {
-    const double cost =
-        Misfit(residual_, weights_.data()) + Penalty(x_.data(), diffusivity_.data());
-    if (!std::isfinite(cost)) return NumericalFailure("the cost of the image is not finite");
-    if (even()) {
-      PullBack(residual_.data(), x_.data(), gradient_.data());
-      mean_diffusivity_ = Sum(diffusivity_.data(), count_) / static_cast<double>(count_);
-    } else {
-      steps_.ForEachElement(count_,
-                            ProductStep{weights_.data(), residual_.data(), scratch_.data()});
-      PullBack(scratch_.data(), x_.data(), gradient_.data());
-      task_.blur.Apply(BlurSide::kMirrored, weights_.data(), scratch_.data());
-      steps_.ForEachElement(count_, CleanStep{scratch_.data(), diagonal_.data(),
-                                              static_cast<float>(blur_square_), 0, 0});
-      steps_.ForEachStencil(shape_,
-                            DiffusionDiagonalStep{penalty_, diffusivity_.data(), diagonal_.data()});
-    }
-    any_held_ = bounded() && Hold(gradient_.data()) > 0;
-    return Linearization{cost, vectors_.MaxAbs(count_, gradient_.data())};
-  }
-
-  // The result is the step's negative, which spares an array for the right side.
-  DampedSolve Solve(double damping, FunctionRef<bool()> stop) override {
-    const auto product = [&](const float* x, float* y, const CgState*) {
-      PushForward(x);
-      if (!even()) steps_.ForEachElement(count_, MultiplyStep{weights_.data(), scratch_.data()});
-      PullBack(scratch_.data(), x, y);
-      vectors_.Combine(count_, damping, x, 1, y);
-      if (any_held_) Hold(y);
-    };
-    const auto precondition = [&](const float* x, float* y, const CgState*) {
-      if (cosines_) {
-        cosines_->Apply(mean_diffusivity_, damping, x, scratch_.data(), y);
-        if (any_held_) Hold(y);
-      } else {
-        steps_.ForEachElement(count_,
-                              QuotientStep{x, diagonal_.data(), static_cast<float>(damping), y});
-      }
-    };
-    const CgRule rule{500, 0.1, 1e-3};
-    const CgState state = cosines_ || !even() ? solver_.Solve(product, precondition, rule,
-                                                              gradient_.data(), step_.data(), stop)
-                                              : solver_.Solve(product, BlockDiagonalView(), rule,
-                                                              gradient_.data(), step_.data(), stop);
-    return {state.iterations > 0, state.iterations};
-  }
-
-  // A projected search (More and Toraldo, 1991): a step that the bound spoils is shortened. The
-  // candidate is in the caller's array, and its residual in the scratch.
-  Trial Try(const StepMix& mix) override {
-    constexpr double kShortening = 0.25, kMinLength = 1e-4, kSufficientDecrease = 0.01;
-    float* candidate = task_.restored;
-    Trial trial;
-    for (double length = 1;; length *= kShortening) {
-      const double scale = -mix.newton * length;
-      const double stopped = steps_.ForEachElement(
-          count_,
-          ClippedStep{x_.data(), step_.data(), static_cast<float>(scale), lower_, candidate});
-      trial.predicted_decrease = PredictDecrease(candidate);
-      if (stopped == 0 || length < kMinLength ||
-          trial.predicted_decrease >
-              -kSufficientDecrease * scale * Dot(gradient_.data(), step_.data())) {
-        break;
-      }
-      trial.clipped = true;
-    }
-    trial.step_norm = std::sqrt(Dot(candidate, candidate));
-    vectors_.Combine(count_, 1, x_.data(), 1, candidate);
-    vectors_.Combine(count_, 1, residual_.data(), 1, scratch_.data());
-    trial.cost = Misfit(scratch_) + Penalty(candidate);
-    return trial;
-  }
-
   void Accept() override {
-    x_.CopyFrom(task_.restored);
-    residual_.swap(scratch_);
+    RegularizedModel::Accept();
     moved_ = true;
   }
 
   // Writes the result, and ends the solve.
   void Finish() {
-    if (non_negative_ && !bounded()) Clamp();
+    if (non_negative_ && bounds_.lower < 0) Clamp();
     const int64_t pixels = count_ / task_.size.planes;
     for (int64_t first = 0; first < count_; first += pixels) {
-      vectors_.Combine(pixels, FluxFactor(first, pixels) / scale_, x_.data() + first, 0,
+      vectors_.Combine(pixels, FluxFactor(first, pixels) / scale_, x_ + first, 0,
                        task_.restored + first);
     }
   }
 
  private:
   bool even() const { return noise_.gain == 0; }
-  bool bounded() const { return lower_ == 0; }
-  double Dot(const float* a, const float* b) { return vectors_.Dot(count_, a, b); }
   double Sum(const float* x, int64_t count) { return steps_.ForEachElement(count, MomentStep{x}); }
-  double Hold(float* values) {
-    return steps_.ForEachElement(count_, HoldAtZeroStep{x_.data(), gradient_.data(), values});
-  }
 
   // Starts from the observed image, whose blur also tells its sign and each pixel's noise.
   void Start(const ImageStatistics& image) {
-    missing_ = static_cast<int64_t>(
-        steps_.ForEachElement(count_, CleanStep{task_.observed, x_.data(), scale_, -INFINITY,
-                                                static_cast<float>(image.mean * scale_)}));
-    task_.blur.Apply(BlurSide::kForward, x_.data(), residual_.data());
+    missing_ = static_cast<int64_t>(steps_.ForEachElement(
+        count_,
+        CleanStep{task_.observed, x_, scale_, -INFINITY, static_cast<float>(image.mean * scale_)}));
+    task_.blur.Apply(BlurSide::kForward, x_, predicted_.data());
     if (!even()) {
-      for (Array<float>* array : {&weights_, &diagonal_, &local_noise_}) {
+      for (Array<float>* array : {&curvature_, &diagonal_, &local_noise_}) {
         array->Reserve(task_.backend, count_);
       }
-      local_noise_.CopyFrom(residual_.data());
+      local_noise_.CopyFrom(predicted_.data());
       steps_.ForEachElement(count_, LocalNoiseStep{noise_, local_noise_.data()});
     }
     const bool linear = even() && penalty_.knee == 0;
     non_negative_ =
         !task_.options.allow_negative && !linear && (CountUpTo(x_, -FLT_MIN) == 0 || !IsSigned());
-    if (non_negative_ && (!even() || HasDarkGround(image))) lower_ = 0;
-    if (bounded()) return Clamp();
-    steps_.ForEachElement(count_, ResidualStep{task_.observed, residual_.data(), scale_});
+    if (non_negative_ && (!even() || HasDarkGround(image))) bounds_.lower = 0;
+    if (bounds_.lower == 0) return Clamp();
+    steps_.ForEachElement(count_, ResidualStep{task_.observed, predicted_.data(), scale_});
   }
 
   void Clamp() {
-    steps_.ForEachElement(count_, CleanStep{x_.data(), x_.data(), 1, 0, 0});
-    task_.blur.Apply(BlurSide::kForward, x_.data(), residual_.data());
-    steps_.ForEachElement(count_, ResidualStep{task_.observed, residual_.data(), scale_});
+    steps_.ForEachElement(count_, CleanStep{x_, x_, 1, 0, 0});
+    task_.blur.Apply(BlurSide::kForward, x_, predicted_.data());
+    steps_.ForEachElement(count_, ResidualStep{task_.observed, predicted_.data(), scale_});
   }
 
   // An active set spoils the DCT's preconditioning. On a dark ground it removes rings, which repays
   // that. For the few black pixels of a photograph, clamping the result does as well.
   bool HasDarkGround(const ImageStatistics& image) {
     constexpr double kDeviations = 3, kContrasts = 0.1, kMinShare = 0.3;
-    return CountUpTo(residual_, kDeviations + kContrasts * scale_ * image.contrast) >
+    return CountUpTo(predicted_.data(), kDeviations + kContrasts * scale_ * image.contrast) >
            kMinShare * static_cast<double>(count_);
   }
 
-  double CountUpTo(const Array<float>& image, double level) {
-    return steps_.ForEachElement(
-        count_, CleanStep{image.data(), scratch_.data(), 1, static_cast<float>(level)});
+  double CountUpTo(const float* image, double level) {
+    return steps_.ForEachElement(count_,
+                                 CleanStep{image, rays_.data(), 1, static_cast<float>(level)});
   }
 
-  // Whether the blurred image, which is in residual_, is negative by more than noise explains.
+  // Whether the blurred image, which is in predicted_, is negative by more than noise explains.
   bool IsSigned() {
     constexpr double kDeviations = 6, kStrayShare = 1e-4;
     const double noise = std::sqrt(noise_.dark_variance * blur_square_);
-    return CountUpTo(residual_, -kDeviations * noise) > kStrayShare * static_cast<double>(count_);
+    return CountUpTo(predicted_.data(), -kDeviations * noise) >
+           kStrayShare * static_cast<double>(count_);
   }
 
   // With uneven noise the penalty takes light away, and the bound adds some on a noisy black
@@ -240,62 +129,60 @@ class DeconvolutionModel final : public TrustRegionModel {
     constexpr double kMaxFactor = 1.25;
     if (!moved_ || !non_negative_) return 1;
     const double observed = scale_ * Sum(task_.observed + first, pixels);
-    const double fitted = observed + Sum(residual_.data() + first, pixels);
+    const double fitted = observed + Sum(predicted_.data() + first, pixels);
     return fitted > 0 ? std::clamp(observed / fitted, 1 / kMaxFactor, kMaxFactor) : 1;
   }
 
-  double Misfit(const Array<float>& residual, float* weights = nullptr) {
-    if (even()) return Dot(residual.data(), residual.data()) / 2;
-    return steps_.ForEachElement(
-        count_, ShotMisfitStep{noise_, task_.observed, residual.data(), scale_, weights});
-  }
-  double Penalty(const float* x, float* diffusivity = nullptr) {
-    const PenaltyStep step{penalty_, x, diffusivity};
-    return even() ? steps_.ForEachStencil(shape_, step)
-                  : steps_.ForEachStencil(shape_, LocalPenaltyStep{step, local_noise_.data()});
+  double Misfit(const float* residual, bool linearize) override {
+    float* weights = linearize ? curvature_.data() : nullptr;
+    const double cost = steps_.ForEachElement(
+        count_, ShotMisfitStep{noise_, task_.observed, residual, scale_, weights});
+    if (linearize) steps_.ForEachElement(count_, ProductStep{weights, residual, rays_.data()});
+    return cost;
   }
 
-  // Leaves the step's blur in the scratch.
-  double PredictDecrease(const float* step) {
-    PushForward(step);
-    const double curvature =
-        (even() ? Dot(scratch_.data(), scratch_.data())
-                : steps_.ForEachElement(count_,
-                                        WeightedSquareStep{weights_.data(), scratch_.data()})) +
-        steps_.ForEachStencil(shape_, RoughnessStep{diffusivity_.data(), step});
-    return -Dot(gradient_.data(), step) - curvature / 2;
+  void DataDiagonal(float* diagonal) override {
+    task_.blur.Apply(BlurSide::kMirrored, curvature_.data(), rays_.data());
+    steps_.ForEachElement(
+        count_, CleanStep{rays_.data(), diagonal, static_cast<float>(blur_square_), 0, 0});
   }
 
-  // scratch = G x, at the pixels that were observed.
-  void PushForward(const float* x) {
-    task_.blur.Apply(BlurSide::kForward, x, scratch_.data());
-    if (missing_ > 0)
-      steps_.ForEachElement(count_, ResidualStep{task_.observed, scratch_.data(), 0});
+  double Penalty(const float* x, float* diffusivity) override {
+    if (even()) return RegularizedModel::Penalty(x, diffusivity);
+    return steps_.ForEachStencil(shape_,
+                                 LocalPenaltyStep{{penalty_, x, diffusivity}, local_noise_.data()});
   }
-  // y = G' residual, plus the penalty's matrix times x.
-  void PullBack(const float* residual, const float* x, float* y) {
-    task_.blur.Apply(BlurSide::kTransposed, residual, y);
-    steps_.ForEachStencil(shape_, DiffusionStep{penalty_, diffusivity_.data(), x, y});
+
+  // Only the pixels that were observed count.
+  void PushForward(const float* x) override {
+    RegularizedModel::PushForward(x);
+    if (missing_ > 0) steps_.ForEachElement(count_, ResidualStep{task_.observed, rays_.data(), 0});
+  }
+
+  bool PrepareFilter(double damping, bool /*first_round*/) override {
+    if (laplacian_.empty()) return false;
+    const double diffusivity = Sum(diffusivity_.data(), count_) / static_cast<double>(count_);
+    filter_ = {blur_power_.data(), laplacian_.data(), static_cast<float>(diffusivity),
+               static_cast<float>(damping), nullptr};
+    return true;
+  }
+
+  void Filter(const float* x, float* y) override {
+    RunPlaneDct(backend_, 2, task_.size, x, rays_.data(), y);
+    for (filter_.values = y; filter_.values < y + count_; filter_.values += laplacian_.size()) {
+      steps_.ForEachElement(laplacian_.size(), filter_);
+    }
+    RunPlaneDct(backend_, 3, task_.size, y, rays_.data(), y);
   }
 
   const DeconvolutionTask& task_;
-  const Shape shape_;
-  const int64_t count_;
-  const GradientPenalty penalty_;
   const float scale_;
-  const ShotNoise noise_;  // Of the scaled image.
-  VectorKernels<float>& vectors_;
-  ImagingKernels& steps_;
-  ConjugateGradients<float> solver_;
-  std::optional<CosinePreconditioner> cosines_;
-  Array<float> x_, step_, diffusivity_, residual_, scratch_;
-  Array<float> gradient_;                          // 0 in the active set.
-  Array<float> weights_, diagonal_, local_noise_;  // Empty if the noise is even.
+  const ShotNoise noise_;     // Of the scaled image.
+  const double blur_square_;  // The sum of the point-spread function's squares.
+  Array<float> blur_power_, laplacian_, local_noise_;
+  SpectralInverseStep filter_ = {};
   int64_t missing_ = 0;
-  float lower_ = -INFINITY;
-  bool non_negative_ = false, any_held_ = false, moved_ = false;
-  double blur_square_ = 0;  // The sum of the point-spread function's squares.
-  double mean_diffusivity_ = 0;
+  bool non_negative_ = false, moved_ = false;
 };
 
 ShotNoise ChooseNoise(const DeconvolutionTask& task, const ImageStatistics& image) {

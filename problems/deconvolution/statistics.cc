@@ -65,17 +65,17 @@ struct Minimum {
 
 // By ever finer grids in the logarithm, since the function has plateaus and local minima.
 template <typename Function>
-Minimum SearchLogarithmically(double least, double most, const Function& function) {
+Minimum SearchLogarithmically(double minimum, double maximum, const Function& function) {
   constexpr int kRounds = 3, kIntervals = 24;
-  Minimum best{least};
+  Minimum best{minimum};
   for (int round = 0; round < kRounds; ++round) {
-    const double ratio = std::pow(most / least, 1.0 / kIntervals);
+    const double ratio = std::pow(maximum / minimum, 1.0 / kIntervals);
     for (int i = 0; i <= kIntervals; ++i) {
-      const double at = std::min(least * std::pow(ratio, i), most), value = function(at);
+      const double at = std::min(minimum * std::pow(ratio, i), maximum), value = function(at);
       if (value < best.value) best = {at, value};
     }
-    least = std::max(least, best.at / ratio);
-    most = std::min(most, best.at * ratio);
+    minimum = std::max(minimum, best.at / ratio);
+    maximum = std::min(maximum, best.at * ratio);
   }
   return best;
 }
@@ -184,6 +184,14 @@ Result<double> CrossValidateSigma(Backend& backend, const imaging::ImageSize& si
       SortIntoRings(size, Cosines(backend, size, image, statistics.mean).ToVector());
   const auto score = [&](double sigma) { return Score(rings, sigma); };
   return SearchLogarithmically(0.3, std::min(side / 8.0, 32.0), score).at;
+}
+
+std::vector<float> LaplacianSpectrum(int length, float weight) {
+  std::vector<float> values(length);
+  for (int k = 0; k < length; ++k) {
+    values[k] = weight * static_cast<float>(LaplacianEigenvalue(k, length));
+  }
+  return values;
 }
 
 }  // namespace piazzi::internal

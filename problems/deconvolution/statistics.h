@@ -1,6 +1,8 @@
 // What can be read off a blurred image about its contrast and its blur.
 #pragma once
 
+#include <vector>
+
 #include "piazzi/base/internal/backend.h"
 #include "piazzi/problems/deconvolution/blur.h"
 
@@ -26,5 +28,7 @@ double WienerWeight(Backend& backend, const imaging::ImageSize& size, const floa
 
 // The eigenvalue of minus the second difference, with reflected ends, for the cosine of index k.
 double LaplacianEigenvalue(int k, int length);
+// All of them, times a weight.
+std::vector<float> LaplacianSpectrum(int length, float weight = 1);
 
 }  // namespace piazzi::internal

@@ -123,24 +123,27 @@ Status WriteImage(const Image& image, const std::string& path) {
   });
 }
 
-Status WriteImage(const Image& share, const std::string& path, const Context& context) {
+Status WriteImage(const Image& partition, const std::string& path, const Context& context) {
   constexpr int64_t kBytes = sizeof(float);
   const internal::Ranks ranks(context);
-  if (ranks.size() == 1) return WriteImage(share, path);
+  if (ranks.size() == 1) return WriteImage(partition, path);
   return ranks.Together([&] {
     const auto write = internal::WriterOf(path);
-    const bool has_none = !share.shape.empty() && share.shape[0] == 0 && share.values.empty();
-    if (!has_none) internal::CheckShape(share, path);
-    Image whole{share.shape,         share.channels,   {}, share.type, share.placement,
-                share.zero_is_white, share.annotations};
-    whole.shape[0] = ranks.Sum(share.shape[0]);
+    const bool has_none =
+        !partition.shape.empty() && partition.shape[0] == 0 && partition.values.empty();
+    if (!has_none) internal::CheckShape(partition, path);
+    Image whole{partition.shape,      partition.channels,  {},
+                partition.type,       partition.placement, partition.zero_is_white,
+                partition.annotations};
+    whole.shape[0] = ranks.Sum(partition.shape[0]);
     const auto axes = static_cast<int64_t>(whole.shape.size());
     ranks.RequireSame(internal::Fingerprint().AddArray(whole.shape.data(), axes).value(),
                       "image sizes");
-    const internal::StackedBytes stack(ranks, static_cast<int64_t>(share.values.size()) * kBytes);
+    const internal::StackedBytes stack(ranks,
+                                       static_cast<int64_t>(partition.values.size()) * kBytes);
     if (stack.size() == 0) internal::FailInFile(path, "no rank has any of the image");
-    stack.Serve(share.values.data(), [&](internal::StackedBytes::Copy fetch) {
-      Image piece{{}, 1, {}, share.type, {}};
+    stack.Serve(partition.values.data(), [&](internal::StackedBytes::Copy fetch) {
+      Image piece{{}, 1, {}, partition.type, {}};
       const auto samples = [&](int64_t first, int64_t count) {
         piece.values.resize(count);
         fetch({first * kBytes, (first + count) * kBytes}, piece.values.data());

@@ -13,9 +13,9 @@ namespace {
 // FP32 coordinates still place an edge to a hundredth of a voxel here.
 constexpr int kLongestSide = 1 << 15;
 
-Status CheckCount(const char* what, int64_t count, int64_t most = kLongestSide) {
-  if (count >= 1 && count <= most) return {};
-  return InvalidInput(absl::StrFormat("%s is %d, but must be from 1 to %d", what, count, most));
+Status CheckCount(const char* what, int64_t count, int64_t maximum = kLongestSide) {
+  if (count >= 1 && count <= maximum) return {};
+  return InvalidInput(absl::StrFormat("%s is %d, but must be from 1 to %d", what, count, maximum));
 }
 
 Status CheckLength(const char* what, double length) {
@@ -125,16 +125,19 @@ Result<Geometry> MakeGeometry(const Orbit& orbit) {
   first.centre = first.centre + (middle_column - column) * first.column_step +
                  (middle_row - row) * first.row_step;
 
-  const auto [least, most] = std::minmax_element(orbit.angles.begin(), orbit.angles.end());
-  Geometry geometry{
-      orbit.beam, orbit.columns, orbit.rows, {}, FieldOfView(orbit, column, row, *most - *least)};
+  const auto [minimum, maximum] = std::minmax_element(orbit.angles.begin(), orbit.angles.end());
+  Geometry geometry{orbit.beam,
+                    orbit.columns,
+                    orbit.rows,
+                    {},
+                    FieldOfView(orbit, column, row, *maximum - *minimum)};
   for (size_t v = 0; v < orbit.angles.size(); ++v) {
     const double angle = orbit.angles[v];
     View view = first;
     if (!orbit.translations.empty()) Move(orbit.beam, -1 * orbit.translations[v], view);
     view = Mapped(
         view, [&](const Point& point) { return Turn(2, angle, Turn(0, orbit.axis_tilt, point)); });
-    Move(orbit.beam, {0, 0, orbit.rise_per_turn * (angle - (*least + *most) / 2) / (2 * kPi)},
+    Move(orbit.beam, {0, 0, orbit.rise_per_turn * (angle - (*minimum + *maximum) / 2) / (2 * kPi)},
          view);
     geometry.views.push_back(view);
   }

@@ -8,12 +8,12 @@
 
 #include "base/collectives.h"
 #include "base/guard.h"
-#include "problems/tomography/distributed/scan_shares.h"
+#include "problems/tomography/distributed/scan_partition.h"
 #include "problems/tomography/methods/method_run.h"
 #include "problems/tomography/methods/methods.h"
 #include "problems/tomography/names.h"
 #include "problems/tomography/operators/borrowed_scan.h"
-#include "problems/tomography/operators/frame.h"
+#include "problems/tomography/operators/canonical_frame.h"
 #include "problems/tomography/operators/points.h"
 #include "problems/tomography/operators/projector.h"
 #include "problems/tomography/operators/support.h"
@@ -25,19 +25,21 @@
 namespace piazzi::tomography {
 namespace {
 
+using internal::ArrayView;
+using internal::Backend;
 using internal::Calibrates;
+using internal::CanonicalScan;
 using internal::Permutation;
 using internal::Range;
 using internal::Ranks;
-using internal::Stored;
-using internal::StoredScan;
+using internal::ScanView;
 
-Status CheckScan(const StoredScan& scan, const Ranks& ranks) {
+Status CheckScan(const ScanView& scan, const Ranks& ranks) {
   PIAZZI_RETURN_IF_ERROR(Check(scan.geometry));
   const Geometry& geometry = scan.geometry;
   const Range own = OwnViews(ranks, scan);
   const bool weighted = ranks.Any(!scan.weights.empty());
-  for (const Stored* values : {&scan.projections, &scan.weights}) {
+  for (const auto* values : {&scan.projections, &scan.weights}) {
     const bool weights = values == &scan.weights;
     if (weights && !weighted) continue;
     const char* name = weights ? "weights" : "projections";
@@ -50,16 +52,15 @@ Status CheckScan(const StoredScan& scan, const Ranks& ranks) {
     if (count != own.size() * geometry.pixels_per_view()) {
       return InvalidInput(absl::StrFormat("this rank's %s are not those of whole views", name));
     }
-    if (const int64_t i = values->FindBelow(weights ? 0 : -FLT_MAX); i >= 0) {
-      float bad = 0;
-      values->home().Download(&bad, values->data() + i, sizeof(bad));
+    if (const int64_t i = FindBelow(*values, weights ? 0 : -FLT_MAX); i >= 0) {
+      const float bad = values->Slice({i, i + 1}).ToVector()[0];
       return InvalidInput(absl::StrFormat("the %s hold %g at view %d, row %d, column %d", name, bad,
                                           own.begin + i / geometry.pixels_per_view(),
                                           i / geometry.columns % geometry.rows,
                                           i % geometry.columns));
     }
   }
-  if (weighted && !ranks.Any(scan.weights.Sum() > 0)) {
+  if (weighted && !ranks.Any(Sum(scan.weights) > 0)) {
     return InvalidInput("every pixel has weight 0");
   }
   return {};
@@ -97,67 +98,61 @@ Status CheckOptions(const ReconstructOptions& options) {
 }
 
 // A scan on the GPU stays there, unless that would crowd out the method's own arrays.
-bool StaysOnGpu(const StoredScan& scan, Device device) {
-  constexpr int64_t kShare = 4;
+Backend& BackendOfScan(const ScanView& scan, internal::Backends& backends) {
+  constexpr int64_t kParts = 4;
   const int64_t floats = scan.projections.size() + scan.weights.size() + scan.geometry.grid.count();
-  return scan.projections.on_gpu() && device == Device::kGpu &&
-         floats * internal::kFloatBytes <= scan.projections.home().available_bytes() / kShare;
+  const bool stays = scan.projections.on_gpu() && backends.device.is_gpu() &&
+                     floats * internal::kFloatBytes <= backends.device.available_bytes() / kParts;
+  return stays ? backends.device : *backends.host;
 }
 
-StoredScan UprightRows(const StoredScan& scan, const internal::Frame& frame, Geometry upright,
-                       Range rows, Device device, Context& context) {
-  const auto views = static_cast<int>(scan.projections.size() / upright.pixels_per_view());
-  const Permutation permutation = OnlyRows(frame.ProjectionsToUpright(scan.geometry, views), rows);
-  const auto turn = [&](const Stored& values) {
-    if (StaysOnGpu(scan, device)) return values.Permuted(permutation);
-    return values.OnHost(context.host()).Permuted(permutation);
-  };
-  internal::SelectRows(upright, rows);
-  return {std::move(upright), turn(scan.projections), turn(scan.weights)};
+CanonicalScan CanonicalRows(const ScanView& scan, const internal::CanonicalFrame& frame,
+                            Geometry canonical, Range rows, Backend& backend) {
+  const auto views = static_cast<int>(scan.projections.size() / canonical.pixels_per_view());
+  const Permutation permutation =
+      OnlyRows(frame.ProjectionsToCanonical(scan.geometry, views), rows);
+  internal::SelectRows(canonical, rows);
+  return {std::move(canonical), Permuted(permutation, scan.projections, backend),
+          Permuted(permutation, scan.weights, backend)};
 }
 
-void Deliver(const Stored& upright, const Permutation& permutation, internal::Backend& gpu,
-             float* target) {
-  if (!upright.on_gpu()) return upright.Permuted(permutation).CopyTo(gpu, target);
-  gpu.kernels<internal::ImagingKernels>().Permute(permutation, upright.data(), target);
-}
-
-Reconstruction Run(const StoredScan& scan, ReconstructOptions options, Context& context,
-                   float* gpu_volume) {
-  const bool on_gpu = scan.projections.on_gpu();
-  if (on_gpu && options.device == Device::kAuto) options.device = Device::kGpu;
-  const Ranks ranks(context);
-  const Traffic traffic_before = TrafficSoFar(ranks);
+Backend& ChooseBackend(const ScanView& scan, const ReconstructOptions& options, Context& context) {
   const double passes =
       options.method == Method::kLeastSquares ? 200 : 1 + 2.0 * IterationLimit(options);
   const auto views = static_cast<double>(scan.geometry.views.size());
-  options.device = internal::ChooseDevice(
-      context, options.device,
+  const bool resident = scan.projections.on_gpu() && options.device != Device::kCpu;
+  Backend& backend = ChooseBackend(
+      context, {options.device, resident},
       internal::ProjectorWork(passes * views * static_cast<double>(scan.geometry.grid.count())));
-  if (ranks.Any(options.device == Device::kCpu)) options.device = Device::kCpu;
-  if (options.device == Device::kGpu) context.gpu();
+  return Ranks(context).All(backend.is_gpu()) ? backend : context.host();
+}
+
+Reconstruction Run(const ScanView& scan, const ReconstructOptions& options, Context& context,
+                   ArrayView<float> target) {
+  const Ranks ranks(context);
+  const Traffic traffic_before = TrafficSoFar(ranks);
   internal::SolveClock clock(context);
+  internal::Backends backends(context, ChooseBackend(scan, options, context));
   Reconstruction result;
   Summary& summary = result.summary;
 
-  const internal::Frame frame(scan.geometry);
-  Geometry upright = frame.ToUpright(scan.geometry);
-  const Grid grid = upright.grid;
-  const Range all_rows{0, upright.rows};
+  const internal::CanonicalFrame frame(scan.geometry);
+  Geometry canonical = frame.ToCanonical(scan.geometry);
+  const Grid grid = canonical.grid;
+  const Range all_rows{0, canonical.rows};
   if (!scan.centre_known || options.calibration.centre) {
-    const auto centre =
-        FindCentre(ranks, scan.geometry, scan.projections, context.host().threads());
+    const auto centre = FindCentre(ranks, scan.geometry, scan.projections);
     if (centre) {
-      internal::SetCentreColumn(upright, centre->column);
+      internal::SetCentreColumn(canonical, centre->column);
     } else if (!options.calibration.centre) {
       summary.warnings.emplace_back(
           "no opposed rays show where the axis is, so it is taken to meet the detector's middle");
     }
   }
-  internal::ProjectorPlan{upright};  // Refuses a geometry before the steps below rely on it.
-  const Range rows = Calibrates(options) ? all_rows : internal::RowsBehindGrid(upright);
+  internal::ProjectorPlan{canonical};  // Refuses a geometry before the steps below rely on it.
+  const Range rows = Calibrates(options) ? all_rows : internal::RowsBehindGrid(canonical);
   if (rows.size() <= 0) throw Failure(InvalidInput("no ray of the scan passes through the grid"));
-  StoredScan part = UprightRows(scan, frame, upright, rows, options.device, context);
+  CanonicalScan part = CanonicalRows(scan, frame, canonical, rows, BackendOfScan(scan, backends));
   const bool filters = options.method == Method::kFbp;
   if (options.pad || filters) part.sample_radius = SampleRadius(part, ranks);
   if (options.pad && !filters) {
@@ -167,7 +162,7 @@ Reconstruction Run(const StoredScan& scan, ReconstructOptions options, Context& 
     const double max_reach = options.method == Method::kLeastSquares ? 2 : 1.25;
     part.geometry.grid = GridAroundObject(part, max_reach, ranks);
     internal::ThrowIfError(Check(part.geometry));
-    if (part.sample_radius > 0) SubtractSurroundings(ranks, part);
+    if (part.sample_radius > 0) SubtractSurroundings(ranks, *backends.host, part);
   }
   summary.variables = summary.parameters = part.geometry.grid.count();
   summary.residuals = summary.residual_rows = part.geometry.pixel_count();
@@ -176,20 +171,21 @@ Reconstruction Run(const StoredScan& scan, ReconstructOptions options, Context& 
   const Range slices = Range{0, own.grid.size[2]}.Part(ranks.rank(), ranks.size());
   SelectSlices(own.grid, slices);
   result.first_slice = static_cast<int>(slices.begin);
-  const Stored volume =
-      RunMethod(part, frame.ToUpright(own).grid, options, context, clock, summary);
-  if (on_gpu) {
-    Deliver(volume, frame.VolumeFromUpright(own.grid), context.gpu(), gpu_volume);
-    context.gpu().Synchronize();  // So that the summary has the true time.
-  } else {
-    result.volume = volume.Permuted(frame.VolumeFromUpright(own.grid)).Release();
+  const internal::Array<float> volume =
+      RunMethod(part, frame.ToCanonical(own).grid, options, context, backends, clock, summary);
+  if (target.empty()) {
+    result.volume = internal::LargeVector(own.grid.count(), backends.host->threads());
+    target = {result.volume, backends.host.get()};
   }
+  Permute(frame.VolumeFromCanonical(own.grid), volume.view(), target);
+  target.backend()->Synchronize();  // So that the summary has the true time.
+  summary.peak_host_bytes = backends.host_memory.peak_bytes();
+  DescribeBackend(backends.device, backends.memory, summary);
   SummarizeRanks(ranks, traffic_before, summary);
   internal::SelectRows(part.geometry, {-rows.begin, all_rows.end - rows.begin});
   part.geometry.grid = grid;
-  result.geometry = frame.FromUpright(part.geometry);
+  result.geometry = frame.FromCanonical(part.geometry);
   clock.WriteTimes(summary);
-  summary.context_seconds = context.start_up_seconds();
   return result;
 }
 
@@ -206,11 +202,9 @@ int IterationLimit(const ReconstructOptions& options) {
 Result<Reconstruction> Reconstruct(const Scan& scan, const ReconstructOptions& options,
                                    Context context) {
   Result<Reconstruction> result = internal::Guard([&] {
-    const auto borrow = [&](Span<const float> array) {
-      return Stored::Borrow(context.host(), array);
-    };
-    return internal::ReconstructBorrowed(
-        {scan.geometry, borrow(scan.projections), borrow(scan.weights), scan.centre_known}, options,
+    Backend* host = &context.host();
+    return internal::Reconstruct(
+        {scan.geometry, {scan.projections, host}, {scan.weights, host}, scan.centre_known}, options,
         context);
   });
   if (!result.ok()) return result;
@@ -223,15 +217,15 @@ Result<Reconstruction> Reconstruct(const Scan& scan, const ReconstructOptions& o
 
 namespace piazzi::internal {
 
-Result<tomography::Reconstruction> ReconstructBorrowed(
-    const StoredScan& scan, const tomography::ReconstructOptions& options, Context& context,
-    float* gpu_volume) {
+Result<tomography::Reconstruction> Reconstruct(const ScanView& scan,
+                                               const tomography::ReconstructOptions& options,
+                                               Context& context, ArrayView<float> volume) {
   const Ranks ranks(context);
   return Together(ranks, [&]() -> Result<tomography::Reconstruction> {
     PIAZZI_RETURN_IF_ERROR(tomography::CheckScan(scan, ranks));
     PIAZZI_RETURN_IF_ERROR(tomography::CheckOptions(options));
     PIAZZI_RETURN_IF_ERROR(CheckLongRun(context, scan, options));
-    return tomography::Run(scan, options, context, gpu_volume);
+    return tomography::Run(scan, options, context, volume);
   });
 }
 

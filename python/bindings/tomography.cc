@@ -3,6 +3,7 @@
 #include "piazzi/problems/tomography/operators.h"
 #include "piazzi/problems/tomography/phantom.h"
 #include "piazzi/problems/tomography/scan_files.h"
+#include "problems/imaging/caller_arrays.h"
 #include "problems/tomography/names.h"
 #include "problems/tomography/operators/borrowed_scan.h"
 #include "python/bindings/module.h"
@@ -15,6 +16,11 @@ namespace {
 using internal::ThrowIfError;
 using tomography::Geometry;
 using tomography::Scan;
+
+template <typename T>
+internal::ArrayView<T> ViewOf(const Borrowed<T>& array, Context& context) {
+  return internal::ViewOf(array.span(), array.on_gpu(), context);
+}
 
 Geometry ToGeometry(nb::dict fields) {
   Keywords keywords(fields);
@@ -162,11 +168,10 @@ void DenoiseTv(nb::handle source, nb::handle target, nb::dict given) {
   const auto extent = [&](size_t axis) { return static_cast<int>(volume.shape(axis)); };
   const std::array<int, 3> size = {extent(2), extent(1), extent(0)};
   WithoutGil([&] {
-    ThrowIfError(
-        volume.on_gpu()
-            ? internal::DenoiseTvOnGpu(size, noisy.span().data(), volume.span().data(), weight,
-                                       iterations, lease.context())
-            : tomography::DenoiseTv(size, volume, weight, iterations, device, lease.context()));
+    Context& context = lease.context();
+    const auto result = ViewOf(volume, context);
+    ThrowIfError(internal::DenoiseTv(size, result.on_gpu() ? ViewOf(noisy, context) : result,
+                                     result, weight, iterations, device, context));
   });
 }
 
@@ -204,16 +209,15 @@ nb::tuple Reconstruct(nb::dict geometry, nb::tuple arrays, nb::dict given, nb::h
   keywords.Finish();
   const Borrowed<const float> projections(arrays[0]), weights(arrays[1]);
   const Borrowed<float> gpu_volume(arrays[2]);
-  internal::StoredScan scan{ToGeometry(geometry), {}, {}, !find_centre};
+  internal::ScanView scan{ToGeometry(geometry), {}, {}, !find_centre};
   Monitor monitor(watcher);
   monitor.Attach(options);
   tomography::Reconstruction result;
   monitor.Run([&] {
     Context& context = lease.context();
-    internal::Backend& home = projections.on_gpu() ? context.gpu() : context.host();
-    scan.projections = internal::Stored::Borrow(home, projections);
-    scan.weights = internal::Stored::Borrow(home, weights);
-    result = *ReconstructBorrowed(scan, options, context, gpu_volume.span().data());
+    scan.projections = ViewOf(projections, context);
+    scan.weights = ViewOf(weights, context);
+    result = *internal::Reconstruct(scan, options, context, ViewOf(gpu_volume, context));
   });
   return nb::make_tuple(ToNumpy(std::move(result.volume)), FieldsOf(result.geometry),
                         ToPython(result.summary));

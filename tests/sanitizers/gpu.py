@@ -12,7 +12,7 @@ from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
-GPU_TESTS = "*Gpu*:*LaunchShape*:*Resident*:*Stored*:PlannerTest.*-*/Cpu"
+GPU_TESTS = "*Gpu*:*LaunchShape*:*Resident*:PlannerTest.*-*/Cpu"
 # The library checks every call's error itself, and some tests provoke one.
 SANITIZER = "compute-sanitizer --error-exitcode 1 --require-cuda-init no --report-api-errors no"
 TOOLS = {

@@ -23,14 +23,14 @@ struct Box {
 
 // A dense array of the elements in `box`.
 template <typename T>
-struct Held {
+struct BoxArray {
   T* data = nullptr;
   Box box;
 };
 
 // Copies, or adds, the elements in `part`.
-void CopyBox(Backend& backend, const Box& part, Held<const float> source, Held<float> target,
-             bool add = false);
+void CopyBox(Backend& backend, const Box& part, BoxArray<const float> source,
+             BoxArray<float> target, bool add = false);
 
 class BoxMover {
  public:
@@ -39,8 +39,8 @@ class BoxMover {
 
   // Each rank gets what it `wants` from all that `have` some of it; both have a box for each rank.
   // With `add`, what arrives is added to the target, in the order of the ranks.
-  void Move(const std::vector<Box>& have, Held<const float> source, const std::vector<Box>& want,
-            Held<float> target, bool add = false);
+  void Move(const std::vector<Box>& have, BoxArray<const float> source,
+            const std::vector<Box>& want, BoxArray<float> target, bool add = false);
 
  private:
   Ranks ranks_;
@@ -49,7 +49,7 @@ class BoxMover {
 };
 
 // For arrays on the host that fill their boxes.
-std::vector<float> MoveBoxes(const Ranks& ranks, Backend& host, const std::vector<Box>& have,
-                             const std::vector<float>& source, const std::vector<Box>& want);
+void MoveBoxes(const Ranks& ranks, Backend& host, const std::vector<Box>& have, const float* source,
+               const std::vector<Box>& want, float* target);
 
 }  // namespace piazzi::internal

@@ -4,15 +4,15 @@ namespace piazzi::internal {
 
 SlabOperator::SlabOperator(Workspace& workspace, const tomography::Geometry& own)
     : slabs_(workspace.slabs()),
-      home_(workspace.home()),
+      backend_(workspace.backend()),
       local_(workspace, slabs_.ForProjector(own)),
-      mover_(slabs_.ranks(), home_),
+      mover_(slabs_.ranks(), backend_),
       columns_(own.columns),
       own_pixels_(own.pixels_per_view()) {}
 
 void SlabOperator::Forward(Span<const int> views, const float* volume, float* projections) {
   if (slabs_.rows_stay()) return local_.Forward(views, volume, projections);
-  home_.Zero(projections, views.size() * own_pixels_ * kFloatBytes);
+  backend_.Zero(projections, views.size() * own_pixels_ * kFloatBytes);
   ForBatches(views, [&](Span<const int> batch, int64_t first_pixel) {
     const Rows rows = RowsOf(batch);
     const int own = slabs_.ranks().rank();
@@ -41,7 +41,7 @@ void SlabOperator::Update(Span<const int> views, const float* corrections, const
 
 SlabOperator::Rows SlabOperator::RowsOf(Span<const int> views) {
   const Box box{{Range{0, views.size()}, Range{0, columns_}, slabs_.projector_rows()}};
-  Rows rows{{}, {}, {buffer_.Reserve(home_, box.count()), box}};
+  Rows rows{{}, {}, {buffer_.Reserve(backend_, box.count()), box}};
   for (int rank = 0; rank < slabs_.ranks().size(); ++rank) {
     rows.owned.push_back(box.With(2, slabs_.rows(rank)));
     rows.shaded.push_back(box.With(2, slabs_.ShadedRows(rank, views)));
@@ -53,7 +53,7 @@ const float* SlabOperator::Fetch(Span<const int> views, const float* projections
   const Rows rows = RowsOf(views);
   const int own = slabs_.ranks().rank();
   const int64_t count = rows.buffer.box.count();
-  if (rows.shaded[own].count() < count) home_.Zero(rows.buffer.data, count * kFloatBytes);
+  if (rows.shaded[own].count() < count) backend_.Zero(rows.buffer.data, count * kFloatBytes);
   mover_.Move(rows.owned, {projections, rows.owned[own]}, rows.shaded, rows.buffer);
   return rows.buffer.data;
 }

@@ -10,18 +10,20 @@
 namespace piazzi::internal {
 
 // The calls are those of ScanOperator, which does the work.
-class SlabOperator {
+class SlabOperator final : public LinearOperator {
  public:
   SlabOperator(Workspace& workspace, const tomography::Geometry& own);
 
   void SetGeometry(const tomography::Geometry& own) {
     local_.SetGeometry(slabs_.ForProjector(own));
   }
-  Span<const int> all_views() const { return local_.all_views(); }
+  Span<const int> all_views() const override { return local_.all_views(); }
 
-  void Forward(Span<const int> views, const float* volume, float* projections);
-  void Back(Span<const int> views, const float* projections, float* volume,
-            BackWeights weights = BackWeights::kTranspose);
+  void Forward(Span<const int> views, const float* volume, float* projections) override;
+  void Back(Span<const int> views, const float* projections, float* volume) override {
+    Back(views, projections, volume, BackWeights::kTranspose);
+  }
+  void Back(Span<const int> views, const float* projections, float* volume, BackWeights weights);
   void Update(Span<const int> views, const float* corrections, const UpdateRule& rule,
               float* volume);
 
@@ -29,7 +31,7 @@ class SlabOperator {
   // The rows of some views: those that each rank owns, and those that its slab shades.
   struct Rows {
     std::vector<Box> owned, shaded;
-    Held<float> buffer;  // The projector's.
+    BoxArray<float> buffer;  // The projector's.
   };
 
   Rows RowsOf(Span<const int> views);
@@ -39,7 +41,7 @@ class SlabOperator {
                   FunctionRef<void(Span<const int> batch, int64_t first_pixel)> body) const;
 
   const Slabs& slabs_;
-  Backend& home_;
+  Backend& backend_;
   ScanOperator local_;
   BoxMover mover_;
   int64_t columns_, own_pixels_;  // The latter of one view.

@@ -17,7 +17,7 @@ Slabs::Slabs(const Ranks& ranks, Geometry whole, int halo)
     : ranks_(ranks), whole_(std::move(whole)), shaded_(ranks.size()), halo_(halo) {
   const ProjectorPlan plan(whole_);
   const bool tilted = !plan.warps.empty();
-  // A tilted detector is interpolated from an upright one, which spreads a shadow.
+  // A tilted detector is interpolated from an aligned one, which spreads a shadow.
   const int margin = tilted ? 4 : plan.pass.planar ? 0 : 1;
   const Range all_rows{0, whole_.rows};
   std::vector<int> views(whole_.views.size());
@@ -34,7 +34,7 @@ Slabs::Slabs(const Ranks& ranks, Geometry whole, int halo)
                           : Range());
     }
     const Range shaded = ShadedRows(rank, views);
-    // That upright detector is laid out from the middle of the rows, so they must be the same.
+    // That aligned detector is laid out from the middle of the rows, so they must be the same.
     const Range taken = tilted ? all_rows : shaded.size() > 0 ? shaded : rows(rank);
     projector_rows_.push_back(taken);
     rows_stay_ = rows_stay_ && taken.begin == rows(rank).begin && taken.end == rows(rank).end;

@@ -1,6 +1,6 @@
-// How ranks divide an upright scan. Each owns some slices of the volume, its slab, and some rows of
-// every view. No voxel or pixel has two owners, so a method runs on its own parts as if they were
-// all, and only its sums, its stencils and the projector reach across.
+// How ranks divide a canonical scan. Each owns some slices of the volume, its slab, and some rows
+// of every view. No voxel or pixel has two owners, so a method runs on its own parts as if they
+// were all, and only its sums, its stencils and the projector reach across.
 #pragma once
 
 #include <vector>

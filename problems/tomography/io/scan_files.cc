@@ -9,7 +9,7 @@
 #include "base/collectives.h"
 #include "base/guard.h"
 #include "piazzi/base/internal/backend.h"
-#include "problems/tomography/distributed/scan_shares.h"
+#include "problems/tomography/distributed/scan_partition.h"
 #include "problems/tomography/io/scan_geometry.h"
 #include "problems/tomography/operators/points.h"
 #include "problems/tomography/operators/support.h"
@@ -49,10 +49,11 @@ void CheckViews(ScanSource& source) {
                                source.geometry->rows, source.geometry->columns, source.rows(),
                                source.columns()));
   }
-  const auto [least, most] = std::minmax_element(angles.begin(), angles.end());
-  if (views > 1 && *most - *least < 2.1 * kPi * kDegree) {
-    source.warnings.push_back(absl::StrFormat(
-        "the angles span only %.3g degrees; are they in radians?", (*most - *least) / kDegree));
+  const auto [minimum, maximum] = std::minmax_element(angles.begin(), angles.end());
+  if (views > 1 && *maximum - *minimum < 2.1 * kPi * kDegree) {
+    source.warnings.push_back(
+        absl::StrFormat("the angles span only %.3g degrees; are they in radians?",
+                        (*maximum - *minimum) / kDegree));
   }
 }
 

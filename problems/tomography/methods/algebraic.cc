@@ -8,7 +8,7 @@
 #include "problems/tomography/distributed/slab_operator.h"
 #include "problems/tomography/methods/methods.h"
 #include "problems/tomography/methods/noise.h"
-#include "problems/tomography/operators/frame.h"
+#include "problems/tomography/operators/canonical_frame.h"
 #include "problems/tomography/operators/support.h"
 
 namespace piazzi::internal {
@@ -19,7 +19,7 @@ using tomography::Method;
 // Adds an iteration to the summary. False if it is the last.
 bool Record(const ReconstructionTask& task, IterationControl& control, double cost) {
   const int index =
-      task.journal.first_iteration() + static_cast<int>(task.summary.iterations.size());
+      task.checkpoint.state().iteration + static_cast<int>(task.summary.iterations.size());
   control.Record({index, cost});
   return control.AllowsMore(index);
 }
@@ -62,12 +62,12 @@ class SubsetIteration {
         subsets_(static_cast<int>(geometry_.views.size()), SubsetCount(task)),
         voxels_(geometry_.grid.count()),
         pixels_(geometry_.pixels_per_view()),
-        workspace_(task.context, task.options.device, SizesOf(geometry_), Need(), task.slabs),
+        workspace_(task.backends, SizesOf(geometry_), Need(), task.slabs),
         matrix_(workspace_, geometry_),
         volume_(workspace_.Filled(voxels_, 1)),
-        measured_(workspace_.home(), geometry_.pixel_count()),
-        lengths_(workspace_.home(), geometry_.pixel_count()),
-        corrections_(workspace_.home(), subsets_.largest() * pixels_) {
+        measured_(workspace_.backend(), geometry_.pixel_count()),
+        lengths_(workspace_.backend(), geometry_.pixel_count()),
+        corrections_(workspace_.backend(), subsets_.largest() * pixels_) {
     for (size_t k = 0; k < subsets_.views.size(); ++k) {
       CopyView(task.scan.projections, k, measured_.data() + k * pixels_);
     }
@@ -76,18 +76,16 @@ class SubsetIteration {
     Start();
   }
 
-  Stored Run() {
-    if (const std::vector<float> saved = task_.journal.TakeVolume(); !saved.empty()) {
-      volume_.Upload(saved.data());
-    }
+  Array<float> Run() {
+    task_.checkpoint.Resume().view().CopyTo(volume_.view());
     IterationControl control = task_.StartIterating();
-    task_.journal.Follow(volume_, control);
-    double cost = Cost();
-    while (Record(task_, control, cost))
+    task_.checkpoint.Follow(control, [this] { return volume_.view(); });
+    for (double cost = Cost(); Record(task_, control, cost);) {
+      const ScopedTimer timer(task_.clock.step_seconds);
       cost = subsets_.single() ? SweepAtOnce() : SweepBySubsets();
+    }
     if (!subsets_.single()) task_.summary.final_cost = Cost();
-    workspace_.Describe(task_.summary);
-    return workspace_.Keep(std::move(volume_), task_.scan);
+    return task_.Finish(workspace_, std::move(volume_));
   }
 
  private:
@@ -104,18 +102,18 @@ class SubsetIteration {
   }
 
   // The kth view in the order of the subsets.
-  void CopyView(const Stored& source, size_t k, float* target) {
+  void CopyView(const Array<float>& source, size_t k, float* target) {
     const int64_t first = subsets_.views[k] * pixels_;
-    source.CopyTo(workspace_.home(), target, {first, first + pixels_});
+    source.view().Slice({first, first + pixels_}).CopyTo({target, pixels_, &workspace_.backend()});
   }
 
   // A ray of no length brings no correction.
   void DropUnusableRays() {
-    if (task_.scan.weights.FindBelow(std::numeric_limits<float>::denorm_min()) < 0) return;
+    if (FindBelow(task_.scan.weights.view(), std::numeric_limits<float>::denorm_min()) < 0) return;
     for (size_t k = 0; k < subsets_.views.size(); ++k) {
       CopyView(task_.scan.weights, k, corrections_.data());
-      workspace_.home().kernels<ScanKernels>().Mask(pixels_, corrections_.data(),
-                                                    lengths_.data() + k * pixels_);
+      workspace_.backend().kernels<ScanKernels>().Mask(pixels_, corrections_.data(),
+                                                       lengths_.data() + k * pixels_);
     }
   }
 
@@ -126,8 +124,8 @@ class SubsetIteration {
     const double longest = vectors.MaxAbs(lengths_.size(), lengths_.data());
     const double darkest = vectors.MaxAbs(measured_.size(), measured_.data());
     if (longest == 0) throw Failure(InvalidInput("no ray of the scan passes through the grid"));
-    least_length_ = static_cast<float>(kGrazing * longest);
-    least_prediction_ = static_cast<float>(kNegligible * kNegligible * darkest);
+    min_length_ = static_cast<float>(kGrazing * longest);
+    min_prediction_ = static_cast<float>(kNegligible * kNegligible * darkest);
     rule_ = {static_cast<float>(task_.options.relaxation),
              static_cast<float>(kNegligible * TypicalEntry(task_.slabs.Whole(geometry_))),
              task_.options.method == Method::kMlem, task_.bounds()};
@@ -140,8 +138,8 @@ class SubsetIteration {
                                       VoxelNoise(task_.scan, task_.slabs));
     }
     if (!subsets_.single()) return;
-    sums_ = Array<float>(workspace_.home(), voxels_);
-    coverage_ = Array<float>(workspace_.home(), voxels_);
+    sums_ = Array<float>(workspace_.backend(), voxels_);
+    coverage_ = Array<float>(workspace_.backend(), voxels_);
     vectors.Fill(corrections_.size(), 1, corrections_.data());
     matrix_.Back(subsets_.views, corrections_.data(), coverage_.data());
   }
@@ -151,8 +149,8 @@ class SubsetIteration {
     matrix_.Forward(subsets_[subset], volume_.data(), corrections_.data());
     const int64_t first = subset.begin * pixels_;
     const CorrectionStep step{measured_.data() + first, lengths_.data() + first,
-                              corrections_.data(),      least_length_,
-                              least_prediction_,        rule_.multiplicative};
+                              corrections_.data(),      min_length_,
+                              min_prediction_,          rule_.multiplicative};
     return workspace_.imaging().ForEachElement(subset.size() * pixels_, step) / 2;
   }
 
@@ -191,11 +189,11 @@ class SubsetIteration {
 
   void Denoise() {
     if (!(tv_weight_ > 0)) return;
-    Array<float> denoised(workspace_.home(), voxels_);
+    Array<float> denoised(workspace_.backend(), voxels_);
     workspace_.imaging().Denoise(VolumeShape(geometry_.grid), tv_weight_, kDenoiseIterations,
                                  volume_.data(), denoised.data());
-    workspace_.imaging().ForEachElement(
-        voxels_, BoundedStep{rule_.bounds, 0, denoised.data(), denoised.data(), volume_.data()});
+    workspace_.imaging().ForEachElement(voxels_,
+                                        ClampStep{rule_.bounds, denoised.data(), volume_.data()});
   }
 
   const ReconstructionTask& task_;
@@ -206,40 +204,41 @@ class SubsetIteration {
   SlabOperator matrix_;
   Array<float> volume_, measured_, lengths_, corrections_, sums_, coverage_;
   UpdateRule rule_;
-  float least_length_ = 0, least_prediction_ = 0, tv_weight_ = 0;
+  float min_length_ = 0, min_prediction_ = 0, tv_weight_ = 0;
 };
 
 }  // namespace
 
-Stored OrderedSubsets(const ReconstructionTask& task) { return SubsetIteration(task).Run(); }
+Array<float> OrderedSubsets(const ReconstructionTask& task) { return SubsetIteration(task).Run(); }
 
 // CG on the normal equations. Its model value is the cost, less that of the zero volume.
-Stored Cgls(const ReconstructionTask& task) {
+Array<float> Cgls(const ReconstructionTask& task) {
   const tomography::Geometry& geometry = task.scan.geometry;
   const int64_t voxels = geometry.grid.count(), pixels = geometry.pixel_count();
   const int64_t bytes = kFloatBytes * (2 * voxels + pixels) + int64_t{sizeof(CgState)} +
                         ConjugateGradients<float>::BytesNeeded(voxels);
-  Workspace workspace(task.context, task.options.device, SizesOf(geometry), {bytes}, task.slabs);
-  Backend& home = workspace.home();
+  Workspace workspace(task.backends, SizesOf(geometry), {bytes}, task.slabs);
+  Backend& backend = workspace.backend();
   SlabOperator matrix(workspace, geometry);
-  Array<float> projections(home, pixels), right_side(home, voxels), volume(home, voxels);
-  task.scan.projections.CopyTo(home, projections.data());
+  Array<float> projections(backend, pixels), right_side(backend, voxels), volume(backend, voxels);
+  task.scan.projections.view().CopyTo(projections.view());
   matrix.Back(matrix.all_views(), projections.data(), right_side.data());
   const double start = workspace.vectors().Dot(pixels, projections.data(), projections.data()) / 2;
 
   // Each product begins with the state that the step before it left.
   IterationControl control = task.StartIterating();
+  const ScopedTimer timer(task.clock.linear_solver_seconds);
   bool running = true;
   const auto product = [&](const float* x, float* y, const CgState* on_device) {
     CgState state;
-    home.Download(&state, on_device, sizeof(state));
+    backend.Download(&state, on_device, sizeof(state));
     running = running && Record(task, control, std::max(start + state.model, 0.0));
-    if (!running || state.stop != CgStop::kRunning) return home.Zero(y, voxels * kFloatBytes);
+    if (!running || state.stop != CgStop::kRunning) return backend.Zero(y, voxels * kFloatBytes);
     matrix.Forward(matrix.all_views(), x, projections.data());
     matrix.Back(matrix.all_views(), projections.data(), y);
   };
   constexpr double kRounding = 1e-6;
-  const CgState state = ConjugateGradients<float>(home, voxels, workspace.cg())
+  const CgState state = ConjugateGradients<float>(backend, voxels, *workspace.kernels().cg)
                             .Solve(product, BlockDiagonalView(),
                                    {std::max(IterationLimit(task.options), 1) + 1, 0, kRounding},
                                    right_side.data(), volume.data(), [&] { return !running; });
@@ -250,8 +249,7 @@ Stored Cgls(const ReconstructionTask& task) {
     task.summary.termination = Termination::kConverged;
     task.summary.message = "the normal equations hold to rounding";
   }
-  workspace.Describe(task.summary);
-  return workspace.Keep(std::move(volume), task.scan);
+  return task.Finish(workspace, std::move(volume));
 }
 
 }  // namespace piazzi::internal

@@ -2,7 +2,7 @@
 
 #include <cmath>
 
-#include "problems/tomography/operators/frame.h"
+#include "problems/tomography/operators/canonical_frame.h"
 #include "problems/tomography/operators/points.h"
 #include "problems/tomography/preprocessing/lines.h"
 
@@ -10,7 +10,7 @@ namespace piazzi::internal {
 
 using namespace tomography;  // NOLINT(google-build-using-namespace)
 
-StoredScan Blurred(const StoredScan& scan, Backend& host) {
+CanonicalScan Blurred(const CanonicalScan& scan, Backend& host) {
   constexpr int kPasses = 4;
   const int64_t pixels = scan.geometry.pixels_per_view();
   const int columns = scan.geometry.columns, rows = scan.geometry.rows;
@@ -18,13 +18,16 @@ StoredScan Blurred(const StoredScan& scan, Backend& host) {
     for (int n = 0; n < columns; ++n) SmoothLine(kPasses, rows, 1, image + int64_t{n} * rows);
     for (int m = 0; m < rows; ++m) SmoothLine(kPasses, columns, rows, image + m);
   };
-  StoredScan blurred{
-      scan.geometry, {host, scan.projections.ToVector()}, {host, scan.weights.ToVector()}};
-  blurred.sample_radius = scan.sample_radius;
+  CanonicalScan blurred{scan.geometry,
+                        {host, scan.projections.size()},
+                        {host, scan.weights.size()},
+                        scan.sample_radius};
+  scan.projections.view().CopyTo(blurred.projections.view());
+  scan.weights.view().CopyTo(blurred.weights.view());
   host.threads().For(static_cast<int64_t>(scan.geometry.views.size()), [&](int64_t view, int) {
-    float* image = blurred.projections.Write() + view * pixels;
+    float* image = blurred.projections.data() + view * pixels;
     if (scan.weights.empty()) return blur(image);
-    float* weights = blurred.weights.Write() + view * pixels;
+    float* weights = blurred.weights.data() + view * pixels;
     std::vector<float> usable(pixels);
     for (int64_t i = 0; i < pixels; ++i) {
       usable[i] = weights[i] > 0 ? 1 : 0;
@@ -40,17 +43,17 @@ StoredScan Blurred(const StoredScan& scan, Backend& host) {
   return blurred;
 }
 
-DetectorFit::DetectorFit(const Geometry& upright, const Calibration& calibration)
-    : motion_{ProjectionShape(upright),
-              static_cast<float>(Norm(upright.views[0].column_step) /
-                                 Norm(upright.views[0].row_step)),
+DetectorFit::DetectorFit(const Geometry& canonical, const Calibration& calibration)
+    : motion_{ProjectionShape(canonical),
+              static_cast<float>(Norm(canonical.views[0].column_step) /
+                                 Norm(canonical.views[0].row_step)),
               nullptr},
-      unknowns_(upright.views.size() * kDetectorMotions, -1) {
+      unknowns_(canonical.views.size() * kDetectorMotions, -1) {
   constexpr int kMinRows = 8;
-  const bool tall = upright.rows >= kMinRows && upright.beam != Beam::kFan;
+  const bool tall = canonical.rows >= kMinRows && canonical.beam != Beam::kFan;
   const auto add = [&](int motion, bool for_each_view) {
     const int first = size_;
-    for (size_t v = 0; v < upright.views.size(); ++v) {
+    for (size_t v = 0; v < canonical.views.size(); ++v) {
       unknowns_[v * kDetectorMotions + motion] = for_each_view || v == 0 ? size_++ : first;
     }
   };
@@ -65,7 +68,7 @@ int64_t DetectorFit::BytesNeeded() const {
 
 std::vector<float> DetectorFit::Amounts(Workspace& workspace, const float* step) const {
   std::vector<float> values(size_), amounts;
-  workspace.home().Download(values.data(), step, size_ * kFloatBytes);
+  workspace.backend().Download(values.data(), step, size_ * kFloatBytes);
   amounts.reserve(unknowns_.size());
   for (const int unknown : unknowns_) amounts.push_back(unknown < 0 ? 0 : values[unknown]);
   return amounts;
@@ -76,7 +79,7 @@ void DetectorFit::Multiply(Workspace& workspace, const float* images, const floa
   if (size_ == 0) return;
   motion_.images = images;
   const std::vector<float> amounts = Amounts(workspace, step);
-  workspace.imaging().AddMotion(motion_, Array<float>(workspace.home(), amounts).data(),
+  workspace.imaging().AddMotion(motion_, Array<float>(workspace.backend(), amounts).data(),
                                 projections);
 }
 
@@ -84,7 +87,7 @@ void DetectorFit::MultiplyTransposed(Workspace& workspace, const float* images,
                                      const float* projections, bool squares, float* result) {
   if (size_ == 0) return;
   motion_.images = images;
-  Array<double> on_device(workspace.home(), static_cast<int64_t>(unknowns_.size()));
+  Array<double> on_device(workspace.backend(), static_cast<int64_t>(unknowns_.size()));
   workspace.imaging().SumMotion(motion_, projections, squares, on_device.data());
   const std::vector<double> sums = on_device.ToVector();
   std::vector<double> totals(size_);
@@ -92,7 +95,7 @@ void DetectorFit::MultiplyTransposed(Workspace& workspace, const float* images,
     if (unknowns_[k] >= 0) totals[unknowns_[k]] += sums[k];
   }
   const std::vector<float> rounded(totals.begin(), totals.end());
-  workspace.home().Upload(result, rounded.data(), size_ * kFloatBytes);
+  workspace.backend().Upload(result, rounded.data(), size_ * kFloatBytes);
 }
 
 Geometry DetectorFit::Moved(Workspace& workspace, Geometry geometry, const float* step) {

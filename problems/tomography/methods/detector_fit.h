@@ -8,14 +8,14 @@
 
 namespace piazzi::internal {
 
-// An upright scan through a blur of about 1.4 pixels, which leaves out pixels of weight 0.
-StoredScan Blurred(const StoredScan& scan, Backend& host);
+// A canonical scan through a blur of about 1.4 pixels, which leaves out pixels of weight 0.
+CanonicalScan Blurred(const CanonicalScan& scan, Backend& host);
 
-// All arrays are at the workspace's home. `images` are the projections at which G is taken.
+// All arrays are on the workspace's back end. `images` are the projections at which G is taken.
 class DetectorFit {
  public:
   // What a detector of a few rows cannot show is left out: its tilt, and shifts along the axis.
-  DetectorFit(const tomography::Geometry& upright, const tomography::Calibration& calibration);
+  DetectorFit(const tomography::Geometry& canonical, const tomography::Calibration& calibration);
 
   int size() const { return size_; }
   int64_t BytesNeeded() const;

@@ -82,7 +82,7 @@ std::vector<float> RampResponse(int length, Filter filter) {
 class RampFilter {
  public:
   // The scan may be some rows and slices of the whole.
-  RampFilter(const StoredScan& scan, const Geometry& whole, Filter filter)
+  RampFilter(const CanonicalScan& scan, const Geometry& whole, Filter filter)
       : scan_(scan),
         whole_(whole),
         coverage_(scan.geometry),
@@ -119,7 +119,7 @@ class RampFilter {
 
   void Apply(Backend& backend, float* filtered) const {
     if (backend.is_gpu()) return ApplyOnGpu(backend, filtered);
-    const Stored projections = scan_.projections.OnHost(backend);
+    const Placed projections(scan_.projections.view(), backend);
     backend.threads().For(views(), [&](int64_t v, int) {
       ApplyToView(static_cast<int>(v), projections.data() + v * scan_.geometry.pixels_per_view(),
                   filtered + v * widened_.pixels_per_view());
@@ -136,7 +136,7 @@ class RampFilter {
     const Point normal = Unit(Cross(view.column_step, {0, 0, 1})), radius = Flat(view.source);
     const bool parallel = geometry.beam == Beam::kParallel;
     const double depth = Dot(view.centre - view.source, normal);
-    // Back-projection spreads a leaning detector's pixel over its larger shadow on an upright one.
+    // Back-projection spreads a leaning detector's pixel over its larger shadow on an aligned one.
     const Point central = RayThrough(geometry.beam, view, view.centre);
     const double shadow =
         std::abs(Dot(Unit(Cross(view.column_step, view.row_step)), central) / Dot(normal, central));
@@ -210,19 +210,20 @@ class RampFilter {
 
   void ApplyOnGpu(Backend& gpu, float* filtered) const {
     RampBatch batch = Batch();
-    const int64_t most = batch.views, pixels = scan_.geometry.pixels_per_view();
-    std::vector<float> scales(most * batch.columns);
-    std::vector<RayCosines> cosines(most);
+    const int64_t maximum = batch.views, pixels = scan_.geometry.pixels_per_view();
+    std::vector<float> scales(maximum * batch.columns);
+    std::vector<RayCosines> cosines(maximum);
     const std::vector<float> host_taps = Taps(batch);
     std::vector<float> padded = continuation_;
     padded.resize(batch.inputs());
     const Array<float> taps(gpu, host_taps), continuation(gpu, padded);
-    Array<float> images(gpu, most * pixels), extended(gpu, most * batch.inputs() * batch.rows);
+    Array<float> images(gpu, maximum * pixels),
+        extended(gpu, maximum * batch.inputs() * batch.rows);
     batch.taps = taps.data();
     batch.continuation = continuation.data();
     batch.extended = extended.data();
-    for (int64_t first = 0; first < views(); first += most) {
-      batch.views = static_cast<int>(std::min(most, views() - first));
+    for (int64_t first = 0; first < views(); first += maximum) {
+      batch.views = static_cast<int>(std::min(maximum, views() - first));
       gpu.threads().For(batch.views, [&](int64_t k, int) {
         cosines[k] = Weigh(static_cast<int>(first + k), &scales[k * batch.columns]);
       });
@@ -230,14 +231,14 @@ class RampFilter {
       const Array<RayCosines> gpu_cosines(gpu, cosines);
       batch.scales = gpu_scales.data();
       batch.cosines = gpu_cosines.data();
-      scan_.projections.CopyTo(gpu, images.data(),
-                               {first * pixels, (first + batch.views) * pixels});
+      const Range part{first * pixels, (first + batch.views) * pixels};
+      scan_.projections.view().Slice(part).CopyTo(images.view());
       gpu.gpu_kernels<RampKernels>().Filter(batch, images.data(),
                                             filtered + first * widened_.pixels_per_view());
     }
   }
 
-  const StoredScan& scan_;
+  const CanonicalScan& scan_;
   const Geometry& whole_;
   Coverage coverage_;
   Geometry widened_;
@@ -248,7 +249,7 @@ class RampFilter {
 
 }  // namespace
 
-Stored FilteredBackProjection(const ReconstructionTask& task) {
+Array<float> FilteredBackProjection(const ReconstructionTask& task) {
   const Geometry& whole = task.slabs.Whole(task.scan.geometry);
   if (Rises(whole)) {
     throw Failure(
@@ -257,18 +258,17 @@ Stored FilteredBackProjection(const ReconstructionTask& task) {
   }
   const RampFilter filter(task.scan, whole, task.options.filter);
   const Geometry& geometry = filter.widened();
-  const int64_t scratch = task.options.device == Device::kGpu ? filter.GpuScratchBytes() : 0;
-  Workspace workspace(task.context, task.options.device, SizesOf(geometry),
+  const int64_t scratch = task.backends.device.is_gpu() ? filter.GpuScratchBytes() : 0;
+  Workspace workspace(task.backends, SizesOf(geometry),
                       {kFloatBytes * (geometry.grid.count() + geometry.pixel_count()) + scratch},
                       task.slabs);
-  Backend& home = workspace.home();
-  Array<float> filtered(home, geometry.pixel_count()), volume(home, geometry.grid.count());
-  filter.Apply(home, filtered.data());
+  Backend& backend = workspace.backend();
+  Array<float> filtered(backend, geometry.pixel_count()), volume(backend, geometry.grid.count());
+  filter.Apply(backend, filtered.data());
   SlabOperator matrix(workspace, geometry);
   matrix.Back(matrix.all_views(), filtered.data(), volume.data(), BackWeights::kFiltered);
-  workspace.Describe(task.summary);
   task.summary.message = "filtered back-projection takes no iterations";
-  return workspace.Keep(std::move(volume), task.scan);
+  return task.Finish(workspace, std::move(volume));
 }
 
 }  // namespace piazzi::internal

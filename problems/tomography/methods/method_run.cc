@@ -5,9 +5,9 @@
 
 #include "base/collectives.h"
 #include "base/guard.h"
-#include "problems/tomography/distributed/scan_shares.h"
+#include "problems/tomography/distributed/scan_partition.h"
 #include "problems/tomography/methods/methods.h"
-#include "problems/tomography/operators/frame.h"
+#include "problems/tomography/operators/canonical_frame.h"
 #include "problems/tomography/operators/points.h"
 #include "problems/tomography/operators/workspace.h"
 
@@ -26,17 +26,17 @@ Fingerprint Describe(const Geometry& geometry, const ReconstructOptions& options
                          options.support_radius, options.subsets, options.relaxation);
 }
 
-uint64_t FingerprintOf(const Ranks& ranks, const StoredScan& share,
+uint64_t FingerprintOf(const Ranks& ranks, const CanonicalScan& partition,
                        const ReconstructOptions& options) {
   if (options.checkpoint.path.empty()) return 0;
-  Fingerprint fingerprint = Describe(share.geometry, options);
-  for (const Stored* values : {&share.projections, &share.weights}) {
+  Fingerprint fingerprint = Describe(partition.geometry, options);
+  for (const Array<float>* values : {&partition.projections, &partition.weights}) {
     fingerprint.AddStacked(ranks, values->data(), values->size());
   }
   return fingerprint.value();
 }
 
-// The voxels of `inner` in an upright volume on `outer`, which has the same lattice.
+// The voxels of `inner` in a canonical volume on `outer`, which has the same lattice.
 Box BoxOf(const Grid& outer, const Grid& inner) {
   const auto along = [&](int axis) {
     const double gap = CornerOf(inner, 0)[axis] - CornerOf(outer, 0)[axis];
@@ -46,12 +46,15 @@ Box BoxOf(const Grid& outer, const Grid& inner) {
   return {{along(1), along(0), along(2)}};
 }
 
-Stored Dispatch(const ReconstructionTask& task) {
+Array<float> Dispatch(const ReconstructionTask& task) {
   switch (task.options.method) {
     case Method::kLeastSquares:
       return LeastSquares(task);
-    case Method::kFbp:
+    case Method::kFbp: {
+      task.clock.EndSetUp();
+      const ScopedTimer timer(task.clock.step_seconds);
       return FilteredBackProjection(task);
+    }
     case Method::kCgls:
       return Cgls(task);
     default:
@@ -61,58 +64,66 @@ Stored Dispatch(const ReconstructionTask& task) {
 
 class MethodRun {
  public:
-  MethodRun(StoredScan& share, const ReconstructOptions& options, Context& context,
-            SolveClock& clock, Summary& summary)
-      : share_(share),
+  MethodRun(CanonicalScan& partition, const ReconstructOptions& options, Context& context,
+            Backends& backends, SolveClock& clock, Summary& summary)
+      : partition_(partition),
         options_(options),
         context_(context),
+        backends_(backends),
+        host_(*backends.host),
         clock_(clock),
         summary_(summary),
         ranks_(context),
-        fingerprint_(FingerprintOf(ranks_, share, options)) {}
+        fingerprint_(FingerprintOf(ranks_, partition, options)) {}
 
-  Stored Alone(const Grid& wanted) {
-    Stored volume = Supervised(share_, Slabs());
-    const Grid& grid = share_.geometry.grid;
+  Array<float> Alone(const Grid& wanted) {
+    Array<float> volume = Supervised(partition_, Slabs());
+    const Grid& grid = partition_.geometry.grid;
     if (grid.size == wanted.size) return volume;
     const Box part = BoxOf(grid, wanted);
-    Stored cropped = Stored::Make(volume.home(), part.count());
-    CopyBox(volume.home(), part, {volume.data(), BoxOf(grid, grid)}, {cropped.Write(), part});
+    Backend& backend = *volume.view().backend();
+    Array<float> cropped(backend, part.count());
+    CopyBox(backend, part, {volume.data(), BoxOf(grid, grid)}, {cropped.data(), part});
     return cropped;
   }
 
-  Stored Divided(const Grid& wanted) {
-    const Geometry& whole = share_.geometry;
+  Array<float> Divided(const Grid& wanted) {
+    const Geometry& whole = partition_.geometry;
     const int workers = std::min({ranks_.size(), whole.grid.size[2], whole.rows});
     const std::shared_ptr<Communicator> working = workers < ranks_.size()
                                                       ? ranks_.communicator().Subset(workers)
                                                       : context_.options().communicator;
-    StoredScan own = TradeViewsForRows(workers);
-    std::vector<float> slab;
+    CanonicalScan own = TradeViewsForRows(workers);
+    Array<float> slab;
     const auto work = [&] {
       const int halo = options_.method == Method::kSartTv ? kDenoiseIterations : 1;
       const Slabs slabs(Ranks(working.get()), whole, halo);
       own.geometry = slabs.Own();
-      slab = Supervised(own, slabs).Release();
+      slab = Supervised(own, slabs);
       return Status();
     };
-    ShareOutcome(working != nullptr ? Ranks(working.get()).Together(work) : Status());
+    BroadcastOutcome(working != nullptr ? Ranks(working.get()).Together(work) : Status());
     own = {};
     const Box box = BoxOf(whole.grid, wanted);
-    return {context_.host(),
-            MoveBoxes(ranks_, context_.host(), Divide(BoxOf(whole.grid, whole.grid), workers), slab,
-                      AllGather<Box>(ranks_, {&box, 1}))};
+    return Move(Divide(BoxOf(whole.grid, whole.grid), workers), std::move(slab),
+                AllGather<Box>(ranks_, {&box, 1}));
   }
 
  private:
-  Stored Supervised(StoredScan& scan, const Slabs& slabs) {
-    Journal journal(slabs.ranks(), options_.checkpoint, fingerprint_,
-                    VolumeShape(scan.geometry.grid), context_.host());
-    Stored volume = Dispatch({scan, options_, context_, clock_, summary_, slabs, journal});
-    if (!summary_.iterations.empty())
-      journal.Save(summary_.iterations.back().index, volume.vector());
-    journal.Report(summary_);
+  Array<float> Supervised(CanonicalScan& scan, const Slabs& slabs) {
+    VolumeCheckpoint checkpoint(slabs.ranks(), options_.checkpoint, fingerprint_,
+                                VolumeShape(scan.geometry.grid), host_);
+    Array<float> volume =
+        Dispatch({scan, options_, backends_, clock_, summary_, slabs, checkpoint});
+    checkpoint.Finish(volume.view(), summary_);
     return volume;
+  }
+
+  Array<float> Move(const std::vector<Box>& have, Array<float> values,
+                    const std::vector<Box>& want) {
+    Array<float> moved(host_, want[ranks_.rank()].count());
+    MoveBoxes(ranks_, host_, have, values.data(), want, moved.data());
+    return moved;
   }
 
   // Cuts the last axis as Slabs does. The other ranks get nothing.
@@ -124,45 +135,44 @@ class MethodRun {
     return boxes;
   }
 
-  StoredScan TradeViewsForRows(int workers) {
-    const Geometry& whole = share_.geometry;
+  CanonicalScan TradeViewsForRows(int workers) {
+    const Geometry& whole = partition_.geometry;
     const Box all{{Range{0, static_cast<int64_t>(whole.views.size())}, Range{0, whole.columns},
                    Range{0, whole.rows}}};
     std::vector<Box> by_views;
-    for (const Range views : ViewsOfRanks(ranks_, share_)) by_views.push_back(all.With(0, views));
-    const auto trade = [&](Stored& values) {
-      Backend& host = context_.host();
-      return Stored(host,
-                    MoveBoxes(ranks_, host, by_views, values.Release(), Divide(all, workers)));
+    for (const Range views : ViewsOfRanks(ranks_, partition_))
+      by_views.push_back(all.With(0, views));
+    const auto trade = [&](Array<float>& values) {
+      return Move(by_views, std::move(values), Divide(all, workers));
     };
-    StoredScan own;
-    own.sample_radius = share_.sample_radius;
-    own.projections = trade(share_.projections);
-    if (ranks_.Any(!share_.weights.empty())) own.weights = trade(share_.weights);
+    CanonicalScan own;
+    own.sample_radius = partition_.sample_radius;
+    own.projections = trade(partition_.projections);
+    if (ranks_.Any(!partition_.weights.empty())) own.weights = trade(partition_.weights);
     return own;
   }
 
   // Tells the ranks that had nothing to do how the first one fared.
-  void ShareOutcome(const Status& status) {
-    const auto share = [&](auto&... values) {
+  void BroadcastOutcome(const Status& status) {
+    const auto broadcast = [&](auto&... values) {
       (ranks_.Broadcast(0, &values, sizeof(values)), ...);
     };
     StatusCode code = status.code();
     std::string error = status.message();
-    share(code);
+    broadcast(code);
     ranks_.Broadcast(0, error);
     ThrowIfError({code, error});
-    Plan& plan = summary_.plan;
-    share(summary_.initial_cost, summary_.final_cost, summary_.termination, plan.device,
-          plan.evaluate, plan.linear_solver, plan.precision);
+    broadcast(summary_.initial_cost, summary_.final_cost, summary_.termination);
     ranks_.Broadcast(0, summary_.iterations);
     ranks_.Broadcast(0, summary_.message);
-    ranks_.Broadcast(0, plan.reason);
+    ranks_.Broadcast(0, summary_.plan.reason);
   }
 
-  StoredScan& share_;
+  CanonicalScan& partition_;
   const ReconstructOptions& options_;
   Context& context_;
+  Backends& backends_;
+  Backend& host_;
   SolveClock& clock_;
   Summary& summary_;
   const Ranks ranks_;
@@ -171,7 +181,17 @@ class MethodRun {
 
 }  // namespace
 
-Status CheckLongRun(const Context& context, const StoredScan& share,
+Array<float> ReconstructionTask::Finish(const Workspace& workspace, Array<float> array) const {
+  summary.plan.reason = workspace.Describe();
+  const ArrayView<float> volume = array.view().Slice({0, scan.geometry.grid.count()});
+  Backend& backend = *scan.projections.view().backend();
+  if (volume.backend() == &backend) return array;
+  Array<float> copy(backend, volume.size());
+  volume.CopyTo(copy.view());
+  return copy;
+}
+
+Status CheckLongRun(const Context& context, const ScanView& partition,
                     const ReconstructOptions& options) {
   PIAZZI_RETURN_IF_ERROR(CheckCheckpointing(options.checkpoint));
   const bool saves = !options.checkpoint.path.empty();
@@ -179,22 +199,23 @@ Status CheckLongRun(const Context& context, const StoredScan& share,
     return Unavailable(std::string(Name(options.method)) + " cannot go on from a checkpoint");
   }
   const Ranks ranks(context);
-  if (share.projections.on_gpu() && (saves || ranks.distributed())) {
+  if (partition.projections.on_gpu() && (saves || ranks.distributed())) {
     return Unavailable("ranks and checkpoints need the scan in host memory");
   }
   if (Calibrates(options) && (saves || ranks.distributed())) {
     return Unavailable("calibration needs one process, and takes no checkpoint");
   }
-  Fingerprint all = Describe(share.geometry, options);
+  Fingerprint all = Describe(partition.geometry, options);
   all.Add(IterationLimit(options), options.function_tolerance, options.filter, options.pad,
-          options.device, saves, share.centre_known);
+          options.device, saves, partition.centre_known);
   ranks.RequireSame(all.value(), "options or geometry");
   return {};
 }
 
-Stored RunMethod(StoredScan& share, const Grid& wanted, const ReconstructOptions& options,
-                 Context& context, SolveClock& clock, Summary& summary) {
-  MethodRun run(share, options, context, clock, summary);
+Array<float> RunMethod(CanonicalScan& partition, const Grid& wanted,
+                       const ReconstructOptions& options, Context& context, Backends& backends,
+                       SolveClock& clock, Summary& summary) {
+  MethodRun run(partition, options, context, backends, clock, summary);
   return Ranks(context).distributed() ? run.Divided(wanted) : run.Alone(wanted);
 }
 

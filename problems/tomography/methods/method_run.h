@@ -1,20 +1,20 @@
-// Runs the chosen method on an upright scan, with the ranks and the checkpoint that it may have.
+// Runs the chosen method on a canonical scan, with the ranks and the checkpoint that it may have.
 #pragma once
 
 #include "piazzi/problems/tomography/reconstruct.h"
-#include "problems/tomography/operators/stored.h"
+#include "problems/tomography/operators/workspace.h"
 #include "solver/minimizer/minimizer.h"
 
 namespace piazzi::internal {
 
 // Refuses what does not go with ranks or with a checkpoint, and ranks that disagree.
-Status CheckLongRun(const Context& context, const StoredScan& share,
+Status CheckLongRun(const Context& context, const ScanView& partition,
                     const tomography::ReconstructOptions& options);
 
-// Gives the upright voxels of `wanted`, a part of the scan's grid, which each rank chooses for
+// Gives the canonical voxels of `wanted`, a part of the scan's grid, which each rank chooses for
 // itself. Calibration changes the scan's geometry, and ranks use up its projections.
-Stored RunMethod(StoredScan& share, const tomography::Grid& wanted,
-                 const tomography::ReconstructOptions& options, Context& context, SolveClock& clock,
-                 Summary& summary);
+Array<float> RunMethod(CanonicalScan& partition, const tomography::Grid& wanted,
+                       const tomography::ReconstructOptions& options, Context& context,
+                       Backends& backends, SolveClock& clock, Summary& summary);
 
 }  // namespace piazzi::internal

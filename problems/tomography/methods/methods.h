@@ -1,11 +1,11 @@
-// The reconstruction methods. Each takes an upright scan, and gives an upright volume.
+// The reconstruction methods. Each takes a canonical scan, and gives a canonical volume.
 #pragma once
 
 #include "math/imaging_steps.h"
 #include "piazzi/problems/tomography/reconstruct.h"
-#include "problems/tomography/distributed/journal.h"
 #include "problems/tomography/distributed/slabs.h"
-#include "problems/tomography/operators/stored.h"
+#include "problems/tomography/distributed/volume_checkpoint.h"
+#include "problems/tomography/operators/workspace.h"
 #include "solver/minimizer/minimizer.h"
 
 namespace piazzi::internal {
@@ -17,28 +17,30 @@ inline bool Calibrates(const tomography::ReconstructOptions& options) {
 inline constexpr int kDenoiseIterations = 30;  // After each sweep of SART-TV.
 
 struct ReconstructionTask {
-  StoredScan& scan;                               // Calibration changes its geometry.
-  const tomography::ReconstructOptions& options;  // Its device is not kAuto.
-  Context& context;
+  CanonicalScan& scan;  // Calibration changes its geometry.
+  const tomography::ReconstructOptions& options;
+  Backends& backends;
   SolveClock& clock;
   Summary& summary;
   const Slabs& slabs;  // If they divide the scan, `scan` has this rank's rows and slices.
-  Journal& journal;
+  VolumeCheckpoint& checkpoint;
 
   // Ends the set-up.
   IterationControl StartIterating() const {
     clock.EndSetUp();
     return {options, IterationLimit(options), clock, summary, slabs.ranks()};
   }
+  // Gives a method's volume, which is at the start of `array`, to the back end of the scan.
+  Array<float> Finish(const Workspace& workspace, Array<float> array) const;
   Bounds bounds() const {
     return {static_cast<float>(options.lower_bound), static_cast<float>(options.upper_bound)};
   }
 };
 
-Stored FilteredBackProjection(const ReconstructionTask& task);
-Stored Cgls(const ReconstructionTask& task);
+Array<float> FilteredBackProjection(const ReconstructionTask& task);
+Array<float> Cgls(const ReconstructionTask& task);
 // SIRT, SART, SART-TV and MLEM.
-Stored OrderedSubsets(const ReconstructionTask& task);
-Stored LeastSquares(const ReconstructionTask& task);
+Array<float> OrderedSubsets(const ReconstructionTask& task);
+Array<float> LeastSquares(const ReconstructionTask& task);
 
 }  // namespace piazzi::internal

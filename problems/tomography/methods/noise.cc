@@ -40,11 +40,11 @@ double MeanOverlap(double pixels) {
 
 }  // namespace
 
-double PixelNoise(const StoredScan& upright, const Slabs& slabs) {
+double PixelNoise(const CanonicalScan& canonical, const Slabs& slabs) {
   constexpr int64_t kSamples = 1 << 17;
   constexpr double kModelError = 0.003;
-  const Geometry& whole = slabs.Whole(upright.geometry);
-  const Range own = slabs.OwnRows(upright.geometry);
+  const Geometry& whole = slabs.Whole(canonical.geometry);
+  const Range own = slabs.OwnRows(canonical.geometry);
   int64_t stride = whole.pixel_count() / kSamples + 1;
   while (std::gcd(stride, whole.pixels_per_view()) != 1) ++stride;
   const PixelSampling sampling{DivideUp(whole.pixel_count(), stride),
@@ -53,11 +53,11 @@ double PixelNoise(const StoredScan& upright, const Slabs& slabs) {
                                whole.rows,
                                own.begin,
                                own.size()};
-  Backend& home = upright.projections.home();
-  Array<float> sampled(home, sampling.count);
-  const SampleSums sums = home.kernels<ScanKernels>().SecondDifferences(
-      sampling, upright.projections.data(),
-      upright.weights.empty() ? nullptr : upright.weights.data(), sampled.data());
+  Backend& backend = *canonical.projections.view().backend();
+  Array<float> sampled(backend, sampling.count);
+  const SampleSums sums = backend.kernels<ScanKernels>().SecondDifferences(
+      sampling, canonical.projections.data(),
+      canonical.weights.empty() ? nullptr : canonical.weights.data(), sampled.data());
   const double square = slabs.ranks().Sum(sums.weighted_square);
   const double samples = slabs.ranks().Sum(sums.count);
   std::vector<float> differences = sampled.ToVector();
@@ -68,21 +68,21 @@ double PixelNoise(const StoredScan& upright, const Slabs& slabs) {
   return noise > 0 ? noise : 1;
 }
 
-double TypicalEntry(const Geometry& upright) {
-  const VoxelShadow shadow = ShadowOfVoxel(upright);
+double TypicalEntry(const Geometry& canonical) {
+  const VoxelShadow shadow = ShadowOfVoxel(canonical);
   return shadow.length * MeanOverlap(shadow.columns) * MeanOverlap(shadow.rows);
 }
 
-double VoxelNoise(const StoredScan& upright, const Slabs& slabs) {
-  const Geometry& whole = slabs.Whole(upright.geometry);
+double VoxelNoise(const CanonicalScan& canonical, const Slabs& slabs) {
+  const Geometry& whole = slabs.Whole(canonical.geometry);
   const VoxelShadow shadow = ShadowOfVoxel(whole);
-  const Stored& weights = upright.weights;
+  const ArrayView<const float> weights = canonical.weights.view();
   const double weight =
       weights.empty() ? 1
-                      : slabs.ranks().Sum(weights.Sum()) / static_cast<double>(whole.pixel_count());
-  const double sum = static_cast<double>(upright.geometry.views.size()) * shadow.columns *
+                      : slabs.ranks().Sum(Sum(weights)) / static_cast<double>(whole.pixel_count());
+  const double sum = static_cast<double>(canonical.geometry.views.size()) * shadow.columns *
                      shadow.rows * shadow.length;
-  return PixelNoise(upright, slabs) / std::sqrt(weight * sum * TypicalEntry(whole));
+  return PixelNoise(canonical, slabs) / std::sqrt(weight * sum * TypicalEntry(whole));
 }
 
 }  // namespace piazzi::internal

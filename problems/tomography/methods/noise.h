@@ -2,18 +2,18 @@
 #pragma once
 
 #include "problems/tomography/distributed/slabs.h"
-#include "problems/tomography/operators/stored.h"
+#include "problems/tomography/operators/scan_arrays.h"
 
 namespace piazzi::internal {
 
-// The standard deviation of a pixel of weight 1 in an upright scan, from the median second
+// The standard deviation of a pixel of weight 1 in a canonical scan, from the median second
 // difference along the detector. It is never below the error of the voxel model, nor 0.
-double PixelNoise(const StoredScan& upright, const Slabs& slabs = {});
+double PixelNoise(const CanonicalScan& canonical, const Slabs& slabs = {});
 
 // About sum(a^2) / sum(a) over the entries a of one voxel's column of the projection matrix.
-double TypicalEntry(const tomography::Geometry& upright);
+double TypicalEntry(const tomography::Geometry& canonical);
 
 // The standard deviation of a voxel that is fitted while all others are known.
-double VoxelNoise(const StoredScan& upright, const Slabs& slabs = {});
+double VoxelNoise(const CanonicalScan& canonical, const Slabs& slabs = {});
 
 }  // namespace piazzi::internal

@@ -12,7 +12,7 @@ namespace piazzi::internal {
 class SlicePreconditioner {
  public:
   // Not for total variation, whose diffusivity varies too much for it to save any steps.
-  static bool Suits(const tomography::Geometry& upright, const GradientPenalty& penalty);
+  static bool Suits(const tomography::Geometry& canonical, const GradientPenalty& penalty);
   static int64_t BytesNeeded(const Shape& shape);
 
   // `slices` counts those of all ranks.
@@ -21,8 +21,8 @@ class SlicePreconditioner {
 
   // The mean share of the data in the diagonal, and the damping relative to that diagonal.
   void Balance(double data_share, double damping);
-  // `inverse` is that of the diagonal. Unknowns that follow the voxels get only that.
-  void Apply(int64_t unknowns, const float* inverse, const float* x, float* scratch, float* y);
+  // Filters the voxels in place.
+  void Apply(float* values, float* scratch);
 
  private:
   Workspace& workspace_;

@@ -5,17 +5,18 @@
 #include <array>
 
 #include "piazzi/problems/tomography/reconstruct.h"
-#include "problems/tomography/operators/stored.h"
+#include "problems/tomography/operators/scan_arrays.h"
 
 namespace piazzi::internal {
 
-// As Reconstruct. The volume of a scan on the GPU goes to `gpu_volume`, and not into the result.
-Result<tomography::Reconstruction> ReconstructBorrowed(
-    const StoredScan& scan, const tomography::ReconstructOptions& options, Context& context,
-    float* gpu_volume = nullptr);
+// As Reconstruct. If `volume` is given, the voxels go there, and not into the result.
+Result<tomography::Reconstruction> Reconstruct(const ScanView& scan,
+                                               const tomography::ReconstructOptions& options,
+                                               Context& context, ArrayView<float> volume = {});
 
-// As DenoiseTv, from one array on the GPU to another.
-Status DenoiseTvOnGpu(const std::array<int, 3>& size, const float* noisy, float* denoised,
-                      double weight, int iterations, Context& context);
+// As DenoiseTv. Both arrays are on one back end, and on the host they may be the same.
+Status DenoiseTv(const std::array<int, 3>& size, ArrayView<const float> noisy,
+                 ArrayView<float> denoised, double weight, int iterations, Device device,
+                 Context& context);
 
 }  // namespace piazzi::internal

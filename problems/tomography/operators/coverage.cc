@@ -10,13 +10,14 @@ namespace piazzi::internal {
 
 using namespace tomography;  // NOLINT(google-build-using-namespace)
 
-Coverage::Coverage(const Geometry& upright)
-    : widths(upright.views.size()), order(upright.views.size()) {
-  const auto count = static_cast<int>(upright.views.size());
-  for (const View& view : upright.views) {
+Coverage::Coverage(const Geometry& canonical)
+    : widths(canonical.views.size()), order(canonical.views.size()) {
+  const auto count = static_cast<int>(canonical.views.size());
+  for (const View& view : canonical.views) {
     angles.push_back(Wrap(std::atan2(view.source[0], -view.source[1])));
-    const double rise = view.source[2] - upright.views[0].source[2];
-    helical = helical || (upright.beam == Beam::kCone && std::abs(rise) > upright.grid.voxel[2]);
+    const double rise = view.source[2] - canonical.views[0].source[2];
+    helical =
+        helical || (canonical.beam == Beam::kCone && std::abs(rise) > canonical.grid.voxel[2]);
   }
   std::iota(order.begin(), order.end(), 0);
   std::stable_sort(order.begin(), order.end(), [&](int a, int b) { return angles[a] < angles[b]; });
@@ -45,22 +46,24 @@ double Coverage::Wrap(double angle) const {
   return angle - 2 * kPi * std::floor((angle - start) / (2 * kPi));
 }
 
-bool Rises(const Geometry& upright) {
-  if (upright.beam == Beam::kCone) return Coverage(upright).helical;
+bool Rises(const Geometry& canonical) {
+  if (canonical.beam == Beam::kCone) return Coverage(canonical).helical;
   // The rows that the grid's lowest and highest points on the axis shade.
   const auto shadow = [&](const View& view) -> std::pair<double, double> {
-    return std::minmax({ShadowOf(upright, view, {0, 0, CornerOf(upright.grid, 0)[2]})[1] + 0.5,
-                        ShadowOf(upright, view, {0, 0, CornerOf(upright.grid, 7)[2]})[1] + 0.5});
+    return std::minmax(
+        {ShadowOf(canonical, view, {0, 0, CornerOf(canonical.grid, 0)[2]})[1] + 0.5,
+         ShadowOf(canonical, view, {0, 0, CornerOf(canonical.grid, 7)[2]})[1] + 0.5});
   };
-  const double start = shadow(upright.views[0]).first;
+  const double start = shadow(canonical.views[0]).first;
   double rise = 0, seen = 0;
-  for (const View& view : upright.views) {
+  for (const View& view : canonical.views) {
     const auto [low, high] = shadow(view);
     rise = std::max(rise, std::abs(low - start));
-    seen += std::max(std::min<double>(high, upright.rows) - std::max(low, 0.0), 0.0) / (high - low);
+    seen +=
+        std::max(std::min<double>(high, canonical.rows) - std::max(low, 0.0), 0.0) / (high - low);
   }
-  return rise > std::max(1.0, upright.rows / 4.0) &&
-         seen < 0.8 * static_cast<double>(upright.views.size());
+  return rise > std::max(1.0, canonical.rows / 4.0) &&
+         seen < 0.8 * static_cast<double>(canonical.views.size());
 }
 
 }  // namespace piazzi::internal

@@ -1,4 +1,4 @@
-// The directions from which an upright scan looks, about the z axis.
+// The directions from which a canonical scan looks, about the z axis.
 #pragma once
 
 #include <vector>
@@ -8,7 +8,7 @@
 namespace piazzi::internal {
 
 struct Coverage {
-  explicit Coverage(const tomography::Geometry& upright);
+  explicit Coverage(const tomography::Geometry& canonical);
 
   // The same direction, in [start, start + 2 pi).
   double Wrap(double angle) const;
@@ -23,6 +23,6 @@ struct Coverage {
 
 // Whether the orbit is a helix, on which the views do not all see the same slices. A parallel or
 // fan beam may rise a little.
-bool Rises(const tomography::Geometry& upright);
+bool Rises(const tomography::Geometry& canonical);
 
 }  // namespace piazzi::internal

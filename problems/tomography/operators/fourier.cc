@@ -7,7 +7,7 @@
 
 namespace piazzi::internal {
 
-int Fourier::FastLength(int least) { return kiss_fft_next_fast_size(least); }
+int Fourier::FastLength(int minimum) { return kiss_fft_next_fast_size(minimum); }
 
 Fourier::Fourier(int length)
     : forward_(kiss_fft_alloc(length, 0, nullptr, nullptr), std::free),

@@ -13,8 +13,8 @@ class Fourier {
  public:
   using Line = std::vector<std::complex<float>>;
 
-  // The first length from `least` on whose transform is fast.
-  static int FastLength(int least);
+  // The first length from `minimum` on whose transform is fast.
+  static int FastLength(int minimum);
   explicit Fourier(int length);
 
   // In place. Backward() undoes Forward() but for a factor of the length.

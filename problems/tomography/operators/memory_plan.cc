@@ -13,8 +13,8 @@ namespace {
 constexpr int64_t kGpuScratchBytes = int64_t{256} << 20, kHostScratchBytes = int64_t{32} << 20;
 constexpr int64_t kUpdateSlabBytes = int64_t{256} << 20;
 
-int Count(int64_t bytes, int64_t each, int most) {
-  return static_cast<int>(std::clamp<int64_t>(bytes / each, 1, most));
+int Count(int64_t bytes, int64_t each, int maximum) {
+  return static_cast<int>(std::clamp<int64_t>(bytes / each, 1, maximum));
 }
 
 [[noreturn]] void Refuse(int64_t needed, int64_t available, bool gpu) {
@@ -28,19 +28,19 @@ int Count(int64_t bytes, int64_t each, int most) {
 
 MemoryPlan PlanMemory(const ScanSizes& sizes, const MemoryNeed& need, int64_t available, bool gpu) {
   const bool updates = need.update_views > 0;
-  const int64_t least_scratch = sizes.scratch_bytes_per_view;
+  const int64_t min_scratch = sizes.scratch_bytes_per_view;
   const int64_t more_scratch =
-      std::min(least_scratch * ((updates ? need.update_views : sizes.views) - 1),
+      std::min(min_scratch * ((updates ? need.update_views : sizes.views) - 1),
                gpu ? kGpuScratchBytes : kHostScratchBytes);
   MemoryPlan plan;
 
   // An update back-projects corrections, and ones, into two slabs.
   const int64_t update_line = updates ? 2 * sizes.line_bytes : 0;
-  int64_t spare = available - need.array_bytes - least_scratch -
+  int64_t spare = available - need.array_bytes - min_scratch -
                   need.update_views * sizes.view_bytes - update_line;
   if (spare >= 0) {
-    plan.scratch_bytes = least_scratch + std::min(more_scratch, spare / 2);
-    spare -= plan.scratch_bytes - least_scratch;
+    plan.scratch_bytes = min_scratch + std::min(more_scratch, spare / 2);
+    spare -= plan.scratch_bytes - min_scratch;
     plan.batch_views = sizes.views;
     plan.slab_lines = updates ? Count(std::min(spare + update_line, 2 * kUpdateSlabBytes),
                                       update_line, sizes.lines)
@@ -53,10 +53,10 @@ MemoryPlan PlanMemory(const ScanSizes& sizes, const MemoryNeed& need, int64_t av
   // Slabs and batches each have two buffers, so that one travels while the other is in use.
   const int64_t line = 2 * sizes.line_bytes + update_line;
   const int64_t view = (updates ? 3 : 2) * sizes.view_bytes;
-  spare = available - least_scratch - line - view;
+  spare = available - min_scratch - line - view;
   if (spare < 0) Refuse(available - spare, available, gpu);
   plan.streamed = true;
-  plan.scratch_bytes = least_scratch + std::min(more_scratch, spare / 8);
+  plan.scratch_bytes = min_scratch + std::min(more_scratch, spare / 8);
   plan.batch_views = Count(spare / 3 + view, view, updates ? need.update_views : sizes.views);
   plan.slab_lines =
       Count(available - plan.scratch_bytes - plan.batch_views * view, line, sizes.lines);

@@ -8,15 +8,15 @@
 
 #include "base/guard.h"
 #include "problems/tomography/operators/borrowed_scan.h"
-#include "problems/tomography/operators/frame.h"
+#include "problems/tomography/operators/canonical_frame.h"
 #include "problems/tomography/operators/scan_operator.h"
 
 namespace piazzi::tomography {
 namespace {
 
 using internal::Array;
+using internal::ArrayView;
 using internal::kFloatBytes;
-using internal::Stored;
 
 constexpr int kTvImages = 2 + internal::ImagingKernels::kDenoiseScratchImages;
 
@@ -29,11 +29,6 @@ Status CheckSize(const char* name, int64_t size, int64_t expected) {
 Status Apply(bool transposed, const Geometry& geometry, Span<const float> input, Span<float> output,
              const ProjectOptions& options, Context& context) {
   Span<const int> views = options.views;
-  const bool on_gpu = options.arrays_on_gpu;
-  if (on_gpu && options.device == Device::kCpu) {
-    return InvalidInput("the CPU cannot project arrays that are on the GPU");
-  }
-  const Device device = on_gpu ? Device::kGpu : options.device;
   PIAZZI_RETURN_IF_ERROR(Check(geometry));
   const auto all = static_cast<int>(geometry.views.size());
   for (const int view : views) {
@@ -48,21 +43,21 @@ Status Apply(bool transposed, const Geometry& geometry, Span<const float> input,
       CheckSize("projections", transposed ? input.size() : output.size(), pixels));
 
   return internal::Guard([&] {
-    const internal::Frame frame(geometry);
-    const Geometry upright = frame.ToUpright(geometry);
-    internal::Workspace workspace(
-        context,
-        internal::ChooseDevice(context, device,
-                               internal::ProjectorWork(static_cast<double>(voxels) * count)),
-        internal::SizesOf(upright), {kFloatBytes * (voxels + pixels), 0, on_gpu});
+    const internal::CanonicalFrame frame(geometry);
+    const Geometry canonical = frame.ToCanonical(geometry);
+    const bool resident = options.arrays_on_gpu;
+    const internal::Work work = internal::ProjectorWork(static_cast<double>(voxels) * count);
+    internal::Backends backends(context, ChooseBackend(context, {options.device, resident}, work));
+    internal::Workspace workspace(backends, internal::SizesOf(canonical),
+                                  {kFloatBytes * (voxels + pixels), 0, resident});
     Array<float> result;
     {
       const Array<float> source =
-          workspace.Import(transposed ? frame.ProjectionsToUpright(geometry, count)
-                                      : frame.VolumeToUpright(geometry.grid),
-                           input.data(), on_gpu);
-      result = Array<float>(workspace.home(), output.size());
-      internal::ScanOperator matrix(workspace, upright);
+          Permuted(transposed ? frame.ProjectionsToCanonical(geometry, count)
+                              : frame.VolumeToCanonical(geometry.grid),
+                   internal::ViewOf(input, resident, context), workspace.backend());
+      result = Array<float>(workspace.backend(), output.size());
+      internal::ScanOperator matrix(workspace, canonical);
       if (views.empty()) views = matrix.all_views();
       if (transposed) {
         matrix.Back(views, source.data(), result.data());
@@ -70,23 +65,10 @@ Status Apply(bool transposed, const Geometry& geometry, Span<const float> input,
         matrix.Forward(views, source.data(), result.data());
       }
     }
-    workspace.Export(transposed ? frame.VolumeFromUpright(geometry.grid)
-                                : frame.ProjectionsFromUpright(geometry, count),
-                     result, output.data(), on_gpu);
+    Permute(transposed ? frame.VolumeFromCanonical(geometry.grid)
+                       : frame.ProjectionsFromCanonical(geometry, count),
+            result.view(), internal::ViewOf(output, resident, context));
     return Status();
-  });
-}
-
-Status CheckDenoising(const std::array<int, 3>& size, const Stored& volume, double weight,
-                      int iterations) {
-  if (*std::min_element(size.begin(), size.end()) < 1) return InvalidInput("the volume is empty");
-  PIAZZI_RETURN_IF_ERROR(CheckSize("volume", volume.size(), int64_t{size[0]} * size[1] * size[2]));
-  if (!(weight >= 0 && std::isfinite(weight)) || iterations < 0) {
-    return InvalidInput("the weight and the number of iterations must be finite and at least 0");
-  }
-  return internal::Guard([&] {
-    if (volume.FindBelow(-FLT_MAX) < 0) return Status();
-    return InvalidInput("the volume holds a value that is not finite");
   });
 }
 
@@ -94,26 +76,27 @@ Status CheckDenoising(const std::array<int, 3>& size, const Stored& volume, doub
 // iterations give what the whole volume would. Slabs that would be mostly overlap are not worth
 // their transfers, and the volume is then denoised where it lies.
 void DenoiseInSlabs(internal::Workspace& workspace, const internal::Shape& shape, float weight,
-                    int iterations, float* volume) {
+                    int iterations, ArrayView<const float> noisy, ArrayView<float> denoised) {
   const int64_t planes = shape.size[0], plane = shape.count() / planes;
   const int64_t room = workspace.device().available_bytes() / (kTvImages * kFloatBytes * plane);
   const bool split = workspace.plan().streamed && room > int64_t{3} * iterations;
   const int64_t overlap = split ? iterations : 0, step = split ? room - 2 * overlap : planes;
-  internal::Backend& backend = split ? workspace.device() : workspace.home();
-  Array<float> result(workspace.home(), split ? shape.count() : 0);
+  internal::Backend& backend = split ? workspace.device() : workspace.backend();
+  Array<float> result(workspace.backend(), split ? shape.count() : 0);
   for (int64_t first = 0; first < planes; first += step) {
     const int64_t end = std::min(first + step, planes);
     const int64_t low = std::max<int64_t>(first - overlap, 0);
     const int64_t high = std::min(end + overlap, planes);
-    const Array<float> noisy(backend, {volume + low * plane, (high - low) * plane});
-    Array<float> denoised(backend, noisy.size());
+    const internal::Placed input(noisy.Slice({low * plane, high * plane}), backend);
+    Array<float> output(backend, (high - low) * plane);
     backend.kernels<internal::ImagingKernels>().Denoise(
         {{static_cast<int>(high - low), shape.size[1], shape.size[2]}}, weight, iterations,
-        noisy.data(), denoised.data());
-    backend.Download((split ? result.data() : volume) + first * plane,
-                     denoised.data() + (first - low) * plane, (end - first) * plane * kFloatBytes);
+        input.data(), output.data());
+    output.view()
+        .Slice({(first - low) * plane, (end - low) * plane})
+        .CopyTo((split ? result.view() : denoised).Slice({first * plane, end * plane}));
   }
-  result.Download(volume);
+  result.view().CopyTo(denoised);
 }
 
 }  // namespace
@@ -130,18 +113,9 @@ Status BackProject(const Geometry& geometry, Span<const float> projections, Span
 
 Status DenoiseTv(const std::array<int, 3>& size, Span<float> volume, double weight, int iterations,
                  Device device, Context context) {
-  const internal::Shape shape{{size[2], size[1], size[0]}};
-  PIAZZI_RETURN_IF_ERROR(
-      CheckDenoising(size, Stored::Borrow(context.host(), volume), weight, iterations));
-  if (static_cast<float>(weight) == 0) return {};
   return internal::Guard([&] {
-    constexpr double kUpdatesPerStep = 10;
-    const double updates = kUpdatesPerStep * iterations * static_cast<double>(volume.size());
-    internal::Workspace workspace(
-        context, internal::ChooseDevice(context, device, internal::ProjectorWork(updates)),
-        {1, 1, 1, 1, 0}, {kTvImages * kFloatBytes * volume.size()});
-    DenoiseInSlabs(workspace, shape, static_cast<float>(weight), iterations, volume.data());
-    return Status();
+    const ArrayView<float> view(volume, &context.host());
+    return internal::DenoiseTv(size, view, view, weight, iterations, device, context);
   });
 }
 
@@ -149,21 +123,33 @@ Status DenoiseTv(const std::array<int, 3>& size, Span<float> volume, double weig
 
 namespace piazzi::internal {
 
-Status DenoiseTvOnGpu(const std::array<int, 3>& size, const float* noisy, float* denoised,
-                      double weight, int iterations, Context& context) {
-  return Guard([&] {
-    Backend& gpu = context.gpu();
-    const Shape shape{{size[2], size[1], size[0]}};
-    const Stored volume = Stored::Borrow(gpu, {noisy, shape.count()});
-    PIAZZI_RETURN_IF_ERROR(tomography::CheckDenoising(size, volume, weight, iterations));
-    if (static_cast<float>(weight) == 0) {
-      volume.CopyTo(gpu, denoised);
-    } else {
-      gpu.kernels<ImagingKernels>().Denoise(shape, static_cast<float>(weight), iterations, noisy,
-                                            denoised);
-    }
-    return Status();
-  });
+Status DenoiseTv(const std::array<int, 3>& size, ArrayView<const float> noisy,
+                 ArrayView<float> denoised, double weight, int iterations, Device device,
+                 Context& context) {
+  constexpr double kUpdatesPerStep = 10;
+  const Shape shape{{size[2], size[1], size[0]}};
+  if (*std::min_element(size.begin(), size.end()) < 1) return InvalidInput("the volume is empty");
+  PIAZZI_RETURN_IF_ERROR(tomography::CheckSize("volume", noisy.size(), shape.count()));
+  if (!(weight >= 0 && std::isfinite(weight)) || iterations < 0) {
+    return InvalidInput("the weight and the number of iterations must be finite and at least 0");
+  }
+  if (FindBelow(noisy, -FLT_MAX) >= 0) {
+    return InvalidInput("the volume holds a value that is not finite");
+  }
+  const auto strength = static_cast<float>(weight);
+  if (strength == 0) {
+    if (noisy.data() != denoised.data()) noisy.CopyTo(denoised);
+  } else if (noisy.on_gpu()) {
+    noisy.backend()->kernels<ImagingKernels>().Denoise(shape, strength, iterations, noisy.data(),
+                                                       denoised.data());
+  } else {
+    const Work work =
+        ProjectorWork(kUpdatesPerStep * iterations * static_cast<double>(noisy.size()));
+    Backends backends(context, ChooseBackend(context, {device}, work));
+    Workspace workspace(backends, {1, 1, 1, 1, 0}, {tomography::kTvImages * noisy.bytes()});
+    tomography::DenoiseInSlabs(workspace, shape, strength, iterations, noisy, denoised);
+  }
+  return {};
 }
 
 }  // namespace piazzi::internal

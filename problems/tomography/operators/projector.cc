@@ -5,8 +5,8 @@
 #include <algorithm>
 #include <cmath>
 
+#include "problems/tomography/operators/aligned_detector.h"
 #include "problems/tomography/operators/points.h"
-#include "problems/tomography/preprocessing/upright_detector.h"
 
 namespace piazzi::internal {
 
@@ -106,8 +106,8 @@ bool SeesOneSliceEachRow(const SlabPass& pass, const SlabView& view) {
 
 }  // namespace
 
-ProjectorPlan::ProjectorPlan(const Geometry& upright) : grid(upright.grid) {
-  const Geometry geometry = StandDetectorsUpright(upright, warp_shape, warps);
+ProjectorPlan::ProjectorPlan(const Geometry& canonical) : grid(canonical.grid) {
+  const Geometry geometry = AlignDetectors(canonical, warp_shape, warps);
   pass.columns = geometry.columns;
   pass.rows = geometry.rows;
   pass.height = grid.size[2];
@@ -144,15 +144,15 @@ ProjectorPlan::ProjectorPlan(const Geometry& upright) : grid(upright.grid) {
 }
 
 int64_t ProjectorPlan::ScratchBytesPerView() const {
-  const int64_t floats = StagedFloats(pass) + warp_shape.upright_pixels();
+  const int64_t floats = StagedFloats(pass) + warp_shape.aligned_pixels();
   return static_cast<int64_t>(sizeof(SlabView) + sizeof(DetectorWarp) +
                               pass.columns * sizeof(ColumnRays) + floats * sizeof(float));
 }
 
-Projector::Projector(Backend& backend, const Geometry& upright, int64_t scratch_bytes)
+Projector::Projector(Backend& backend, const Geometry& canonical, int64_t scratch_bytes)
     : backend_(backend),
       kernels_(backend.kernels<ProjectorKernels>()),
-      plan_(upright),
+      plan_(canonical),
       batch_views_(Clamp<int64_t>(scratch_bytes / plan_.ScratchBytesPerView(), 1, kMaxBatchViews)) {
 }
 
@@ -161,9 +161,9 @@ void Projector::Forward(Span<const int> views, Range part, const float* volume, 
   ForEachBatch(views, part, [&](SlabPass pass, const ViewBatch& batch) {
     const bool warped = !plan_.warps.empty();
     pass.accumulate = accumulate && !warped;
-    kernels_.Forward(pass, batch, volume, warped ? upright_images_.data() : projections);
+    kernels_.Forward(pass, batch, volume, warped ? aligned_images_.data() : projections);
     if (!warped) return;
-    kernels_.Warp(plan_.warp_shape, warps_.data(), batch.count, accumulate, upright_images_.data(),
+    kernels_.Warp(plan_.warp_shape, warps_.data(), batch.count, accumulate, aligned_images_.data(),
                   projections);
   });
 }
@@ -174,11 +174,11 @@ void Projector::Back(Span<const int> views, Range part, BackWeights weights,
     const bool warped = !plan_.warps.empty();
     if (warped) {
       kernels_.Unwarp(plan_.warp_shape, warps_.data(), batch.count, projections,
-                      upright_images_.data());
+                      aligned_images_.data());
     }
     pass.weights = weights;
     pass.accumulate = std::exchange(accumulate, true);
-    kernels_.Back(pass, batch, warped ? upright_images_.data() : projections, volume);
+    kernels_.Back(pass, batch, warped ? aligned_images_.data() : projections, volume);
   });
 }
 
@@ -205,20 +205,20 @@ void Projector::ForEachBatch(Span<const int> views, Range part,
     }
     const Range all{0, static_cast<int64_t>(chosen.size())};
     const int64_t batches = DivideUp(all.size(), batch_views_);
-    const int64_t most = std::min(views.size(), batch_views_);
+    const int64_t maximum = std::min(views.size(), batch_views_);
     for (int64_t b = 0; b < batches; ++b) {
       const Range range = all.Part(b, batches);
       if (warped) {
         for (int k = 0; k < range.size(); ++k) chosen[range.begin + k].slot = k;
-        upright_images_.Reserve(backend_, most * plan_.warp_shape.upright_pixels());
-        backend_.Upload(warps_.Reserve(backend_, most), &warps[range.begin],
+        aligned_images_.Reserve(backend_, maximum * plan_.warp_shape.aligned_pixels());
+        backend_.Upload(warps_.Reserve(backend_, maximum), &warps[range.begin],
                         range.size() * int64_t{sizeof(DetectorWarp)});
       }
-      backend_.Upload(views_.Reserve(backend_, most), &chosen[range.begin],
+      backend_.Upload(views_.Reserve(backend_, maximum), &chosen[range.begin],
                       range.size() * int64_t{sizeof(SlabView)});
       body(pass, {views_.data(), static_cast<int>(range.size()),
-                  rays_.Reserve(backend_, most * pass.columns),
-                  staged_.Reserve(backend_, most * StagedFloats(pass))});
+                  rays_.Reserve(backend_, maximum * pass.columns),
+                  staged_.Reserve(backend_, maximum * StagedFloats(pass))});
     }
   }
 }

@@ -1,4 +1,4 @@
-// Turns an upright geometry into calls of the projector's kernels, on arrays of one back end.
+// Turns a canonical geometry into calls of the projector's kernels, on arrays of one back end.
 #pragma once
 
 #include <cstdint>
@@ -12,7 +12,7 @@ namespace piazzi::internal {
 
 // The geometry as the kernels take it. Making one throws if the projector cannot serve it.
 struct ProjectorPlan {
-  explicit ProjectorPlan(const tomography::Geometry& upright);
+  explicit ProjectorPlan(const tomography::Geometry& canonical);
 
   int64_t ScratchBytesPerView() const;
 
@@ -27,7 +27,7 @@ struct ProjectorPlan {
 class Projector {
  public:
   // It takes as many views at a time as `scratch_bytes` allows, and at least one.
-  Projector(Backend& backend, const tomography::Geometry& upright, int64_t scratch_bytes);
+  Projector(Backend& backend, const tomography::Geometry& canonical, int64_t scratch_bytes);
 
   // `volume` holds the voxels whose y is in `part`, and `projections` holds `views`, in that order.
   void Forward(Span<const int> views, Range part, const float* volume, float* projections,
@@ -47,7 +47,7 @@ class Projector {
   Array<SlabView> views_;
   Array<ColumnRays> rays_;
   Array<DetectorWarp> warps_;
-  Array<float> staged_, upright_images_;
+  Array<float> staged_, aligned_images_;
 };
 
 }  // namespace piazzi::internal

@@ -32,19 +32,19 @@ class Transfers {
 
 }  // namespace
 
-ScanOperator::ScanOperator(Workspace& workspace, const tomography::Geometry& upright)
+ScanOperator::ScanOperator(Workspace& workspace, const tomography::Geometry& canonical)
     : workspace_(workspace),
       device_(workspace.device()),
-      all_views_(upright.views.size()),
-      lines_(upright.grid.size[1]),
-      line_floats_(upright.grid.count() / lines_),
-      view_floats_(upright.pixels_per_view()) {
+      all_views_(canonical.views.size()),
+      lines_(canonical.grid.size[1]),
+      line_floats_(canonical.grid.count() / lines_),
+      view_floats_(canonical.pixels_per_view()) {
   std::iota(all_views_.begin(), all_views_.end(), 0);
-  SetGeometry(upright);
+  SetGeometry(canonical);
 }
 
-void ScanOperator::SetGeometry(const tomography::Geometry& upright) {
-  projector_.emplace(device_, upright, workspace_.plan().scratch_bytes);
+void ScanOperator::SetGeometry(const tomography::Geometry& canonical) {
+  projector_.emplace(device_, canonical, workspace_.plan().scratch_bytes);
 }
 
 void ScanOperator::Forward(Span<const int> views, const float* volume, float* projections) {

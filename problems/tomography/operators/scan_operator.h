@@ -1,5 +1,5 @@
-// The projection matrix, A, applied to arrays at a workspace's home. It hides whether they have to
-// pass through the device in pieces.
+// The projection matrix, A, applied to arrays on a workspace's back end. It hides whether they have
+// to pass through the device in pieces.
 #pragma once
 
 #include <optional>
@@ -13,10 +13,10 @@ namespace piazzi::internal {
 // Projections hold `views`, in that order.
 class ScanOperator {
  public:
-  ScanOperator(Workspace& workspace, const tomography::Geometry& upright);
+  ScanOperator(Workspace& workspace, const tomography::Geometry& canonical);
 
   // The detector and the grid keep their sizes.
-  void SetGeometry(const tomography::Geometry& upright);
+  void SetGeometry(const tomography::Geometry& canonical);
   Span<const int> all_views() const { return all_views_; }
 
   void Forward(Span<const int> views, const float* volume, float* projections);
@@ -27,7 +27,7 @@ class ScanOperator {
               float* volume);
 
  private:
-  // An array at home, cut along its first axis.
+  // An array of the method, cut along its first axis.
   struct Pieces {
     const float* input;  // Null if it is only written.
     float* output;       // Null if it is only read.

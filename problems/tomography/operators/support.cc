@@ -4,9 +4,9 @@
 #include <cmath>
 #include <vector>
 
-#include "problems/tomography/distributed/scan_shares.h"
+#include "problems/tomography/distributed/scan_partition.h"
+#include "problems/tomography/operators/canonical_frame.h"
 #include "problems/tomography/operators/coverage.h"
-#include "problems/tomography/operators/frame.h"
 #include "problems/tomography/operators/points.h"
 
 namespace piazzi::internal {
@@ -20,8 +20,8 @@ constexpr double kSlip = 1e-3;  // Of a pixel or a voxel.
 // From the first entry that is a fair share of the largest, to the last.
 Range Significant(const std::vector<double>& profile) {
   constexpr double kShare = 0.05;
-  const double least = kShare * *std::max_element(profile.begin(), profile.end());
-  const auto counts = [&](double value) { return value > least; };
+  const double minimum = kShare * *std::max_element(profile.begin(), profile.end());
+  const auto counts = [&](double value) { return value > minimum; };
   return {std::find_if(profile.begin(), profile.end(), counts) - profile.begin(),
           profile.rend() - std::find_if(profile.rbegin(), profile.rend(), counts)};
 }
@@ -38,17 +38,17 @@ void Grow(Grid& grid, int axis, double low, double high) {
 
 }  // namespace
 
-Range RowsBehindGrid(const Geometry& upright) {
+Range RowsBehindGrid(const Geometry& canonical) {
   double low = HUGE_VAL, high = -HUGE_VAL;
-  for (const View& view : upright.views) {
+  for (const View& view : canonical.views) {
     for (int corner = 0; corner < 8; ++corner) {
-      const double edge = ShadowOf(upright, view, CornerOf(upright.grid, corner))[1] + 0.5;
+      const double edge = ShadowOf(canonical, view, CornerOf(canonical.grid, corner))[1] + 0.5;
       low = std::fmin(low, edge);
       high = std::fmax(high, edge);
     }
   }
   const auto row = [&](double edge) {
-    return static_cast<int64_t>(std::clamp<double>(edge, 0, upright.rows));
+    return static_cast<int64_t>(std::clamp<double>(edge, 0, canonical.rows));
   };
   return {row(std::floor(low + kSlip)), row(std::ceil(high - kSlip))};
 }
@@ -69,19 +69,21 @@ void KeepWithin(double radius, const Grid& grid, ImagingKernels& kernels, float*
                                                    volume});
 }
 
-Grid GridAroundObject(const StoredScan& upright, double max_reach, const Ranks& ranks) {
+Grid GridAroundObject(const CanonicalScan& canonical, double max_reach, const Ranks& ranks) {
   constexpr double kMinReach = 1.25;
-  const Geometry& geometry = upright.geometry;
+  const Geometry& geometry = canonical.geometry;
   Grid grid = geometry.grid;
   if (Coverage(geometry).range < 50 * kDegree) return grid;
 
-  const Range own = OwnViews(ranks, upright);
+  const Range own = OwnViews(ranks, canonical);
   const auto views = static_cast<int>(own.size());
   const int64_t pixels = geometry.pixels_per_view();
-  const std::vector<float> column_sums = upright.projections.SumLines(
-      {{{views, geometry.columns, geometry.rows}}, {pixels, geometry.rows, 1}});
-  const std::vector<float> row_sums = upright.projections.SumLines(
-      {{{views, geometry.rows, geometry.columns}}, {pixels, 1, geometry.rows}});
+  const std::vector<float> column_sums =
+      SumLines(canonical.projections.view(),
+               {{{views, geometry.columns, geometry.rows}}, {pixels, geometry.rows, 1}});
+  const std::vector<float> row_sums =
+      SumLines(canonical.projections.view(),
+               {{{views, geometry.rows, geometry.columns}}, {pixels, 1, geometry.rows}});
   std::vector<double> by_row(geometry.rows), by_column(geometry.columns);
   double radius = 0;
   for (int64_t v = 0; v < views; ++v) {
@@ -95,7 +97,7 @@ Grid GridAroundObject(const StoredScan& upright, double max_reach, const Ranks& 
       const Point ray = Unit(Flat(RayThrough(geometry.beam, view, point)));
       double distance = std::abs(Cross(point, ray)[2]);
       if (edge == 0 || edge == geometry.columns) {
-        distance = std::clamp(upright.sample_radius, kMinReach * distance, max_reach * distance);
+        distance = std::clamp(canonical.sample_radius, kMinReach * distance, max_reach * distance);
       }
       radius = std::max(radius, distance);
     }

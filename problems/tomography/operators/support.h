@@ -1,20 +1,20 @@
-// Which rows of an upright scan, and which voxels, a reconstruction of its grid has to involve.
+// Which rows of a canonical scan, and which voxels, a reconstruction of its grid has to involve.
 #pragma once
 
 #include "base/ranks.h"
 #include "kernels/imaging/imaging_kernels.h"
 #include "piazzi/base/internal/integer.h"
-#include "problems/tomography/operators/stored.h"
+#include "problems/tomography/operators/scan_arrays.h"
 
 namespace piazzi::internal {
 
 // The rows that the grid shades in any view.
-Range RowsBehindGrid(const tomography::Geometry& upright);
+Range RowsBehindGrid(const tomography::Geometry& canonical);
 
 // Keeps these rows of every view. They may reach beyond the present ones.
 void SelectRows(tomography::Geometry& geometry, Range rows);
 
-// Zeroes the voxels of an upright volume that are further than `radius` from the axis.
+// Zeroes the voxels of a canonical volume that are further than `radius` from the axis.
 void KeepWithin(double radius, const tomography::Grid& grid, ImagingKernels& kernels,
                 float* volume);
 
@@ -22,6 +22,7 @@ void KeepWithin(double radius, const tomography::Grid& grid, ImagingKernels& ker
 // iterative method would pile what lies outside onto the grid's rim. A shadow that runs off the
 // detector is followed to the sample's radius, but from 1.25 to `max_reach` times as far. Arcs
 // too short to locate anything in depth add nothing.
-tomography::Grid GridAroundObject(const StoredScan& upright, double max_reach, const Ranks& ranks);
+tomography::Grid GridAroundObject(const CanonicalScan& canonical, double max_reach,
+                                  const Ranks& ranks);
 
 }  // namespace piazzi::internal

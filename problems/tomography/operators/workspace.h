@@ -1,22 +1,15 @@
-// Where one method's arrays live and its kernels run.
+// Where a call's arrays live and its kernels run.
 #pragma once
 
 #include <memory>
 #include <optional>
-#include <vector>
 
-#include "base/array.h"
-#include "base/memory_scope.h"
-#include "kernels/imaging/imaging_kernels.h"
-#include "kernels/vector/vector_kernels.h"
-#include "piazzi/base/context.h"
-#include "piazzi/problems/tomography/geometry.h"
-#include "piazzi/solver/summary.h"
+#include "problems/imaging/caller_arrays.h"
+#include "problems/imaging/regularized_model.h"
 #include "problems/tomography/distributed/slab_kernels.h"
 #include "problems/tomography/distributed/slabs.h"
 #include "problems/tomography/operators/memory_plan.h"
-#include "problems/tomography/operators/stored.h"
-#include "solver/planning/cost_model.h"
+#include "problems/tomography/operators/scan_arrays.h"
 
 namespace piazzi::internal {
 
@@ -25,49 +18,49 @@ inline constexpr int64_t kFloatBytes = sizeof(float);
 // Of so many voxel updates by a projector, with the transfers that a GPU would add.
 Work ProjectorWork(double updates);
 
-ScanSizes SizesOf(const tomography::Geometry& upright);
+ScanSizes SizesOf(const tomography::Geometry& canonical);
 
-// Arrays must not outlive their workspace.
+// The back ends of one call. Arrays must not outlive them.
+struct Backends {
+  Backends(Context& context, Backend& chosen)
+      : device(chosen),
+        memory(chosen, context.options().memory_limit),
+        host(MakeHostBackend(chosen.threads())),
+        host_memory(*host, 0) {}
+
+  Backend& device;
+  const MemoryScope memory;
+  // For what passes between the stages, or overflows a GPU. It has no limit.
+  const std::unique_ptr<Backend> host;
+  const MemoryScope host_memory;
+};
+
+// One method's plan of memory, and the kernels for its arrays.
 class Workspace {
  public:
-  // `device` is not kAuto. With slabs, the sizes are those of this rank's parts.
-  Workspace(Context& context, Device device, ScanSizes sizes, MemoryNeed need, Slabs slabs = {});
+  // With slabs, the sizes are those of this rank's parts.
+  Workspace(Backends& backends, ScanSizes sizes, MemoryNeed need, Slabs slabs = {});
 
   const Slabs& slabs() const { return slabs_; }
   const MemoryPlan& plan() const { return plan_; }
-  // The projector runs on device(). The method's arrays, and the kernels below, are on home(),
-  // which is the same back end unless the plan is streamed.
-  Backend& device() { return *device_; }
-  Backend& home() { return overflow_ != nullptr ? *overflow_ : *device_; }
-  VectorKernels<float>& vectors() {
-    return divided_ ? *divided_->vectors : home().kernels<VectorKernels<float>>();
-  }
-  ImagingKernels& imaging() {
-    return divided_ ? *divided_->imaging : home().kernels<ImagingKernels>();
-  }
-  CgKernels<float>& cg() { return divided_ ? *divided_->cg : home().kernels<CgKernels<float>>(); }
+  // The projector runs on device(). The method's arrays, and the kernels below, are on backend(),
+  // which is the same unless the plan is streamed.
+  Backend& device() { return device_; }
+  Backend& backend() { return *kernels_.backend; }
+  const ImagingBackend& kernels() { return kernels_; }
+  VectorKernels<float>& vectors() { return *kernels_.vectors; }
+  ImagingKernels& imaging() { return *kernels_.steps; }
 
   Array<float> Filled(int64_t count, double value);
-  // The volume of a scan, from the start of an array at home, in a form that outlives this.
-  Stored Keep(Array<float> array, const StoredScan& scan);
-  // Between an array at home and the caller's, on whichever side is faster and has room. The
-  // caller's is on the host unless it is `at_home`.
-  Array<float> Import(const Permutation& permutation, const float* host, bool at_home = false);
-  void Export(const Permutation& permutation, const Array<float>& array, float* host,
-              bool at_home = false);
-
-  // Adds the plan and the peak of memory.
-  void Describe(Summary& summary);
+  std::string Describe() const;
 
  private:
-  Backend& host_;
-  std::unique_ptr<Backend> overflow_;
-  Backend* device_;
-  MemoryScope memory_;
-  std::optional<MemoryScope> overflow_memory_;
+  Backend& device_;
+  std::unique_ptr<Backend> spill_;
   MemoryPlan plan_;
   Slabs slabs_;
   std::optional<SlabKernels> divided_;
+  ImagingBackend kernels_;
 };
 
 }  // namespace piazzi::internal

@@ -36,9 +36,10 @@ std::vector<float> Profile(const float* view, Range rows, int columns) {
 
 // How many cells are level with the first. It stays clear of the shadow's foot.
 int FlatCells(const std::vector<float>& cells, double tolerance) {
-  const int most = std::min(kMaxCells, static_cast<int>(cells.size()) / 4);
+  const int maximum = std::min(kMaxCells, static_cast<int>(cells.size()) / 4);
   int count = 1;
-  while (count < most && std::abs(cells[count] - Mean(cells.begin(), count)) <= tolerance) ++count;
+  while (count < maximum && std::abs(cells[count] - Mean(cells.begin(), count)) <= tolerance)
+    ++count;
   return count < kMinCells ? 0 : count - count / 4;
 }
 

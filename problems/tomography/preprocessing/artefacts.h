@@ -9,6 +9,6 @@ namespace piazzi::internal {
 
 // Levels air, removes rings and undoes beam hardening, in this rank's views.
 void RemoveArtefacts(const Ranks& ranks, const Corrections& corrections, Backend& host,
-                     tomography::Scan& share);
+                     tomography::Scan& partition);
 
 }  // namespace piazzi::internal

@@ -4,8 +4,8 @@
 #include <cmath>
 #include <vector>
 
+#include "problems/tomography/operators/canonical_frame.h"
 #include "problems/tomography/operators/coverage.h"
-#include "problems/tomography/operators/frame.h"
 #include "problems/tomography/operators/points.h"
 #include "problems/tomography/preprocessing/lines.h"
 
@@ -111,9 +111,9 @@ class OpposedRays {
     for (int n = -half_; n <= half_; ++n) {
       turns.push_back(kPi - 2 * std::atan(n * sinogram.fan_step) - shortfall);
     }
-    const double least = std::min(turns.front(), turns.back());
+    const double minimum = std::min(turns.front(), turns.back());
     size_t count = 0;
-    while (count < sinogram.angles.size() && Locate(sinogram.angles[count] + least).line >= 0) {
+    while (count < sinogram.angles.size() && Locate(sinogram.angles[count] + minimum).line >= 0) {
       ++count;
     }
     for (size_t k = 0; k < count; k += count / kMaxViews + 1) {
@@ -286,23 +286,23 @@ std::optional<double> CloseGap(Sinogram sinogram, double gap, double column) {
 
 }  // namespace
 
-Range CentralRows(const Geometry& upright) {
-  if (upright.beam != Beam::kCone) return {0, upright.rows};
-  const View& view = upright.views[0];
-  const double row = ShadowOf(upright, view, {0, 0, view.source[2]})[1];
-  const double reach = 1 + upright.rows / 32.0;
+Range CentralRows(const Geometry& canonical) {
+  if (canonical.beam != Beam::kCone) return {0, canonical.rows};
+  const View& view = canonical.views[0];
+  const double row = ShadowOf(canonical, view, {0, 0, view.source[2]})[1];
+  const double reach = 1 + canonical.rows / 32.0;
   const auto within = [&](double place) {
-    return static_cast<int64_t>(std::clamp<double>(std::round(place), 0, upright.rows - 1));
+    return static_cast<int64_t>(std::clamp<double>(std::round(place), 0, canonical.rows - 1));
   };
   return {within(row - reach), within(row + reach) + 1};
 }
 
 std::optional<CentreEstimate> FindCentre(const Geometry& geometry, const float* projections,
                                          ThreadPool& threads) {
-  const Frame frame(geometry);
-  const Geometry upright = frame.ToUpright(geometry);
-  if (upright.columns < 4 * kMinReach || upright.views.size() < 3) return std::nullopt;
-  Sinogram sinogram(upright, frame.ProjectionsToUpright(geometry, 1), projections, threads);
+  const CanonicalFrame frame(geometry);
+  const Geometry canonical = frame.ToCanonical(geometry);
+  if (canonical.columns < 4 * kMinReach || canonical.views.size() < 3) return std::nullopt;
+  Sinogram sinogram(canonical, frame.ProjectionsToCanonical(geometry, 1), projections, threads);
   if (sinogram.angles.size() < 3 || sinogram.coverage.helical) return std::nullopt;
   // The outer rays of a fan are opposed even on an arc that is well short of a half turn.
   double gap = kPi - sinogram.span();
@@ -310,7 +310,7 @@ std::optional<CentreEstimate> FindCentre(const Geometry& geometry, const float* 
   std::optional<CentreEstimate> estimate = Search(sinogram, OpposedRays(sinogram, gap), threads);
   if (!estimate || gap == 0) return estimate;
   // Across a wide gap, a small part of one view can look like the other by chance.
-  const double off_middle = std::abs(estimate->column / upright.columns - 0.5);
+  const double off_middle = std::abs(estimate->column / canonical.columns - 0.5);
   if (gap > Sinogram::kMaxGap / 2 && off_middle > 0.2) return std::nullopt;
   const std::optional<double> column = CloseGap(std::move(sinogram), gap, estimate->column);
   if (!column) return std::nullopt;

@@ -10,7 +10,7 @@
 namespace piazzi::internal {
 
 struct CentreEstimate {
-  double column = 0;    // Of the upright detector.
+  double column = 0;    // Of the canonical detector.
   double mismatch = 0;  // 0 if opposed rays agree, and about 1 if they are unrelated.
 };
 
@@ -20,7 +20,7 @@ std::optional<CentreEstimate> FindCentre(const tomography::Geometry& geometry,
                                          const float* projections, ThreadPool& threads);
 
 // The rows that it looks at: those near the plane of the orbit.
-Range CentralRows(const tomography::Geometry& upright);
+Range CentralRows(const tomography::Geometry& canonical);
 
 // Slides every detector along its rows, so that the axis meets it at this column.
 void SetCentreColumn(tomography::Geometry& geometry, double column);

@@ -39,13 +39,13 @@ RowBends::RowBends(const std::vector<Line>& blocks)
   noise = std::max<double>({Median(noises), floor / 10, 1e-12});
 
   // A block counts for little where an edge is passing.
-  const auto least = static_cast<float>(kBendVariance * noise * noise);
+  const auto minimum = static_cast<float>(kBendVariance * noise * noise);
   for (int b = 0; b < count; ++b) {
     for (int n = 0; n < columns; ++n) change[n] = moving[b][n] * moving[b][n];
     SmoothLine(3, columns, 1, change.data());
     for (int n = 0; n < columns; ++n) {
-      lasting[n] += all[b][n] / (change[n] + least);
-      variance[n] += 1 / (change[n] + least);
+      lasting[n] += all[b][n] / (change[n] + minimum);
+      variance[n] += 1 / (change[n] + minimum);
     }
   }
   for (int n = 0; n < columns; ++n) {

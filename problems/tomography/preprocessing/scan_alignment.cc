@@ -8,7 +8,7 @@
 
 #include "base/fingerprint.h"
 #include "piazzi/problems/tomography/operators.h"
-#include "problems/tomography/distributed/scan_shares.h"
+#include "problems/tomography/distributed/scan_partition.h"
 #include "problems/tomography/io/scan_geometry.h"
 #include "problems/tomography/operators/coverage.h"
 #include "problems/tomography/operators/points.h"
@@ -88,7 +88,7 @@ std::optional<CentreEstimate> FindSteadiedCentre(const Ranks& ranks, const Scan&
     for (size_t i = n; i < lines.size(); i += columns)
       sinogram[i] = static_cast<float>(sum / static_cast<double>(steady.angles.size()));
   }
-  return FindCentre(Ranks(), *MakeGeometry(steady), Stored::Borrow(host, sinogram), host.threads());
+  return FindCentre(Ranks(), *MakeGeometry(steady), {sinogram, &host});
 }
 
 double Unbinned(const CentreEstimate& centre, int bin) { return (centre.column + 0.5) * bin - 0.5; }
@@ -205,14 +205,14 @@ void SettleAxis(const Ranks& ranks, const Scan& scan, int bin, FunctionRef<Geome
   if (source.geometry || (source.centre_known && source.direction_known)) return;
   Orbit& orbit = source.orbit;
   const bool plain = HasPlainOrbit(orbit);
-  const auto pixels = Stored::Borrow(host, scan.projections);
-  auto centre = plain ? FindCentre(ranks, scan.geometry, pixels, host.threads())
+  const ArrayView<const float> pixels(scan.projections, &host);
+  auto centre = plain ? FindCentre(ranks, scan.geometry, pixels)
                       : FindSteadiedCentre(ranks, scan, scan.geometry, orbit, host);
   // Opposed rays of a diverging beam agree only if the angles have the right sign.
   if (!source.direction_known && orbit.beam != Beam::kParallel) {
     constexpr double kClearlyBetter = 0.9;
     Reverse(orbit);
-    const auto reversed = FindCentre(ranks, geometry(), pixels, host.threads());
+    const auto reversed = FindCentre(ranks, geometry(), pixels);
     if (reversed && (!centre || reversed->mismatch < kClearlyBetter * centre->mismatch)) {
       centre = reversed;
     } else {

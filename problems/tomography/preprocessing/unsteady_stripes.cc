@@ -17,13 +17,13 @@ double UnsteadyError(const RowBends& row, const StripeSearch& search, const Puls
                      Range columns) {
   constexpr int kMinRun = 3, kMaxBreak = 2;
   const auto column = static_cast<int>(columns.begin);
-  const double least = pulse.energy * Square(3 * std::max(row.noise, row.floor));
+  const double minimum = pulse.energy * Square(3 * std::max(row.noise, row.floor));
   Line shown, unexplained, static_rest;
   int run = 0, longest = 0;
   for (int b = 0, last = 0; b < row.count; ++b) {
     const auto [explained, rest] = pulse.Fit(row.moving[b], column);
     unexplained.push_back(rest);
-    if (explained <= std::max<double>(least, 3 * rest)) continue;
+    if (explained <= std::max<double>(minimum, 3 * rest)) continue;
     run = b - last > kMaxBreak + 1 ? 1 : run + 1;
     longest = std::max(longest, run);
     last = b;
@@ -55,10 +55,10 @@ void AddUnsteady(const RowBends& row, const StripeSearch& search, std::vector<Ra
   constexpr int kMaxWidth = 3;
   // An error that can be found bends its first column by three times the noise, in three blocks.
   std::vector<int> marks(row.columns);
-  const auto least = static_cast<float>(3 * std::max(row.noise, row.floor));
+  const auto minimum = static_cast<float>(3 * std::max(row.noise, row.floor));
   for (const Line& block : row.moving) {
     for (int n = 1; n < row.columns; ++n) {
-      marks[n] += static_cast<int>(std::abs(block[n] - block[n - 1]) > 2 * least);
+      marks[n] += static_cast<int>(std::abs(block[n] - block[n - 1]) > 2 * minimum);
     }
   }
   std::vector<std::tuple<double, int, int>> candidates;

@@ -5,7 +5,7 @@
 #include <numeric>
 
 #include "base/collectives.h"
-#include "problems/tomography/distributed/scan_shares.h"
+#include "problems/tomography/distributed/scan_partition.h"
 #include "problems/tomography/operators/coverage.h"
 #include "problems/tomography/operators/points.h"
 #include "problems/tomography/preprocessing/centre.h"
@@ -44,7 +44,7 @@ int FarSide(const Geometry& geometry) {
 // The central rows, rebinned to a small half turn of parallel views. Lengths are in cells.
 class CoarseScan {
  public:
-  CoarseScan(const StoredScan& scan, const Ranks& ranks, double field)
+  CoarseScan(const CanonicalScan& scan, const Ranks& ranks, double field)
       : cells_(std::min(scan.geometry.columns / 2, kMaxCells)),
         angles_(std::min(static_cast<int>(scan.geometry.views.size()) / 2, kMaxCells)),
         values_(static_cast<size_t>(angles_) * cells_) {
@@ -56,10 +56,10 @@ class CoarseScan {
     std::vector<double> counts(values_.size());
     std::vector<float> sums;
     if (views > 0) {
-      sums = scan.projections.SumLines(
-          {{{static_cast<int>(views), geometry.columns, static_cast<int>(rows.size())}},
-           {skip * pixels, geometry.rows, 1},
-           (first * skip - own.begin) * pixels + rows.begin});
+      sums = SumLines(scan.projections.view(),
+                      {{{static_cast<int>(views), geometry.columns, static_cast<int>(rows.size())}},
+                       {skip * pixels, geometry.rows, 1},
+                       (first * skip - own.begin) * pixels + rows.begin});
     }
     for (int64_t k = 0; k < views; ++k) {
       for (int n = 0; n < geometry.columns; n += geometry.columns / (8 * kMaxCells) + 1) {
@@ -175,11 +175,11 @@ double LengthOutside(const ColumnRay& ray, double radius, const Grid& grid) {
 
 }  // namespace
 
-double SampleRadius(const StoredScan& upright, const Ranks& ranks) {
+double SampleRadius(const CanonicalScan& canonical, const Ranks& ranks) {
   constexpr double kMinArc = 150 * kDegree, kMinFields = 1.02, kClearlyWide = 1.25,
                    kUsualFields = 3, kMaxFields = 6;
   constexpr int kMinCount = 16, kHalvings = 9;
-  const Geometry& geometry = upright.geometry;
+  const Geometry& geometry = canonical.geometry;
   const Coverage coverage(geometry);
   if (coverage.range < kMinArc || geometry.columns < kMinCount ||
       geometry.views.size() < kMinCount) {
@@ -191,20 +191,20 @@ double SampleRadius(const StoredScan& upright, const Ranks& ranks) {
   const auto [near, far] = std::minmax({std::abs(first), std::abs(last)});
   const double field = coverage.whole_turn ? far : near;
   if (first * last >= 0) return 0;
-  const CoarseScan coarse(upright, ranks, field);
+  const CoarseScan coarse(canonical, ranks, field);
   if (!coarse.SidesAreCovered()) return 0;
 
-  const double least = kMinFields * far / field;
-  const double most = geometry.beam == Beam::kParallel  // The sample is clear of the source.
-                          ? kMaxFields
-                          : std::min(kMaxFields, 0.9 * Norm(Flat(view.source)) / field);
-  if (least >= most) return 0;
+  const double minimum = kMinFields * far / field;
+  const double maximum = geometry.beam == Beam::kParallel  // The sample is clear of the source.
+                             ? kMaxFields
+                             : std::min(kMaxFields, 0.9 * Norm(Flat(view.source)) / field);
+  if (minimum >= maximum) return 0;
   // What lies outside makes the voxels uneven. Of the widths that they allow, this takes the one
   // that is nearest to the usual.
   constexpr double kDoubt = 0.25;
-  const double usual = std::clamp(kUsualFields, least, most);
+  const double usual = std::clamp(kUsualFields, minimum, maximum);
   const bool narrower = coarse.Rest(usual, 0.5) > 0;
-  double low = narrower ? least : usual, high = narrower ? usual : most;
+  double low = narrower ? minimum : usual, high = narrower ? usual : maximum;
   for (int k = 0; k < kHalvings; ++k) {
     const double middle = std::sqrt(low * high);
     (coarse.Rest(middle, narrower ? 0.5 - kDoubt : 0.5 + kDoubt) > 0 ? high : low) = middle;
@@ -213,15 +213,15 @@ double SampleRadius(const StoredScan& upright, const Ranks& ranks) {
 }
 
 // Without a cylinder, views fade out over a quarter of their width.
-std::vector<float> Continuation(const Geometry& upright, double sample_radius) {
-  const int columns = upright.columns;
-  const View& view = upright.views[0];
+std::vector<float> Continuation(const Geometry& canonical, double sample_radius) {
+  const int columns = canonical.columns;
+  const View& view = canonical.views[0];
   // The filter takes each ray times its cosine.
   const auto shadow = [&](int column) {
-    const ColumnRay ray(upright, view, column);
+    const ColumnRay ray(canonical, view, column);
     return Chord(sample_radius, ray.offset) * Dot(ray.direction, Unit(Flat(view.source)));
   };
-  const int side = FarSide(upright), outward = side == 0 ? -1 : 1;
+  const int side = FarSide(canonical), outward = side == 0 ? -1 : 1;
   const bool cylinder = sample_radius > 0 && shadow(side) != 0;
   int reach = cylinder ? 1 : columns / 4;
   while (cylinder && reach < 5 * columns && shadow(side + outward * reach) != 0) ++reach;
@@ -239,17 +239,14 @@ std::vector<float> Continuation(const Geometry& upright, double sample_radius) {
   return shares;
 }
 
-void SubtractSurroundings(const Ranks& ranks, StoredScan& upright) {
-  const Geometry& geometry = upright.geometry;
-  const double radius = upright.sample_radius;
-  const Range own = OwnViews(ranks, upright);
+void SubtractSurroundings(const Ranks& ranks, Backend& host, CanonicalScan& canonical) {
+  const Geometry& geometry = canonical.geometry;
+  const double radius = canonical.sample_radius;
+  const Range own = OwnViews(ranks, canonical);
   const int rows = geometry.rows, columns = geometry.columns, rim = columns / 64 + 1;
-  Backend& home = upright.projections.home();
-  std::vector<float> copy =
-      upright.projections.on_gpu() ? upright.projections.ToVector() : std::vector<float>();
-  float* values = copy.empty() ? upright.projections.Write() : copy.data();
+  const Placed values(canonical.projections.view(), host);
   const auto pixels = [&](int64_t v, int n) {
-    return values + ((v - own.begin) * columns + n) * rows;
+    return values.data() + ((v - own.begin) * columns + n) * rows;
   };
 
   // Each row's density comes from the sides, without the near one of an offset detector.
@@ -284,7 +281,7 @@ void SubtractSurroundings(const Ranks& ranks, StoredScan& upright) {
   for (const double density : densities) total += density;
   const double scale = total > 0 ? std::clamp(Quantile(shadows, 0.02) / total, 0.0, 1.0) : 0;
 
-  home.threads().For(own.size(), [&](int64_t k, int) {
+  host.threads().For(own.size(), [&](int64_t k, int) {
     for (int n = 0; n < columns; ++n) {
       const ColumnRay ray(geometry, geometry.views[own.begin + k], n);
       const double length = scale * LengthOutside(ray, radius, geometry.grid);
@@ -292,13 +289,10 @@ void SubtractSurroundings(const Ranks& ranks, StoredScan& upright) {
       for (int m = 0; m < rows; ++m) line[m] -= static_cast<float>(length * densities[m]);
     }
   });
-  if (!copy.empty()) {
-    home.Upload(upright.projections.Write(), values,
-                static_cast<int64_t>(copy.size() * sizeof(float)));
-  }
+  values.WriteBack();
   // What is left fills the grid, as a cylinder of the same area would.
   const Point extent = CornerOf(geometry.grid, 7) - CornerOf(geometry.grid, 0);
-  upright.sample_radius = std::min(radius, std::sqrt(extent[0] * extent[1] / kPi));
+  canonical.sample_radius = std::min(radius, std::sqrt(extent[0] * extent[1] / kPi));
 }
 
 }  // namespace piazzi::internal

@@ -5,21 +5,21 @@
 #include <vector>
 
 #include "base/ranks.h"
-#include "problems/tomography/operators/stored.h"
+#include "problems/tomography/operators/scan_arrays.h"
 
 namespace piazzi::internal {
 
 // That cylinder's radius. It is 0 unless the sample covers the detector's sides in most views of a
 // half turn or more.
-double SampleRadius(const StoredScan& upright, const Ranks& ranks);
+double SampleRadius(const CanonicalScan& canonical, const Ranks& ranks);
 
 // Continues each view for a filter, since a step would leave a bright rim. It has an equal number
 // of entries before and after those of the columns, which are 1. Each is a share of the nearest
 // column's value.
-std::vector<float> Continuation(const tomography::Geometry& upright, double sample_radius);
+std::vector<float> Continuation(const tomography::Geometry& canonical, double sample_radius);
 
-// Takes the part of the cylinder that lies outside the grid from the projections, which the scan
-// owns. An iterative method would otherwise pile it into the grid.
-void SubtractSurroundings(const Ranks& ranks, StoredScan& upright);
+// Takes the part of the cylinder that lies outside the grid from the projections.
+// An iterative method would otherwise pile it into the grid.
+void SubtractSurroundings(const Ranks& ranks, Backend& host, CanonicalScan& canonical);
 
 }  // namespace piazzi::internal

@@ -147,12 +147,12 @@ TEST(Projector, VectorKernelsAgreeWithPlainGathers) {
   const ProjectorPlan tilted(AwkwardGeometries()["tilted"]);
   const WarpShape& shape = tilted.warp_shape;
   const std::vector<float> image = RandomValues(shape.pixels(), 6);
-  std::vector<float> scattered(shape.upright_pixels()), gathered(shape.upright_pixels());
+  std::vector<float> scattered(shape.aligned_pixels()), gathered(shape.aligned_pixels());
   host.kernels<ProjectorKernels>().Unwarp(shape, tilted.warps.data(), 1, image.data(),
                                           scattered.data());
-  for (int i = 0; i < shape.upright_pixels(); ++i) {
-    gathered[i] = UnwarpPixel(shape, tilted.warps[0], i / shape.upright_rows,
-                              i % shape.upright_rows, image.data());
+  for (int i = 0; i < shape.aligned_pixels(); ++i) {
+    gathered[i] = UnwarpPixel(shape, tilted.warps[0], i / shape.aligned_rows,
+                              i % shape.aligned_rows, image.data());
   }
   EXPECT_LT(RelativeError(gathered, scattered), 1e-5);
 }

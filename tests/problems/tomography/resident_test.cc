@@ -10,26 +10,25 @@ namespace piazzi::tomography {
 namespace {
 
 using internal::Array;
-using internal::Stored;
 
-using StoredTest = testing::OnEachDevice;
-PIAZZI_ON_EACH_DEVICE(StoredTest);
+using ResidentArrayTest = testing::OnEachDevice;
+PIAZZI_ON_EACH_DEVICE(ResidentArrayTest);
 
-TEST_P(StoredTest, FindsAndSums) {
+TEST_P(ResidentArrayTest, FindsAndSums) {
   std::vector<float> values(60000, 0.5F);
   values[41000] = -1;
   values[50000] = INFINITY;
   values[55000] = NAN;
   const Array<float> array(backend(), values);
   const auto part = [&](int first, int count) {
-    return Stored::Borrow(backend(), {array.data() + first, count});
+    return array.view().Slice({first, first + count});
   };
-  EXPECT_EQ(part(0, 60000).FindBelow(0), 41000);
-  EXPECT_EQ(part(0, 60000).FindBelow(-FLT_MAX), 50000);
-  EXPECT_EQ(part(50001, 9999).FindBelow(-FLT_MAX), 4999);
-  EXPECT_EQ(part(0, 41000).FindBelow(0), -1);
-  EXPECT_EQ(part(0, 41001).Sum(), 20499);
-  EXPECT_THAT(part(40997, 6).SumLines({{{1, 2, 3}}, {0, 1, 2}}), ::testing::ElementsAre(1.5, 0));
+  EXPECT_EQ(FindBelow(part(0, 60000), 0), 41000);
+  EXPECT_EQ(FindBelow(part(0, 60000), -FLT_MAX), 50000);
+  EXPECT_EQ(FindBelow(part(50001, 9999), -FLT_MAX), 4999);
+  EXPECT_EQ(FindBelow(part(0, 41000), 0), -1);
+  EXPECT_EQ(Sum(part(0, 41001)), 20499);
+  EXPECT_THAT(SumLines(part(40997, 6), {{{1, 2, 3}}, {0, 1, 2}}), ::testing::ElementsAre(1.5, 0));
 }
 
 std::string Path(const Summary& summary) {
@@ -58,9 +57,11 @@ void ExpectEveryMethodAndPlanToAgreeWithHostArrays(Scan scan, int steps = 3) {
     Array<float> volume(owner, scan.geometry.grid.count());
     owner.Synchronize();
     const auto result =
-        internal::ReconstructBorrowed({scan.geometry, Stored::Borrow(context.gpu(), projections),
-                                       Stored::Borrow(context.gpu(), weights), scan.centre_known},
-                                      options, context, volume.data());
+        internal::Reconstruct({scan.geometry,
+                               {projections.view().span(), &context.gpu()},
+                               {weights.view().span(), &context.gpu()},
+                               scan.centre_known},
+                              options, context, {volume.view().span(), &context.gpu()});
     ASSERT_OK(result);
     context.gpu().Synchronize();
     EXPECT_LT(RelativeError(volume.ToVector(), expected.volume), 1e-3)

@@ -48,7 +48,7 @@ std::string KeysIn(const Hdf5File& file, const std::string& group) {
 std::optional<Entry> LooseEntry(const Hdf5File& file, const std::string& name) {
   const std::vector<std::string> groups = GroupsOf(file, name);
   Entry entry{name, "", ""};
-  double most = -1;
+  double maximum = -1;
   for (const std::string& group : groups) {
     if (entry.keys.empty()) entry.keys = KeysIn(file, group);
     const auto shape = file.Shape(group + "/data");
@@ -56,8 +56,8 @@ std::optional<Entry> LooseEntry(const Hdf5File& file, const std::string& name) {
     const double size =
         shape ? std::accumulate(shape->begin(), shape->end(), 1.0, std::multiplies<>())
               : (KeysIn(file, group).empty() ? 0 : 0.5);
-    if (size <= most) continue;
-    most = size;
+    if (size <= maximum) continue;
+    maximum = size;
     entry.detector = group;
   }
   if (entry.keys.empty() || entry.detector.empty()) return {};

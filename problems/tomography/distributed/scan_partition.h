@@ -6,27 +6,27 @@
 
 #include "base/fingerprint.h"
 #include "problems/tomography/distributed/boxes.h"
-#include "problems/tomography/operators/stored.h"
+#include "problems/tomography/operators/scan_arrays.h"
 #include "problems/tomography/preprocessing/centre.h"
 
 namespace piazzi::internal {
 
-// For each rank, the views that it has of a Scan or a StoredScan.
-template <typename Share>
-std::vector<Range> ViewsOfRanks(const Ranks& ranks, const Share& share) {
-  return ranks.Stack(static_cast<int64_t>(share.projections.size()) /
-                     share.geometry.pixels_per_view());
+// For each rank, the views that it has of any kind of scan.
+template <typename Partition>
+std::vector<Range> ViewsOfRanks(const Ranks& ranks, const Partition& partition) {
+  return ranks.Stack(static_cast<int64_t>(partition.projections.size()) /
+                     partition.geometry.pixels_per_view());
 }
-template <typename Share>
-Range OwnViews(const Ranks& ranks, const Share& share) {
-  return ViewsOfRanks(ranks, share)[ranks.rank()];
+template <typename Partition>
+Range OwnViews(const Ranks& ranks, const Partition& partition) {
+  return ViewsOfRanks(ranks, partition)[ranks.rank()];
 }
 
 void AddGeometry(const tomography::Geometry& geometry, Fingerprint& fingerprint);
 
 std::optional<CentreEstimate> FindCentre(const Ranks& ranks, const tomography::Geometry& geometry,
-                                         const Stored& share, ThreadPool& threads);
+                                         ArrayView<const float> partition);
 void RemoveRings(const Ranks& ranks, std::optional<int> width, Backend& host,
-                 tomography::Scan& share);
+                 tomography::Scan& partition);
 
 }  // namespace piazzi::internal

@@ -1,7 +1,7 @@
-#include "problems/tomography/distributed/scan_shares.h"
+#include "problems/tomography/distributed/scan_partition.h"
 
 #include "base/collectives.h"
-#include "problems/tomography/operators/frame.h"
+#include "problems/tomography/operators/canonical_frame.h"
 #include "problems/tomography/operators/support.h"
 #include "problems/tomography/preprocessing/rings.h"
 
@@ -33,35 +33,37 @@ void AddGeometry(const Geometry& geometry, Fingerprint& fingerprint) {
 }
 
 std::optional<CentreEstimate> FindCentre(const Ranks& ranks, const Geometry& geometry,
-                                         const Stored& share, ThreadPool& threads) {
-  if (ranks.size() == 1 && !share.on_gpu()) return FindCentre(geometry, share.data(), threads);
-  const Frame frame(geometry);
-  const Geometry upright = frame.ToUpright(geometry);
-  const auto views = static_cast<int>(share.size() / geometry.pixels_per_view());
-  const Range rows = CentralRows(upright);
-  const Scan plane =
-      Sinogram(ranks, upright,
-               share.SumLines(OnlyRows(frame.ProjectionsToUpright(geometry, views), rows)), rows);
+                                         ArrayView<const float> partition) {
+  ThreadPool& threads = partition.backend()->threads();
+  if (ranks.size() == 1 && !partition.on_gpu())
+    return FindCentre(geometry, partition.data(), threads);
+  const CanonicalFrame frame(geometry);
+  const Geometry canonical = frame.ToCanonical(geometry);
+  const auto views = static_cast<int>(partition.size() / geometry.pixels_per_view());
+  const Range rows = CentralRows(canonical);
+  const Scan plane = Sinogram(
+      ranks, canonical,
+      SumLines(partition, OnlyRows(frame.ProjectionsToCanonical(geometry, views), rows)), rows);
   return FindCentre(plane.geometry, plane.projections.data(), threads);
 }
 
 // A row needs all its views, so the ranks trade views for rows, and back.
-void RemoveRings(const Ranks& ranks, std::optional<int> width, Backend& host, Scan& share) {
-  if (ranks.size() == 1) return RemoveRings(width, host.threads(), share);
-  const Geometry& geometry = share.geometry;
+void RemoveRings(const Ranks& ranks, std::optional<int> width, Backend& host, Scan& partition) {
+  if (ranks.size() == 1) return RemoveRings(width, host.threads(), partition);
+  const Geometry& geometry = partition.geometry;
   const Box all{{Range{0, static_cast<int64_t>(geometry.views.size())}, Range{0, geometry.rows},
                  Range{0, geometry.columns}}};
   std::vector<Box> by_views, by_rows;
-  for (const Range views : ViewsOfRanks(ranks, share)) {
+  for (const Range views : ViewsOfRanks(ranks, partition)) {
     by_rows.push_back(
         all.With(1, all.axes[1].Part(static_cast<int>(by_views.size()), ranks.size())));
     by_views.push_back(all.With(0, views));
   }
-  Scan band{geometry,
-            MoveBoxes(ranks, host, by_views, std::exchange(share.projections, {}), by_rows)};
+  Scan band{geometry, std::vector<float>(by_rows[ranks.rank()].count())};
+  MoveBoxes(ranks, host, by_views, partition.projections.data(), by_rows, band.projections.data());
   SelectRows(band.geometry, by_rows[ranks.rank()].axes[1]);
   RemoveRings(width, host.threads(), band);
-  share.projections = MoveBoxes(ranks, host, by_rows, band.projections, by_views);
+  MoveBoxes(ranks, host, by_rows, band.projections.data(), by_views, partition.projections.data());
 }
 
 }  // namespace piazzi::internal

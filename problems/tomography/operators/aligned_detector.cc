@@ -1,4 +1,4 @@
-#include "problems/tomography/preprocessing/upright_detector.h"
+#include "problems/tomography/operators/aligned_detector.h"
 
 #include <algorithm>
 #include <cmath>
@@ -41,12 +41,12 @@ Homography Between(const Geometry& from, const Geometry& to, size_t v) {
 
 }  // namespace
 
-Geometry StandDetectorsUpright(const Geometry& geometry, WarpShape& shape,
-                               std::vector<DetectorWarp>& warps) {
-  Geometry upright = geometry;
+Geometry AlignDetectors(const Geometry& geometry, WarpShape& shape,
+                        std::vector<DetectorWarp>& warps) {
+  Geometry aligned = geometry;
   if (std::none_of(geometry.views.begin(), geometry.views.end(),
                    [&](const View& view) { return IsTilted(geometry, view); })) {
-    return upright;
+    return aligned;
   }
   if (geometry.beam == Beam::kFan) {
     throw Failure(InvalidInput("the detector of a fan beam cannot tilt: describe it as a cone"));
@@ -54,12 +54,12 @@ Geometry StandDetectorsUpright(const Geometry& geometry, WarpShape& shape,
   const int sizes[] = {geometry.columns, geometry.rows};
   double overhang[2] = {};
   for (size_t v = 0; v < geometry.views.size(); ++v) {
-    View& view = upright.views[v];
+    View& view = aligned.views[v];
     view.column_step = Norm(view.column_step) * Unit(Flat(view.column_step));
     view.row_step = {0, 0, Norm(view.row_step)};
     for (int corner = 0; corner < 4; ++corner) {
       const auto shadow =
-          ShadowOf(upright, view,
+          ShadowOf(aligned, view,
                    PixelAt(geometry, geometry.views[v], (corner & 1) * (sizes[0] - 1),
                            (corner >> 1) * (sizes[1] - 1)));
       for (int k = 0; k < 2; ++k) {
@@ -74,13 +74,13 @@ Geometry StandDetectorsUpright(const Geometry& geometry, WarpShape& shape,
     }
   }
   constexpr int kTapMargin = 3;
-  upright.columns += 2 * (static_cast<int>(std::ceil(overhang[0])) + kTapMargin);
-  upright.rows += 2 * (static_cast<int>(std::ceil(overhang[1])) + kTapMargin);
-  shape = {geometry.columns, geometry.rows, upright.columns, upright.rows};
+  aligned.columns += 2 * (static_cast<int>(std::ceil(overhang[0])) + kTapMargin);
+  aligned.rows += 2 * (static_cast<int>(std::ceil(overhang[1])) + kTapMargin);
+  shape = {geometry.columns, geometry.rows, aligned.columns, aligned.rows};
   for (size_t v = 0; v < geometry.views.size(); ++v) {
-    warps.push_back({Between(geometry, upright, v), Between(upright, geometry, v), 0});
+    warps.push_back({Between(geometry, aligned, v), Between(aligned, geometry, v), 0});
   }
-  return upright;
+  return aligned;
 }
 
 }  // namespace piazzi::internal

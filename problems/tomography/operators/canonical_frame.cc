@@ -1,4 +1,4 @@
-#include "problems/tomography/operators/frame.h"
+#include "problems/tomography/operators/canonical_frame.h"
 
 #include <algorithm>
 #include <utility>
@@ -13,14 +13,14 @@ namespace {
 
 // Low when one side of the detector follows the axis, and the rays turn about that axis.
 double Misfit(const Geometry& geometry, int axis, bool transposed) {
-  double lean = 0, least = 1, most = -1;
+  double lean = 0, minimum = 1, maximum = -1;
   for (const View& view : geometry.views) {
     lean = std::max(lean, 1 - std::abs(Unit(transposed ? view.column_step : view.row_step)[axis]));
     const double rise = Unit(RayThrough(geometry.beam, view, view.centre))[axis];
-    least = std::min(least, rise);
-    most = std::max(most, rise);
+    minimum = std::min(minimum, rise);
+    maximum = std::max(maximum, rise);
   }
-  return lean + 0.1 * (most - least);
+  return lean + 0.1 * (maximum - minimum);
 }
 
 template <typename T>
@@ -68,7 +68,7 @@ std::array<int, 3> Inverse(const std::array<int, 3>& order) {
 
 }  // namespace
 
-Frame::Frame(const Geometry& geometry) {
+CanonicalFrame::CanonicalFrame(const Geometry& geometry) {
   constexpr double kTie = 1e-9;
   double best = Misfit(geometry, 2, false);
   for (int choice = 1; choice < 6 && geometry.beam != Beam::kFan; ++choice) {
@@ -83,39 +83,40 @@ Frame::Frame(const Geometry& geometry) {
   flipped_ = (transposed_ ? view.column_step : view.row_step)[axes_[2]] < 0;
 }
 
-Geometry Frame::ToUpright(const Geometry& geometry) const {
-  Geometry upright = geometry;
-  Relabel(axes_, upright);
-  if (transposed_) Transpose(upright);
-  if (flipped_) Flip(upright);
-  return upright;
+Geometry CanonicalFrame::ToCanonical(const Geometry& geometry) const {
+  Geometry canonical = geometry;
+  Relabel(axes_, canonical);
+  if (transposed_) Transpose(canonical);
+  if (flipped_) Flip(canonical);
+  return canonical;
 }
 
-Geometry Frame::FromUpright(const Geometry& upright) const {
-  Geometry geometry = upright;
+Geometry CanonicalFrame::FromCanonical(const Geometry& canonical) const {
+  Geometry geometry = canonical;
   if (flipped_) Flip(geometry);
   if (transposed_) Transpose(geometry);
   Relabel(Inverse(axes_), geometry);
   return geometry;
 }
 
-Permutation Frame::VolumeToUpright(const Grid& grid) const {
+Permutation CanonicalFrame::VolumeToCanonical(const Grid& grid) const {
   return Reorder({{grid.size[2], grid.size[1], grid.size[0]}},
                  {2 - axes_[1], 2 - axes_[0], 2 - axes_[2]});
 }
 
-Permutation Frame::VolumeFromUpright(const Grid& grid) const {
-  return Reorder(VolumeToUpright(grid).shape, Inverse({2 - axes_[1], 2 - axes_[0], 2 - axes_[2]}));
+Permutation CanonicalFrame::VolumeFromCanonical(const Grid& grid) const {
+  return Reorder(VolumeToCanonical(grid).shape,
+                 Inverse({2 - axes_[1], 2 - axes_[0], 2 - axes_[2]}));
 }
 
-Permutation Frame::ProjectionsToUpright(const Geometry& geometry, int views) const {
+Permutation CanonicalFrame::ProjectionsToCanonical(const Geometry& geometry, int views) const {
   return Reorder({{views, geometry.rows, geometry.columns}},
                  {0, transposed_ ? 1 : 2, transposed_ ? 2 : 1}, flipped_ ? 2 : -1);
 }
 
-Permutation Frame::ProjectionsFromUpright(const Geometry& geometry, int views) const {
+Permutation CanonicalFrame::ProjectionsFromCanonical(const Geometry& geometry, int views) const {
   const int rows = transposed_ ? 2 : 1;
-  return Reorder(ProjectionsToUpright(geometry, views).shape, {0, 3 - rows, rows},
+  return Reorder(ProjectionsToCanonical(geometry, views).shape, {0, 3 - rows, rows},
                  flipped_ ? rows : -1);
 }
 

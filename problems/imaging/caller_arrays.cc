@@ -1,13 +1,12 @@
-#include "problems/deconvolution/site.h"
+#include "problems/imaging/caller_arrays.h"
 
 #include <absl/strings/str_format.h>
 
 #include <functional>
 
 namespace piazzi::internal {
-namespace {
 
-Backend& Choose(Context& context, const imaging::Location& location, const Work& work) {
+Backend& ChooseBackend(Context& context, const imaging::Location& location, const Work& work) {
   if (location.arrays_on_gpu && location.device == Device::kCpu) {
     throw Failure(InvalidInput("the arrays are on the GPU, but the device is the CPU"));
   }
@@ -16,17 +15,11 @@ Backend& Choose(Context& context, const imaging::Location& location, const Work&
   return gpu ? context.gpu() : context.host();
 }
 
-}  // namespace
-
-Site::Site(Context& context, const imaging::Location& location, const Work& work)
-    : backend_(Choose(context, location, work)),
-      memory_(backend_, context.options().memory_limit),
-      copies_(backend_.is_gpu() && !location.arrays_on_gpu),
-      waits_(context.options().cuda_stream == nullptr) {}
-
-void Site::Finish() {
-  for (const auto& [host, array] : outputs_) array.Download(static_cast<std::byte*>(host));
-  if (waits_) backend_.Synchronize();
+void DescribeBackend(const Backend& backend, const MemoryScope& memory, Summary& summary) {
+  const bool gpu = backend.is_gpu();
+  summary.plan = {gpu ? Device::kGpu : Device::kCpu, gpu ? Evaluation::kDevice : Evaluation::kHost,
+                  LinearSolver::kCgnr, Precision::kMixed, summary.plan.reason};
+  (gpu ? summary.peak_device_bytes : summary.peak_host_bytes) = memory.peak_bytes();
 }
 
 void CheckArray(const std::string& name, const void* data, int64_t size, int64_t count) {

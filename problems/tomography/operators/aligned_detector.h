@@ -9,7 +9,7 @@ namespace piazzi::internal {
 
 // Replaces tilted detectors by larger ones whose columns are exactly along z, and gives the warps
 // between the two. If none is tilted, it changes nothing. As a tilt goes to 0, so does its warp.
-tomography::Geometry StandDetectorsUpright(const tomography::Geometry& geometry, WarpShape& shape,
-                                           std::vector<DetectorWarp>& warps);
+tomography::Geometry AlignDetectors(const tomography::Geometry& geometry, WarpShape& shape,
+                                    std::vector<DetectorWarp>& warps);
 
 }  // namespace piazzi::internal
