@@ -47,6 +47,7 @@ struct Context::Resources {
   std::unique_ptr<internal::GpuBackend> gpu;
   Status gpu_status;
   double start_up_seconds = 0;
+  bool threads_started = false;
 };
 
 Context::Context(const ContextOptions& options) : resources_(std::make_shared<Resources>()) {
@@ -69,6 +70,7 @@ std::vector<std::string> Context::warnings() const {
 void Context::StartThreads() {
   const internal::ScopedTimer timer(resources_->start_up_seconds);
   resources_->threads->Start();
+  resources_->threads_started = true;
 }
 
 Result<GpuInfo> Context::OpenGpu() {
@@ -82,7 +84,7 @@ Result<GpuInfo> Context::OpenGpu() {
       const GpuInfo& info = resources.gpu->info();
       LoadTuningCache(internal::TuningCachePath(info), info,
                       resources.gpu->gpu_kernels<internal::LaunchShapes>());
-      resources.threads->Start();
+      if (!resources.threads_started) resources.threads->Start();
       return Status();
     });
   }

@@ -1,4 +1,4 @@
-#include "base/files/file.h"
+#include "base/files/text.h"
 #include "base/guard.h"
 #include "cli/input_kind.h"
 #include "cli/scene_text.h"
@@ -17,10 +17,25 @@ class BalKind final : public InputKind {
     return FirstWord(path).find_first_not_of("+-0123456789") != 0;
   }
 
+  internal::ProblemShape GuessShape(const Settings& settings) const override {
+    SceneStatistics size;
+    if (FirstWord(settings.input).empty()) return {};
+    // The reader will say what is wrong with a header.
+    const Status header = internal::Guard([&] {
+      internal::TextScanner text(settings.input);
+      text.NextLine();
+      for (int64_t* count : {&size.cameras, &size.points, &size.observations}) {
+        *count = text.Integer("", 0, INT32_MAX);
+      }
+      return Status();
+    });
+    return header.ok() ? ShapeOfScene(size, BalScene::kCameraSize) : internal::ProblemShape();
+  }
+
   void Solve(Job& job) override {
     const Settings& settings = job.settings();
     if (!settings.output.empty()) internal::CheckWritable(settings.output);
-    BalScene scene = *ReadBal(settings.input, job.context());
+    BalScene& scene = scene_ = *ReadBal(settings.input, job.context());
     const SceneStatistics before = *Inspect(scene, job.context());
     job.Begin(DescribeSize(before));
     if (job.page()) AddScene(report::kBefore, internal::ViewOf(scene), *job.page());
@@ -36,6 +51,9 @@ class BalKind final : public InputKind {
   std::string Describe(const std::string& path) const override {
     return DescribeScene(*Inspect(*ReadBal(path)));
   }
+
+ private:
+  BalScene scene_;
 };
 
 }  // namespace

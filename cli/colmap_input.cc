@@ -7,12 +7,17 @@
 #include "base/ranks.h"
 #include "cli/input_kind.h"
 #include "cli/scene_text.h"
+#include "piazzi/base/internal/backend.h"
 #include "piazzi/problems/bundle_adjustment/colmap_model.h"
+#include "problems/bundle_adjustment/colmap/errors.h"
+#include "problems/bundle_adjustment/colmap/linked_model.h"
 #include "problems/bundle_adjustment/names.h"
 #include "report/scene.h"
 
 namespace piazzi::cli {
 namespace {
+
+namespace colmap = internal::colmap;
 
 // A switch that turns these options off.
 Flag FixFlag(std::string name, std::vector<bool*> refine, std::string help) {
@@ -87,6 +92,13 @@ class ColmapKind final : public InputKind {
             "[the input's]")};
   }
 
+  internal::ProblemShape GuessShape(const Settings& settings) const override {
+    constexpr int kUsualWidth = 8;  // A pose, a focal length and one term of distortion.
+    internal::ProblemShape shape = ShapeOfScene(colmap::GuessSize(settings.input), kUsualWidth);
+    shape.cells += shape.residuals;
+    return shape;
+  }
+
   void Solve(Job& job) override {
     const Settings& settings = job.settings();
     colmap_.loss = settings.loss;
@@ -100,21 +112,24 @@ class ColmapKind final : public InputKind {
       }
     }
     if (!priors_.empty()) colmap_.priors = *ReadPositionPriors(priors_, sigma_);
-    ColmapModel model = *ReadColmap(settings.input);
-    const SceneStatistics before = *Inspect(model, job.context());
+    internal::ThreadPool& threads = job.context().host().threads();
+    ColmapModel& model = model_;
+    colmap::Links links = colmap::Read(settings.input, threads, model);
+    const SceneStatistics before = Summarize(MeasureErrors(model, links, threads), links, threads);
     model.format = format_.value_or(model.format);
     const bool writes = !settings.output.empty() && internal::Ranks(job.context()).first();
     if (writes) internal::ThrowIfError(CheckColmapWritable(model, settings.output));
     job.Begin(DescribeSize(before));
     if (job.page()) AddScene(report::kBefore, model, job.context(), *job.page());
     ColmapFindings findings;
-    const Summary summary = *piazzi::Solve(model, job.options(), job.context(), colmap_, &findings);
-    if (writes) internal::ThrowIfError(WriteColmap(model, settings.output));
+    const Summary summary =
+        *colmap::Solve(model, std::move(links), job.options(), job.context(), colmap_, &findings);
+    if (writes) colmap::Write(model, settings.output, threads);
     // Then the model that is written is no longer that of the checkpoint.
     if (std::isfinite(colmap_.max_error) || !priors_.empty() || findings.restored_points > 0) {
       job.RetireCheckpoint();
     }
-    const SceneStatistics after = *Inspect(model, job.context());
+    const SceneStatistics& after = findings.statistics;
     if (job.page()) AddScene(report::kAfter, model, job.context(), *job.page());
     NoteScene(before, after, job);
     NoteFindings(findings, job);
@@ -150,6 +165,7 @@ class ColmapKind final : public InputKind {
     return flag;
   }
 
+  ColmapModel model_;
   ColmapOptions colmap_;
   Loss prior_loss_;
   std::string priors_;

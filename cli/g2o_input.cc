@@ -4,6 +4,7 @@
 #include <absl/strings/str_join.h>
 
 #include <algorithm>
+#include <filesystem>
 
 #include "base/files/file.h"
 #include "base/guard.h"
@@ -77,6 +78,26 @@ class G2o final : public InputKind {
                        "Find false loop closures, and solve without them"),
             NumberFlag("--inlier-probability", "P", options_.inlier_probability,
                        "How sure --reject-outliers should be to keep the true edges", 0, 1)};
+  }
+
+  // From the file's size, with the lengths of lines and the share of loop closures that are usual.
+  internal::ProblemShape GuessShape(const Settings& settings) const override {
+    const std::string tag = FirstWord(settings.input);
+    if (tag.empty()) return {};
+    const bool planar = tag.find('3') == std::string::npos;
+    const int64_t width = planar ? 3 : 6, edge_bytes = planar ? 120 : 300;
+    std::error_code error;
+    const auto bytes = static_cast<int64_t>(std::filesystem::file_size(settings.input, error));
+    internal::ProblemShape shape;
+    shape.residuals = shape.gpu_residuals = error ? 0 : bytes / edge_bytes;
+    shape.blocks = shape.residuals / 2;
+    shape.values = shape.columns = width * shape.blocks;
+    shape.diagonal_entries = width * shape.columns;
+    shape.rows = width * shape.residuals;
+    shape.cells = shape.indices = 2 * shape.residuals;
+    shape.jacobian_entries = 2 * width * shape.rows;
+    shape.max_slots = 2;
+    return shape;
   }
 
   void Solve(Job& job) override {

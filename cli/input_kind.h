@@ -6,6 +6,7 @@
 
 #include "cli/command.h"
 #include "cli/job.h"
+#include "solver/planning/problem_shape.h"
 
 namespace piazzi::cli {
 
@@ -19,7 +20,10 @@ class InputKind {
   // Flags that apply to this kind alone, and set members of this object.
   virtual std::vector<Flag> Flags() { return {}; }
 
-  // Reads, solves and writes, as shown at Job.
+  // About what problem the input will give, from a glance at it. Empty if that does not tell.
+  virtual internal::ProblemShape GuessShape(const Settings& settings) const = 0;
+  // Reads, solves and writes, as shown at Job. What it reads is a member, and so outlives the call:
+  // the end of the process frees memory faster than destructors do.
   virtual void Solve(Job& job) = 0;
   // Lines about the input, for `piazzi info`.
   virtual std::string Describe(const std::string& path) const = 0;

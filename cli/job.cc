@@ -12,6 +12,8 @@
 
 #include "base/files/file.h"
 #include "base/ranks.h"
+#include "base/workers.h"
+#include "solver/planning/planner.h"
 
 namespace piazzi::cli {
 namespace {
@@ -46,7 +48,8 @@ bool EndedEarly(const Summary& summary, int budget) {
 
 }  // namespace
 
-Job::Job(const Settings& settings) : settings_(settings), context_(settings.context) {
+Job::Job(const Settings& settings, std::optional<internal::ProblemShape> likely)
+    : settings_(settings), context_(settings.context) {
   outputs_.Add("the report", settings.report);
   outputs_.Add("the checkpoint", settings.options.checkpoint.path);
   outputs_.Spare("the input", settings.input);
@@ -58,10 +61,15 @@ Job::Job(const Settings& settings) : settings_(settings), context_(settings.cont
     if (absl::EndsWithIgnoreCase(settings.report, suffix)) page_.emplace().title = settings.input;
   }
   context_.StartThreads();
-  if (settings.options.device == Device::kGpu) {
-    if (const Result<GpuInfo> gpu = context_.OpenGpu(); !gpu.ok()) {
-      throw Failure({gpu.status().code(), "--device gpu: " + gpu.status().message()});
+  if (likely && settings.context.communicator == nullptr) {
+    likely->robust = settings.loss.kind != LossKind::kSquared;
+    // The planner decides for itself later, and never asks whether the GPU is open.
+    if (WantsGpu(*likely, internal::HardwareOf(context_), settings.options)) {
+      const internal::ScopedSignalBlock block;
+      opening_ = std::async(std::launch::async | std::launch::deferred, [this] { OpenGpu(); });
     }
+  } else if (settings.options.device == Device::kGpu) {
+    OpenGpu();
   }
   report_.Set("/format_version", kReportVersion);
   report_.Set("/piazzi_version", PIAZZI_VERSION);
@@ -70,12 +78,19 @@ Job::Job(const Settings& settings) : settings_(settings), context_(settings.cont
   clock_ = {};
 }
 
+void Job::OpenGpu() {
+  const Result<GpuInfo> gpu = context_.OpenGpu();
+  if (gpu.ok() || settings_.options.device != Device::kGpu) return;
+  throw Failure({gpu.status().code(), "--device gpu: " + gpu.status().message()});
+}
+
 report::Page* Job::page() {
   return page_ && internal::Ranks(context_).size() == 1 ? &*page_ : nullptr;
 }
 
 void Job::Begin(const std::string& description) {
   read_seconds_ = clock_.seconds();
+  if (opening_.valid()) opening_.get();
   CatchInterrupts();
   if (page_) page_->subtitle = description;
   if (!settings_.quiet) absl::PrintF("%s: %s\n", settings_.input, description);

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <future>
 #include <optional>
 #include <string>
 
@@ -10,6 +11,7 @@
 #include "cli/settings.h"
 #include "piazzi/solver/summary.h"
 #include "report/page.h"
+#include "solver/planning/problem_shape.h"
 
 namespace piazzi::cli {
 
@@ -25,7 +27,9 @@ namespace piazzi::cli {
 class Job {
  public:
   // Throws if the report cannot be written, or if a GPU is asked for and there is none.
-  explicit Job(const Settings& settings);
+  // Given about the problem that reading will yield, it opens the GPU meanwhile, if the plan is
+  // likely to want one. Begin() then waits for that, and throws in the constructor's place.
+  explicit Job(const Settings& settings, std::optional<internal::ProblemShape> likely = {});
 
   const Settings& settings() const { return settings_; }
   Context& context() { return context_; }
@@ -52,6 +56,7 @@ class Job {
   void Finish(const Summary& summary);
 
  private:
+  void OpenGpu();
   void WriteReport(const Summary& summary);
   void WritePage(const Summary& summary);
 
@@ -63,6 +68,7 @@ class Job {
   Notes notes_;
   internal::Stopwatch clock_;
   double read_seconds_ = 0;
+  std::future<void> opening_;  // The last member, so that the others outlive its thread.
 };
 
 }  // namespace piazzi::cli

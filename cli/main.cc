@@ -1,7 +1,17 @@
+#include <malloc.h>
+
+#include <cstdio>
+#include <cstdlib>
+
 #include "cli/commands.h"
+#include "cli/ranks.h"
 
 int main(int argc, char** argv) {
   namespace cli = piazzi::cli;
+  // Heaps that grow by the page would make the threads that read a model queue for the kernel.
+  constexpr int kHeapStep = 16 << 20;
+  mallopt(M_TOP_PAD, kHeapStep);
+
   cli::Command generate;
   generate.name = "generate";
   generate.help = "Write a synthetic problem";
@@ -26,5 +36,9 @@ int main(int argc, char** argv) {
       cli::InfoCommand(),
       cli::TuneCommand(),
   };
-  return cli::RunCommandLine(program, argc, argv);
+  const int code = cli::RunCommandLine(program, argc, argv);
+  if (cli::HasCompany()) return code;  // MPI must end in good order.
+  // All files are closed. Destructors, and CUDA's above all, would only free memory.
+  std::fflush(nullptr);
+  std::_Exit(code);
 }

@@ -13,14 +13,6 @@
 namespace piazzi::cli {
 namespace {
 
-// Whether a launcher has started more ranks than this one.
-bool HasCompany() {
-  for (const char* name : {"OMPI_COMM_WORLD_SIZE", "PMI_SIZE", "SLURM_STEP_NUM_TASKS"}) {
-    if (const char* count = std::getenv(name)) return std::string_view(count) != "1";
-  }
-  return false;
-}
-
 // MPI ends with the process, when the first rank has printed all. A launcher kills the job as soon
 // as any rank exits with an error.
 std::shared_ptr<Communicator> JoinWorld() {
@@ -42,6 +34,13 @@ std::shared_ptr<Communicator> JoinWorld() {
 }
 
 }  // namespace
+
+bool HasCompany() {
+  for (const char* name : {"OMPI_COMM_WORLD_SIZE", "PMI_SIZE", "SLURM_STEP_NUM_TASKS"}) {
+    if (const char* count = std::getenv(name)) return std::string_view(count) != "1";
+  }
+  return false;
+}
 
 std::vector<Flag> LongRunFlags(Settings& settings) {
   Checkpointing& checkpoint = settings.options.checkpoint;

@@ -15,4 +15,7 @@ std::vector<Flag> LongRunFlags(Settings& settings);
 // the first rank. Then runs the body, which fails on all ranks if it does on one.
 Status RunOnRanks(Settings& settings, const std::function<Status()>& body);
 
+// Whether a launcher has started more ranks than this one.
+bool HasCompany();
+
 }  // namespace piazzi::cli

@@ -17,6 +17,21 @@ std::string DescribeScene(const SceneStatistics& scene) {
   return text;
 }
 
+internal::ProblemShape ShapeOfScene(const SceneStatistics& size, int width) {
+  internal::ProblemShape shape;
+  shape.values = shape.columns = width * size.cameras + 3 * size.points;
+  shape.blocks = size.cameras + size.points;
+  shape.diagonal_entries = size.cameras * width * width + 9 * size.points;
+  shape.residuals = shape.track_residuals = shape.gpu_residuals = size.observations;
+  shape.rows = shape.cells = shape.indices = 2 * size.observations;
+  shape.jacobian_entries = shape.rows * (width + 3);
+  shape.max_slots = 2;
+  shape.tracks = size.points;
+  shape.track_batches = 1;
+  shape.eliminated_width = 3;
+  return shape;
+}
+
 void NoteScene(const SceneStatistics& before, const SceneStatistics& after, Job& job) {
   job.Note("RMS error", absl::StrFormat("%.4f -> %.4f pixels", before.rms_error, after.rms_error));
   for (const std::string& line : Weaknesses(after)) {

@@ -15,4 +15,7 @@ std::string DescribeScene(const SceneStatistics& scene);
 // Adds the change in error to the summary and the report, and warns of weak geometry.
 void NoteScene(const SceneStatistics& before, const SceneStatistics& after, Job& job);
 
+// Of a scene with these counts, whose observations depend on `width` values besides their point's.
+internal::ProblemShape ShapeOfScene(const SceneStatistics& size, int width);
+
 }  // namespace piazzi::cli

@@ -29,6 +29,7 @@ struct SolveRequest {
   InputKinds kinds = MakeInputKinds();
   InputKind* kind = nullptr;  // The input's.
   Conditions conditions;
+  std::optional<Job> job = {};  // It outlives Run(), so that nothing waits for its end.
 
   Status Run() {
     kind = &KindOf(settings.input, kinds);
@@ -36,11 +37,11 @@ struct SolveRequest {
       return InvalidInput(
           absl::StrCat(unmet[0], ", but ", settings.input, " is read as a ", kind->name()));
     }
-    Job job(settings);
+    job.emplace(settings, kind->GuessShape(settings));
     if (std::error_code ignored; std::filesystem::is_directory(settings.input, ignored)) {
-      ListModelFiles(settings, job.outputs());
+      ListModelFiles(settings, job->outputs());
     }
-    kind->Solve(job);
+    kind->Solve(*job);
     return {};
   }
 };
@@ -66,7 +67,9 @@ Command SolveCommand() {
     }
   }
   const auto run = [request] {
-    return RunOnRanks(request->settings, [&] { return request->Run(); });
+    Status status = RunOnRanks(request->settings, [&] { return request->Run(); });
+    if (!status.ok() || HasCompany()) request->job.reset();
+    return status;
   };
   return {"solve", "Adjust a bundle or a pose graph", flags, run, {}};
 }

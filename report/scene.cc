@@ -188,9 +188,8 @@ void AddScene(Stage stage, const internal::BalView& bal, Page& page) {
 
 void AddScene(Stage stage, const ColmapModel& model, Context& context, Page& page) {
   namespace colmap = internal::colmap;
-  const colmap::Links links = colmap::Link(model);
-  const std::vector<colmap::ViewError> errors =
-      MeasureErrors(model, links, context.host().threads());
+  const colmap::Links links = colmap::Link(model, context.host().threads());
+  const colmap::ViewErrors errors = MeasureErrors(model, links, context.host().threads());
   Scene scene;
   for (size_t image = 0; image < model.images.size(); ++image) {
     const SE3<double> pose = CameraFromWorld(model, links, image).Inverse();
@@ -201,8 +200,8 @@ void AddScene(Stage stage, const ColmapModel& model, Context& context, Page& pag
     scene.points.push_back(model.points[point].position);
     for (int64_t i = links.track_starts[point]; i < links.track_starts[point + 1]; ++i) {
       scene.observations.push_back({links.view_images[i], static_cast<int32_t>(point),
-                                    static_cast<float>(std::sqrt(errors[i].squared)),
-                                    errors[i].behind});
+                                    static_cast<float>(std::sqrt(errors[i].squared())),
+                                    errors[i].behind()});
     }
   }
   scene.camera_name = [&](int64_t i) { return model.images[i].name; };

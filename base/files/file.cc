@@ -26,6 +26,14 @@ namespace fs = std::filesystem;
       absl::StrCat(path, ": cannot ", action, ": ", std::generic_category().message(code))));
 }
 
+// -1 for a pipe or a device. `file` is what opening the path has just given.
+int64_t SizeOf(const std::string& path, std::FILE* file) {
+  struct stat status {};
+  if (file == nullptr || fstat(fileno(file), &status) != 0) FailWithCode(path, "read", errno);
+  if (S_ISDIR(status.st_mode)) FailWithCode(path, "read", EISDIR);
+  return S_ISREG(status.st_mode) ? status.st_size : -1;
+}
+
 }  // namespace
 
 std::string_view WithoutCompressionSuffix(std::string_view path) {
@@ -49,12 +57,7 @@ int DescriptorNamed(const std::string& path) {
 
 InputFile::InputFile(std::string path, Decompress decompress)
     : path_(std::move(path)), file_(std::fopen(path_.c_str(), "re"), std::fclose) {
-  struct stat status {};
-  if (file_ == nullptr || fstat(fileno(file_.get()), &status) != 0) {
-    FailWithCode(path_, "read", errno);
-  }
-  if (S_ISDIR(status.st_mode)) FailWithCode(path_, "read", EISDIR);
-  const int64_t size = S_ISREG(status.st_mode) ? status.st_size : -1;
+  const int64_t size = SizeOf(path_, file_.get());
   source_ = MakeSource(path_, fileno(file_.get()), size, decompress == Decompress::kByContent);
   if (!source_->compressed()) size_ = size;
 }
@@ -67,6 +70,23 @@ int64_t InputFile::Read(void* target, int64_t count) {
     done += static_cast<int64_t>(copied);
     block_.remove_prefix(copied);
     if (block_.empty()) at_end_ = (block_ = source_->Next()).empty();
+  }
+  return done;
+}
+
+RandomAccessFile::RandomAccessFile(std::string path)
+    : path_(std::move(path)),
+      file_(std::fopen(path_.c_str(), "re"), std::fclose),
+      size_(SizeOf(path_, file_.get())) {
+  if (size_ < 0) throw Failure(InvalidInput(path_ + ": it is not a regular file"));
+}
+
+int64_t RandomAccessFile::Read(int64_t offset, void* target, int64_t count) const {
+  int64_t done = 0;
+  for (int64_t more = -1; done < count && more != 0; done += std::max<int64_t>(more, 0)) {
+    more =
+        pread(fileno(file_.get()), static_cast<char*>(target) + done, count - done, offset + done);
+    if (more < 0 && errno != EINTR) FailWithCode(path_, "read", errno);
   }
   return done;
 }
@@ -118,7 +138,14 @@ void OutputFile::Open() {
   Check(sink_ != nullptr);
 }
 
-void OutputFile::Write(std::string_view bytes) { Check(sink_->Write(bytes)); }
+// The disk works while the rest is formatted, so that little is left for Close() to wait for.
+void OutputFile::Write(std::string_view bytes) {
+  constexpr size_t kWriteBackBytes = size_t{8} << 20;
+  Check(sink_->Write(bytes));
+  if ((unsent_bytes_ += bytes.size()) < kWriteBackBytes || temporary_.empty()) return;
+  sync_file_range(descriptor_, 0, 0, SYNC_FILE_RANGE_WRITE);
+  unsent_bytes_ = 0;
+}
 
 void OutputFile::Close() {
   if (descriptor_ < 0) return;

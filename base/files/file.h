@@ -42,6 +42,23 @@ class InputFile {
   bool at_end_ = false;
 };
 
+// A plain, regular file, of which several threads may read any parts.
+class RandomAccessFile {
+ public:
+  explicit RandomAccessFile(std::string path);
+
+  const std::string& path() const { return path_; }
+  int64_t size() const { return size_; }
+
+  // Returns the number of bytes read, which is below `count` only at the end of the file.
+  int64_t Read(int64_t offset, void* target, int64_t count) const;
+
+ private:
+  std::string path_;
+  std::unique_ptr<std::FILE, int (*)(std::FILE*)> file_;
+  int64_t size_ = -1;
+};
+
 // Throws if a compressed file is damaged. Contents that make no sense may come before its checksum.
 void CheckIntact(const std::string& path);
 
@@ -71,6 +88,7 @@ class OutputFile {
 
   std::string path_, target_, temporary_;  // The target is the path with its links resolved.
   int descriptor_ = -1;
+  size_t unsent_bytes_ = 0;  // Written since the disk was last set to work.
   std::unique_ptr<ByteSink> sink_;
 };
 

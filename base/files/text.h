@@ -52,6 +52,12 @@ class TextScanner {
   // Moves to the next line, even if it is blank or a comment.
   bool NextRawLine();
 
+  // Moves to a borrowed line, or the rest of one, that has this number.
+  void SetLine(std::string_view line, int64_t number) {
+    line_ = rest_ = line;
+    line_number_ = number;
+  }
+
   int64_t line_number() const { return line_number_; }
   // The whole line, without its line ending.
   std::string_view line() const { return line_; }

@@ -12,6 +12,7 @@
 #include "base/collectives.h"
 #include "base/files/text.h"
 #include "base/guard.h"
+#include "base/large_vector.h"
 #include "piazzi/base/internal/backend.h"
 #include "piazzi/problems/bundle_adjustment/bal_scene.h"
 #include "problems/bundle_adjustment/partition.h"
@@ -87,10 +88,10 @@ class BalReader {
     const int64_t numbers = 4 * observations_ + missing_values();
     if (numbers > (bytes >= 0 ? bytes / 2 : kTrustedNumbers)) return;
     scene_.cameras.reserve(camera_values());
-    scene_.points.reserve(own_values_.size());
-    scene_.camera_indices.reserve(own_observations_.size());
-    scene_.point_indices.reserve(own_observations_.size());
-    scene_.pixels.reserve(2 * own_observations_.size());
+    internal::ReserveLarge(scene_.points, own_values_.size());
+    internal::ReserveLarge(scene_.camera_indices, own_observations_.size());
+    internal::ReserveLarge(scene_.point_indices, own_observations_.size());
+    internal::ReserveLarge(scene_.pixels, 2 * own_observations_.size());
   }
 
   void ReadBlock(std::string_view block) {

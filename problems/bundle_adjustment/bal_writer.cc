@@ -1,8 +1,7 @@
-#include <algorithm>
 #include <array>
 #include <optional>
 
-#include "base/files/text.h"
+#include "base/files/parallel_text.h"
 #include "base/stacked_bytes.h"
 #include "piazzi/base/internal/backend.h"
 #include "piazzi/base/span.h"
@@ -21,17 +20,9 @@ template <typename Append>
 void WriteLines(int64_t count, internal::ThreadPool& threads, internal::OutputFile& file,
                 const Append& append) {
   constexpr int64_t kRun = 4096;
-  const int64_t runs = internal::DivideUp(count, kRun);
-  std::vector<std::string> texts(threads.OrderedBuffers(runs));
-  threads.ForOrdered(
-      runs,
-      [&](int64_t run, int buffer) {
-        std::string text = std::move(texts[buffer]);  // Keeps threads off shared cache lines.
-        text.clear();
-        for (int64_t i = run * kRun; i < std::min(count, (run + 1) * kRun); ++i) append(i, text);
-        texts[buffer] = std::move(text);
-      },
-      [&](int64_t, int buffer) { file.Write(texts[buffer]); });
+  WriteInOrder(count, kRun, threads, file, [&](internal::Range lines, std::string& text) {
+    for (int64_t i = lines.begin; i < lines.end; ++i) append(i, text);
+  });
 }
 
 class BalWriter {
@@ -70,7 +61,7 @@ class BalWriter {
 Status WriteBal(const BalScene& scene, const std::string& path, Context context) {
   const internal::Ranks ranks(context);
   return ranks.Together([&] {
-    PIAZZI_RETURN_IF_ERROR(internal::CheckContents(scene));
+    PIAZZI_RETURN_IF_ERROR(internal::CheckContents(scene, context.host().threads()));
     const std::array counts = {scene.camera_count(), ranks.Sum(scene.point_count()),
                                ranks.Sum(scene.observation_count())};
     std::optional<BalWriter> writer;

@@ -4,26 +4,33 @@
 
 #include <cmath>
 
+#include "base/first_error.h"
+#include "base/guard.h"
+
 namespace piazzi::internal {
 namespace {
 
-Status CheckIndices(const std::vector<int32_t>& indices, int64_t count, const char* kind) {
-  for (size_t i = 0; i < indices.size(); ++i) {
-    if (indices[i] < 0 || indices[i] >= count) {
-      return InvalidInput(absl::StrCat("observation ", i, " is of ", kind, " ", indices[i],
-                                       ", but there are ", count, ", numbered from 0"));
+constexpr int64_t kGrain = 1 << 16;
+
+void CheckIndices(const std::vector<int32_t>& indices, int64_t count, const char* kind,
+                  ThreadPool& threads) {
+  ForRangesToFirstError(threads, static_cast<int64_t>(indices.size()), kGrain, [&](Range range) {
+    for (int64_t i = range.begin; i < range.end; ++i) {
+      if (indices[i] >= 0 && indices[i] < count) continue;
+      throw Failure(InvalidInput(absl::StrCat("observation ", i, " is of ", kind, " ", indices[i],
+                                              ", but there are ", count, ", numbered from 0")));
     }
-  }
-  return {};
+  });
 }
 
-Status CheckFinite(const std::vector<double>& values, int size, const char* kind) {
-  for (size_t i = 0; i < values.size(); ++i) {
-    if (!std::isfinite(values[i])) {
-      return InvalidInput(absl::StrCat(kind, " ", i / size, " has the value ", values[i]));
+void CheckFinite(const std::vector<double>& values, int size, const char* kind,
+                 ThreadPool& threads) {
+  ForRangesToFirstError(threads, static_cast<int64_t>(values.size()), kGrain, [&](Range range) {
+    for (int64_t i = range.begin; i < range.end; ++i) {
+      if (std::isfinite(values[i])) continue;
+      throw Failure(InvalidInput(absl::StrCat(kind, " ", i / size, " has the value ", values[i])));
     }
-  }
-  return {};
+  });
 }
 
 }  // namespace
@@ -41,13 +48,16 @@ Status CheckSizes(const BalScene& scene) {
                                    ") and 2 pixel coordinates (", scene.pixels.size(), ")"));
 }
 
-Status CheckContents(const BalScene& scene) {
+Status CheckContents(const BalScene& scene, ThreadPool& threads) {
   PIAZZI_RETURN_IF_ERROR(CheckSizes(scene));
-  PIAZZI_RETURN_IF_ERROR(CheckIndices(scene.camera_indices, scene.camera_count(), "camera"));
-  PIAZZI_RETURN_IF_ERROR(CheckIndices(scene.point_indices, scene.point_count(), "point"));
-  PIAZZI_RETURN_IF_ERROR(CheckFinite(scene.cameras, BalScene::kCameraSize, "camera"));
-  PIAZZI_RETURN_IF_ERROR(CheckFinite(scene.points, 3, "point"));
-  return CheckFinite(scene.pixels, 2, "observation");
+  return Guard([&] {
+    CheckIndices(scene.camera_indices, scene.camera_count(), "camera", threads);
+    CheckIndices(scene.point_indices, scene.point_count(), "point", threads);
+    CheckFinite(scene.cameras, BalScene::kCameraSize, "camera", threads);
+    CheckFinite(scene.points, 3, "point", threads);
+    CheckFinite(scene.pixels, 2, "observation", threads);
+    return Status();
+  });
 }
 
 }  // namespace piazzi::internal

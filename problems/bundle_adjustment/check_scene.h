@@ -1,5 +1,6 @@
 #pragma once
 
+#include "piazzi/base/internal/thread_pool.h"
 #include "piazzi/problems/bundle_adjustment/bal_scene.h"
 
 namespace piazzi::internal {
@@ -8,6 +9,6 @@ namespace piazzi::internal {
 Status CheckSizes(const BalScene& scene);
 
 // That, too, every index is in range and every number finite.
-Status CheckContents(const BalScene& scene);
+Status CheckContents(const BalScene& scene, ThreadPool& threads);
 
 }  // namespace piazzi::internal

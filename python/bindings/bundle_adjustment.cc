@@ -212,7 +212,7 @@ nb::tuple SolveModel(const ColmapModel& start, nb::list priors, nb::dict given,
   std::vector<std::string> weaknesses;
   monitor.Run([&] {
     summary = *Solve(model, options, lease.context(), colmap, &findings);
-    weaknesses = Weaknesses(*Inspect(model, lease.context()));
+    weaknesses = Weaknesses(findings.statistics);
   });
   nb::list lines;
   for (const std::string& line : weaknesses) lines.append(ToText(line));

@@ -2,8 +2,13 @@
 // fields once, for a Reader or a Writer.
 #include <absl/strings/str_cat.h>
 
+#include <algorithm>
+#include <cstring>
 #include <type_traits>
 
+#include "base/files/parallel_text.h"
+#include "base/first_error.h"
+#include "base/large_vector.h"
 #include "problems/bundle_adjustment/colmap/camera_models.h"
 #include "problems/bundle_adjustment/colmap/formats.h"
 
@@ -16,11 +21,13 @@ static_assert(sizeof(Model::Pose) == 56 && sizeof(Model::Keypoint) == 24 &&
               sizeof(Model::View) == 8 && sizeof(Model::Measurement) == 16 &&
               sizeof(Model::SensorType) == 4);
 
+// Reads on from the start of a record. One that `skims` leaves arrays empty.
 class Reader {
  public:
-  explicit Reader(const std::string& path) : file_(path, Decompress::kNever), left_(file_.size()) {
-    if (left_ < 0) Fail("it is not a regular file");
-  }
+  Reader(const RandomAccessFile& file, Range bytes, int64_t records_before, bool skims)
+      : file_(file), end_(bytes.end), left_(bytes.size()), record_(records_before), skims_(skims) {}
+
+  int64_t offset() const { return end_ - left_; }
 
   template <typename... T>
   void Fields(T&... values) {
@@ -32,7 +39,7 @@ class Reader {
   size_t Length(size_t bytes) {
     Count count = 0;
     Fields(count);
-    if (count > left_ / bytes) {
+    if (count > static_cast<uint64_t>(left_) / bytes) {
       Fail(absl::StrCat("a count of ", count, " cannot fit in the ", left_,
                         " bytes that are left; the file is truncated or damaged"));
     }
@@ -41,8 +48,15 @@ class Reader {
 
   template <typename Count, typename T>
   void Array(std::vector<T>& items) {
-    items.resize(Length<Count>(sizeof(T)));
-    Bytes(items.data(), items.size() * sizeof(T));
+    const size_t count = Length<Count>(sizeof(T));
+    const auto bytes = static_cast<int64_t>(count * sizeof(T));
+    if (skims_) {
+      ahead_.remove_prefix(std::min<size_t>(bytes, ahead_.size()));
+      left_ -= bytes;
+    } else if (count > 0) {
+      items.resize(count);
+      Bytes(items.data(), bytes);
+    }
   }
 
   void Name(std::string& name) {
@@ -75,9 +89,30 @@ class Reader {
   }
 
  private:
-  void Bytes(void* target, size_t size) {
-    const auto count = static_cast<int64_t>(size);
-    if (count > left_ || file_.Read(target, count) < count) Fail("the file is truncated");
+  void Bytes(void* target, int64_t count) {
+    if (count > static_cast<int64_t>(ahead_.size())) return BytesFromFile(target, count);
+    std::memcpy(target, ahead_.data(), count);
+    ahead_.remove_prefix(count);
+    left_ -= count;
+  }
+
+  // The buffer starts small after a long array, since another may follow.
+  void BytesFromFile(void* target, int64_t count) {
+    constexpr int64_t kShortRead = 1 << 9, kLongRead = 1 << 16;
+    if (count > left_) Fail("the file is truncated");
+    const bool jumped = offset() > buffer_end_ + kShortRead;
+    const bool direct = count >= kShortRead;
+    const int64_t size = direct ? count : std::min(left_, jumped ? kShortRead : kLongRead);
+    if (!direct) buffer_.resize(size);
+    if (file_.Read(offset(), direct ? target : buffer_.data(), size) < size) {
+      Fail("the file is truncated");
+    }
+    ahead_ = {};
+    if (!direct) {
+      std::memcpy(target, buffer_.data(), count);
+      ahead_ = {buffer_.data() + count, static_cast<size_t>(size - count)};
+      buffer_end_ = offset() + size;
+    }
     left_ -= count;
   }
 
@@ -86,8 +121,13 @@ class Reader {
     throw Failure(InvalidInput(absl::StrCat(file_.path(), place, ": ", cause)));
   }
 
-  InputFile file_;
-  int64_t left_, record_ = 0;
+  const RandomAccessFile& file_;
+  const int64_t end_;
+  int64_t left_, record_;
+  const bool skims_;
+  UninitializedVector<char> buffer_;
+  int64_t buffer_end_ = 0;  // In the file.
+  std::string_view ahead_;  // The part of the buffer that comes next.
 };
 
 class Writer {
@@ -100,7 +140,8 @@ class Writer {
   template <typename Count, typename T>
   void Array(const std::vector<T>& items) {
     Fields(static_cast<Count>(items.size()));
-    for (const T& item : items) Fields(item);
+    if (items.empty()) return;
+    bytes.append(reinterpret_cast<const char*>(items.data()), items.size() * sizeof(T));
   }
 
   void Name(const std::string& name) { bytes.append(name.c_str(), name.size() + 1); }
@@ -120,7 +161,7 @@ class Writer {
     }
   }
 
-  std::string bytes;
+  std::string& bytes;
 };
 
 template <typename Stream, typename Record>
@@ -145,29 +186,47 @@ void Transfer(Stream& stream, Record& record) {
 
 }  // namespace
 
-void ReadBinary(const std::string& path, Part part, Model& model) {
+// A first pass finds where the threads' runs of records start.
+void ReadBinary(const std::string& path, Part part, ThreadPool& threads, Model& model) {
   constexpr size_t kShortestRecord = 8;
-  Reader reader(path);
+  const RandomAccessFile file(path);
   VisitPart(model, part, [&](auto& records) {
-    for (size_t count = reader.Length<uint64_t>(kShortestRecord); count > 0; --count) {
-      reader.NextRecord();
-      Transfer(reader, records.emplace_back());
+    Reader skimmer(file, {0, file.size()}, 0, /*skims=*/true);
+    const auto count = static_cast<int64_t>(skimmer.Length<uint64_t>(kShortestRecord));
+    const int64_t grain = GrainOf(part);
+    std::vector<int64_t> starts;
+    for (int64_t first = 0; first < count; first += grain) {
+      starts.push_back(skimmer.offset());
+      for (int64_t i = first; i < std::min(count, first + grain); ++i) {
+        typename std::decay_t<decltype(records)>::value_type record;
+        skimmer.NextRecord();
+        Transfer(skimmer, record);
+      }
     }
+    skimmer.End();
+    starts.push_back(file.size());
+    ReserveLarge(records, count);
+    records.resize(count);
+    ForRangesToFirstError(threads, count, grain, [&](Range run) {
+      const int64_t* bytes = &starts[run.begin / grain];
+      Reader reader(file, {bytes[0], bytes[1]}, run.begin, /*skims=*/false);
+      for (int64_t i = run.begin; i < run.end; ++i) {
+        reader.NextRecord();
+        Transfer(reader, records[i]);
+      }
+    });
   });
-  reader.End();
 }
 
-void WriteBinary(const Model& model, Part part, OutputFile& file) {
-  Writer writer;
+void WriteBinary(const Model& model, Part part, ThreadPool& threads, OutputFile& file) {
   VisitPart(model, part, [&](const auto& records) {
-    writer.Fields(static_cast<uint64_t>(records.size()));
-    for (const auto& record : records) {
-      file.Write(writer.bytes);
-      writer.bytes.clear();
-      Transfer(writer, record);
-    }
+    const auto count = static_cast<int64_t>(records.size());
+    file.Write({reinterpret_cast<const char*>(&count), sizeof(count)});
+    WriteInOrder(count, GrainOf(part), threads, file, [&](Range run, std::string& bytes) {
+      Writer writer{bytes};
+      for (int64_t i = run.begin; i < run.end; ++i) Transfer(writer, records[i]);
+    });
   });
-  file.Write(writer.bytes);
 }
 
 }  // namespace piazzi::internal::colmap

@@ -1,5 +1,6 @@
 #include "problems/bundle_adjustment/colmap/camera_models.h"
 
+#include <algorithm>
 #include <iterator>
 
 namespace piazzi::internal::colmap {
@@ -31,6 +32,22 @@ constexpr CameraModel kModels[] = {
 };
 
 }  // namespace
+
+Vector<double, 2> CameraModel::Centre(const std::vector<double>& parameters) const {
+  const Term* x = std::find(std::begin(layout.terms), std::end(layout.terms), kCx);
+  if (x == std::end(layout.terms)) return {};
+  return Vector<double, 2>::Load(&parameters[x - layout.terms]);
+}
+
+std::array<double, kMaxTerms> CameraModel::Terms(const std::vector<double>& parameters,
+                                                 const Vector<double, 2>& centre) const {
+  std::array<double, kMaxTerms> values = {};
+  for (int i = 0; i < kMaxTerms && layout.terms[i] != kNone; ++i) {
+    const Term term = layout.terms[i];
+    values[i] = parameters[i] - (term == kCx || term == kCy ? centre[term - kCx] : 0);
+  }
+  return values;
+}
 
 const CameraModel* FindCameraModel(std::string_view name) {
   for (const CameraModel& model : kModels) {

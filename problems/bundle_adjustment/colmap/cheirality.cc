@@ -72,8 +72,8 @@ class Placer {
     double cost = 0;
     for (size_t i = 0; i < sights_.size(); ++i) {
       const ViewError error = projector_.Measure(sights_[i], position);
-      if (error.behind && in_front_[i] && !on_any_side) return HUGE_VAL;
-      cost += loss_(error.squared) / 2;
+      if (error.behind() && in_front_[i] && !on_any_side) return HUGE_VAL;
+      cost += loss_(error.squared()) / 2;
     }
     return std::isnan(cost) ? HUGE_VAL : cost;
   }
@@ -116,38 +116,43 @@ class Placer {
 
 }  // namespace
 
-bool Cheirality::BeganBehind(int64_t view) {
-  if (start_errors_.empty()) {
-    start_errors_ = Projector(model_, links_, start_, model_.cameras).MeasureAll(threads_);
-  }
-  return start_errors_[view].behind;
+bool Cheirality::BeganBehind(int64_t point, int64_t view) const {
+  return at_start_.Measure(at_start_.SightOf(view), PositionOf(model_, point)).behind();
 }
 
-bool Cheirality::IsInsideOut(const std::vector<ViewError>& errors) {
-  size_t crossed = 0;
-  for (size_t i = 0; i < errors.size(); ++i) {
-    crossed += errors[i].behind && !BeganBehind(static_cast<int64_t>(i)) ? 1 : 0;
-  }
-  return 2 * crossed > errors.size();
+std::vector<int32_t> Cheirality::Crossed(const ViewErrors& errors) const {
+  constexpr int64_t kGrain = 1 << 15;
+  const auto& starts = links_.track_starts;
+  std::vector<std::vector<int32_t>> found(DivideUp(links_.view_count(), kGrain));
+  threads_.ForRanges(links_.view_count(), kGrain, [&](Range views) {
+    for (int64_t i = views.begin; i < views.end; ++i) {
+      if (!errors[i].behind()) continue;
+      const auto point = std::upper_bound(starts.begin(), starts.end(), i) - starts.begin() - 1;
+      if (!BeganBehind(point, i))
+        found[views.begin / kGrain].push_back(static_cast<int32_t>(point));
+    }
+  });
+  std::vector<int32_t> points;
+  for (const auto& some : found) points.insert(points.end(), some.begin(), some.end());
+  return points;
+}
+
+bool Cheirality::IsInsideOut(const ViewErrors& errors) const {
+  return 2 * Crossed(errors).size() > errors.size();
 }
 
 double Cheirality::Restore(const std::vector<ColmapModel::Camera>& cameras, Geometry& geometry,
-                           std::vector<ViewError>& errors) {
-  const std::vector<int64_t>& starts = links_.track_starts;
-  std::vector<int32_t> points = Held();
-  for (int64_t i = 0; i < starts.back(); ++i) {
-    if (!errors[i].behind || BeganBehind(i)) continue;
-    points.push_back(static_cast<int32_t>(std::upper_bound(starts.begin(), starts.end(), i) -
-                                          starts.begin() - 1));
-  }
+                           ViewErrors& errors) {
+  const auto& starts = links_.track_starts;
+  std::vector<int32_t> points = Crossed(errors);
+  for (const int32_t point : Held()) points.push_back(point);
   if (points.empty()) return 0;
   std::sort(points.begin(), points.end());
   points.erase(std::unique(points.begin(), points.end()), points.end());
 
-  const Projector projector(model_, links_, geometry, cameras);
-  const Projector at_start(model_, links_, start_, model_.cameras);
+  const Projector projector(links_, geometry, cameras);
   std::vector<uint8_t> at_limit(points.size());
-  constexpr int64_t kGrain = 16;
+  constexpr int64_t kGrain = 4;
   const double change = threads_.Sum(static_cast<int64_t>(points.size()), kGrain, [&](Range range) {
     double sum = 0;
     for (int64_t k = range.begin; k < range.end; ++k) {
@@ -155,12 +160,13 @@ double Cheirality::Restore(const std::vector<ColmapModel::Camera>& cameras, Geom
       std::vector<Sight> sights;
       std::vector<bool> in_front;
       for (int64_t i = starts[point]; i < starts[point + 1]; ++i) {
-        sights.push_back(projector.SightOf(point, i));
-        in_front.push_back(!start_errors_[i].behind);
+        sights.push_back(projector.SightOf(i));
+        in_front.push_back(!BeganBehind(point, i));
       }
       const int32_t image = sights[0].image;
-      const Point former = projector.pose(image) *
-                           (geometry.scale * at_start.pose(image).Local(start_.Position(point)));
+      const Point former =
+          projector.pose(image) *
+          (geometry.scale * at_start_.pose(image).Local(PositionOf(model_, point)));
       const Placer placer(projector, loss_, sights, in_front);
       const Point present = geometry.Position(point);
       const Place place = placer.Search(present, former);

@@ -13,33 +13,38 @@ namespace piazzi::internal::colmap {
 
 class Cheirality {
  public:
-  Cheirality(const ColmapModel& model, const Links& links, const Geometry& start, const Loss& loss,
-             ThreadPool& threads)
-      : model_(model), links_(links), start_(start), loss_(loss), threads_(threads) {}
+  // `start` has the poses of the model, which stays as it is.
+  Cheirality(const ColmapModel& model, const Links& links, const Geometry& start, const Loss& loss)
+      : model_(model),
+        links_(links),
+        at_start_(links, start, model.cameras),
+        loss_(loss),
+        threads_(*start.threads) {}
 
   // Whether most views have gone behind their cameras. Then a scale of -1 brings them to the front.
-  bool IsInsideOut(const std::vector<ViewError>& errors);
+  bool IsInsideOut(const ViewErrors& errors) const;
 
   // Finds the points that are behind a camera that they began in front of, and gives them, and
   // those that are held, their best place in front. Returns by how much that changes the points'
   // costs.
   double Restore(const std::vector<ColmapModel::Camera>& cameras, Geometry& geometry,
-                 std::vector<ViewError>& errors);
+                 ViewErrors& errors);
 
   // The points that a further solve would take across again, and must keep constant.
   std::vector<int32_t> Held() const;
   int64_t restored() const { return static_cast<int64_t>(crossings_.size()); }
 
  private:
-  bool BeganBehind(int64_t view);
+  bool BeganBehind(int64_t point, int64_t view) const;
+  // The point of each view that has gone behind its camera.
+  std::vector<int32_t> Crossed(const ViewErrors& errors) const;
 
   const ColmapModel& model_;
   const Links& links_;
-  const Geometry& start_;
+  const Projector at_start_;
   const Loss loss_;
   ThreadPool& threads_;
-  std::vector<ViewError> start_errors_;  // Measured when they are first needed.
-  std::map<int32_t, bool> crossings_;    // For each point that has crossed, whether it is held.
+  std::map<int32_t, bool> crossings_;  // For each point that has crossed, whether it is held.
 };
 
 }  // namespace piazzi::internal::colmap

@@ -1,14 +1,17 @@
 #include <absl/strings/ascii.h>
 #include <absl/strings/str_cat.h>
 
+#include <algorithm>
 #include <filesystem>
-#include <list>
+#include <optional>
 
 #include "base/files/text.h"
+#include "base/first_error.h"
 #include "base/guard.h"
+#include "piazzi/base/internal/backend.h"
 #include "piazzi/problems/bundle_adjustment/colmap_model.h"
 #include "problems/bundle_adjustment/colmap/formats.h"
-#include "problems/bundle_adjustment/colmap/links.h"
+#include "problems/bundle_adjustment/colmap/linked_model.h"
 
 namespace piazzi {
 namespace {
@@ -26,11 +29,7 @@ bool Exists(const std::string& path) {
   return fs::exists(path, ignored);
 }
 
-std::vector<Part> Parts(bool with_rigs) {
-  std::vector<Part> parts = {colmap::kCameras, colmap::kImages, colmap::kPoints};
-  if (with_rigs) parts.insert(parts.end(), {colmap::kRigs, colmap::kFrames});
-  return parts;
-}
+int CountParts(bool with_rigs) { return with_rigs ? colmap::kPartCount : colmap::kRigs; }
 
 bool HasRigs(const ColmapModel& model) { return !model.rigs.empty() || !model.frames.empty(); }
 
@@ -84,18 +83,69 @@ void CheckNames(const ColmapModel& model) {
 
 }  // namespace
 
-Result<ColmapModel> ReadColmap(const std::string& folder) {
-  return internal::Guard([&]() -> Result<ColmapModel> {
-    const std::optional<ColmapFormat> format = FormatIn(folder);
-    if (!format) FailWithoutModel(folder);
-    ColmapModel model;
-    model.format = *format;
-    const auto read = *format == ColmapFormat::kText ? colmap::ReadText : colmap::ReadBinary;
-    for (const Part part : Parts(Exists(PathOf(folder, colmap::kRigs, *format)) ||
-                                 Exists(PathOf(folder, colmap::kFrames, *format)))) {
-      read(PathOf(folder, part, *format), part, model);
+colmap::Links colmap::Read(const std::string& folder, ThreadPool& threads, ColmapModel& model) {
+  const std::optional<ColmapFormat> format = FormatIn(folder);
+  if (!format) FailWithoutModel(folder);
+  model.format = *format;
+  const auto read = *format == ColmapFormat::kText ? ReadText : ReadBinary;
+  const int parts = CountParts(Exists(PathOf(folder, kRigs, *format)) ||
+                               Exists(PathOf(folder, kFrames, *format)));
+  ForRangesToFirstError(threads, parts, 1, [&](Range one) {
+    const auto part = static_cast<Part>(one.begin);
+    read(PathOf(folder, part, *format), part, threads, model);
+  });
+  return Link(model, threads, folder);
+}
+
+void colmap::Write(const ColmapModel& model, const std::string& folder, ThreadPool& threads) {
+  std::error_code error;
+  fs::create_directories(folder, error);
+  if (error) throw Failure(InvalidInput(folder + ": cannot make the folder: " + error.message()));
+  const auto write = model.format == ColmapFormat::kText ? WriteText : WriteBinary;
+  const int parts = CountParts(HasRigs(model) || model.images.empty());
+  std::optional<OutputFile> files[kPartCount];
+  ForRangesToFirstError(threads, parts, 1, [&](Range one) {
+    const auto part = static_cast<Part>(one.begin);
+    write(model, part, threads, files[part].emplace(PathOf(folder, part, model.format)));
+    files[part]->Close();
+  });
+  for (int part = 0; part < parts; ++part) files[part]->Commit();
+}
+
+SceneStatistics colmap::GuessSize(const std::string& folder) {
+  const Result<SceneStatistics> size = Guard([&]() -> Result<SceneStatistics> {
+    SceneStatistics size;
+    const ColmapFormat format = FormatIn(folder).value_or(ColmapFormat::kBinary);
+    const std::string points = PathOf(folder, kPoints, format),
+                      images = PathOf(folder, kImages, format);
+    // A pipe can be read only once.
+    if (std::error_code ignored;
+        !fs::is_regular_file(points, ignored) || !fs::is_regular_file(images, ignored)) {
+      return size;
     }
-    colmap::Link(model, folder);
+    const RandomAccessFile file(points);
+    constexpr int64_t kPointBytes = 51, kViewBytes = 8;
+    if (format == ColmapFormat::kBinary) {
+      file.Read(0, &size.points, sizeof(size.points));
+      RandomAccessFile(images).Read(0, &size.cameras, sizeof(size.cameras));
+      size.points = std::clamp<int64_t>(size.points, 0, file.size() / kPointBytes);
+      size.observations = (file.size() - kPointBytes * size.points) / kViewBytes;
+    } else {  // A usual line, track and image.
+      constexpr int64_t kLineBytes = 140, kTrack = 5, kImageViews = 2000;
+      size.points = file.size() / kLineBytes;
+      size.observations = kTrack * size.points;
+      size.cameras = size.observations / kImageViews + 1;
+    }
+    size.cameras = std::clamp<int64_t>(size.cameras, 0, size.observations);
+    return size;
+  });
+  return size.ok() ? *size : SceneStatistics();
+}
+
+Result<ColmapModel> ReadColmap(const std::string& folder, Context context) {
+  return internal::Guard([&]() -> Result<ColmapModel> {
+    ColmapModel model;
+    colmap::Read(folder, context.host().threads(), model);
     return model;
   });
 }
@@ -111,21 +161,11 @@ Status CheckColmapWritable(const ColmapModel& model, const std::string& folder) 
   });
 }
 
-Status WriteColmap(const ColmapModel& model, const std::string& folder) {
+Status WriteColmap(const ColmapModel& model, const std::string& folder, Context context) {
   PIAZZI_RETURN_IF_ERROR(CheckColmapWritable(model, folder));
   return internal::Guard([&] {
-    colmap::Link(model);
-    std::error_code error;
-    fs::create_directories(folder, error);
-    if (error) return InvalidInput(folder + ": cannot make the folder: " + error.message());
-    const auto write =
-        model.format == ColmapFormat::kText ? colmap::WriteText : colmap::WriteBinary;
-    std::list<internal::OutputFile> files;
-    for (const Part part : Parts(HasRigs(model) || model.images.empty())) {
-      write(model, part, files.emplace_back(PathOf(folder, part, model.format)));
-      files.back().Close();
-    }
-    for (internal::OutputFile& file : files) file.Commit();
+    colmap::Link(model, context.host().threads());
+    colmap::Write(model, folder, context.host().threads());
     return Status();
   });
 }

@@ -9,6 +9,7 @@
 #include "problems/bundle_adjustment/colmap/cheirality.h"
 #include "problems/bundle_adjustment/colmap/errors.h"
 #include "problems/bundle_adjustment/colmap/lens_groups.h"
+#include "problems/bundle_adjustment/colmap/linked_model.h"
 #include "problems/bundle_adjustment/colmap/open_intrinsics.h"
 #include "problems/bundle_adjustment/colmap/priors.h"
 #include "problems/bundle_adjustment/partition.h"
@@ -20,6 +21,7 @@ namespace {
 using internal::ThrowIfError;
 using internal::colmap::Geometry;
 using internal::colmap::LensGroup;
+using internal::colmap::Links;
 using internal::colmap::Priors;
 
 internal::Range OwnPoints(const ColmapModel& model, const internal::Ranks& ranks) {
@@ -46,17 +48,17 @@ struct Task {
 // model, and solves for some of its points.
 class Adjustment {
  public:
-  Adjustment(ColmapModel& model, Task& task)
+  Adjustment(ColmapModel& model, const Links& links, Task& task)
       : model_(model),
         task_(task),
         options_(task.options),
         ranks_(task.context),
         threads_(task.context.host().threads()),
         own_points_(OwnPoints(model, ranks_)),
-        links_(internal::colmap::Link(model)),
-        start_(model, links_),
+        links_(links),
+        start_(model, links_, threads_),
         geometry_(start_),
-        cheirality_(model, links_, start_, options_.loss, threads_) {
+        cheirality_(model, links_, start_, options_.loss) {
     CheckSupported(model, links_);
     Priors::MakeCartesian(model, links_, start_, task.options, task.findings, task.warnings);
     Reset();
@@ -75,7 +77,7 @@ class Adjustment {
       Minimize(options);
     }
     if (!priors_->empty() || cheirality_.restored() > 0) {
-      summary.final_cost = ranks_.Sum(*BuildProblem().Cost());
+      summary.final_cost = CostOf(errors_, options_.loss, threads_) + priors_->Cost(geometry_);
     }
     if (cheirality_.restored() > 0 && summary.final_cost > initial_cost) {
       Reset();
@@ -83,10 +85,10 @@ class Adjustment {
       summary.final_cost = initial_cost;
     }
     task_.findings.restored_points += cheirality_.restored();
-    if (Floats() && priors_->empty()) geometry_.RestoreGauge(start_, links_, ScaleIsFree());
-    geometry_.Store(start_, links_, model_);
-    model_.cameras = cameras_;
-    RecordErrors(errors_, model_);
+    if (Floats() && priors_->empty()) geometry_.RestoreGauge(model_, start_, links_, ScaleIsFree());
+    geometry_.StorePoses(start_, links_, model_);
+    model_.cameras.swap(cameras_);
+    StorePoints(geometry_, errors_, links_, model_);
   }
 
   // After Run, and while the model is as that left it.
@@ -94,26 +96,28 @@ class Adjustment {
     priors_->Report(geometry_, task_.findings, task_.warnings);
     auto& open = task_.findings.open_intrinsics;
     open = FindOpenIntrinsics(model_, links_, geometry_, errors_, *priors_, options_);
+    task_.findings.statistics = Summarize(errors_, links_, threads_);
     if (!open.empty()) task_.warnings.push_back(internal::colmap::Describe(open));
   }
 
   bool RemoveOutliers() {
-    return internal::colmap::RemoveOutliers(errors_, links_, options_.max_error, model_);
+    return internal::colmap::RemoveOutliers(errors_, links_, options_.max_error, threads_, model_);
   }
 
  private:
   bool Floats() const { return options_.refine_poses && options_.refine_points; }
 
   void Reset() {
-    if (priors_) geometry_ = start_;
+    geometry_ = start_;
+    geometry_.LoadPoints(model_);
     priors_.emplace(model_, links_, options_, geometry_, Floats(), ScaleIsFree());
     groups_ = LensGroup::Gather(model_, links_, geometry_, options_, own_points_);
   }
 
   void Measure() {
     cameras_ = model_.cameras;
-    for (const LensGroup& group : groups_) group.Store(cameras_);
-    errors_ = internal::colmap::Projector(model_, links_, geometry_, cameras_).MeasureAll(threads_);
+    for (const LensGroup& group : groups_) group.Store(links_, cameras_);
+    internal::colmap::Projector(links_, geometry_, cameras_).MeasureAll(errors_);
   }
 
   // Mends what a round has left. True if another round would gain.
@@ -198,34 +202,55 @@ class Adjustment {
   const internal::Ranks ranks_;
   internal::ThreadPool& threads_;
   const internal::Range own_points_;
-  const internal::colmap::Links links_;
-  const Geometry start_;
+  const Links& links_;
+  const Geometry start_;  // Its points are the model's.
   Geometry geometry_;
   internal::colmap::Cheirality cheirality_;
   std::optional<Priors> priors_;
   std::vector<LensGroup> groups_;
   std::vector<ColmapModel::Camera> cameras_;  // With the groups' values.
-  std::vector<internal::colmap::ViewError> errors_;
+  internal::colmap::ViewErrors errors_;
 };
 
-void SolveAndFilter(ColmapModel& model, const Options& options, Task& task) {
-  Adjustment first(model, task);
+void SolveAndFilter(ColmapModel& model, Links& links, const Options& options, Task& task) {
+  Adjustment first(model, links, task);
   first.Run(options);
   const bool filters = std::isfinite(task.options.max_error);
   if (filters && internal::WasCutShort(task.control.summary())) {
     task.warnings.emplace_back("the solve was cut short, so no observation was removed");
   } else if (filters && first.RemoveOutliers()) {
-    Adjustment second(model, task);
+    links = {};
+    links = internal::colmap::Link(model, task.context.host().threads());
+    Adjustment second(model, links, task);
     second.Run(options);
     return second.Report();
   }
   first.Report();
 }
 
+template <typename Record>
+void CopyRecords(const std::vector<Record>& from, int64_t grain, internal::ThreadPool& threads,
+                 std::vector<Record>& to) {
+  internal::ReserveLarge(to, from.size());
+  to.resize(from.size());
+  threads.ForRanges(static_cast<int64_t>(from.size()), grain, [&](internal::Range range) {
+    std::copy_n(&from[range.begin], range.size(), &to[range.begin]);
+  });
+}
+
 }  // namespace
 
-Result<Summary> Solve(ColmapModel& model, const Options& options, Context context,
-                      const ColmapOptions& colmap, ColmapFindings* findings) {
+ColmapModel internal::colmap::Copy(const ColmapModel& model, ThreadPool& threads) {
+  constexpr int64_t kImageGrain = 8;
+  ColmapModel copy{model.cameras, {}, {}, model.rigs, model.frames, model.format};
+  CopyRecords(model.images, kImageGrain, threads, copy.images);
+  CopyRecords(model.points, kPointGrain, threads, copy.points);
+  return copy;
+}
+
+Result<Summary> internal::colmap::Solve(ColmapModel& model, Links links, const Options& options,
+                                        Context& context, const ColmapOptions& colmap,
+                                        ColmapFindings* findings) {
   internal::SolveClock clock(context);
   return Together(internal::Ranks(context), [&]() -> Result<Summary> {
     if (!(colmap.max_error > 0)) return InvalidInput("max_error must be above 0");
@@ -238,14 +263,22 @@ Result<Summary> Solve(ColmapModel& model, const Options& options, Context contex
     Summary summary;
     internal::IterationControl control(options, clock, summary);
     Task task{control, context, colmap};
+    ThreadPool& threads = context.host().threads();
+    if (links.track_starts.empty()) links = Link(model, threads);
     std::optional<ColmapModel> copy;  // A second adjustment may fail.
-    if (std::isfinite(colmap.max_error)) copy = model;
-    SolveAndFilter(copy ? *copy : model, options, task);
+    if (std::isfinite(colmap.max_error)) copy = Copy(model, threads);
+    SolveAndFilter(copy ? *copy : model, links, options, task);
     if (copy) model = std::move(*copy);
     summary.warnings.insert(summary.warnings.end(), task.warnings.begin(), task.warnings.end());
     if (findings != nullptr) *findings = std::move(task.findings);
+    clock.WriteTimes(summary);
     return summary;
   });
+}
+
+Result<Summary> Solve(ColmapModel& model, const Options& options, Context context,
+                      const ColmapOptions& colmap, ColmapFindings* findings) {
+  return internal::colmap::Solve(model, {}, options, context, colmap, findings);
 }
 
 }  // namespace piazzi

@@ -1,6 +1,7 @@
 // The reprojection errors of a model as it stands.
 #pragma once
 
+#include <cmath>
 #include <vector>
 
 #include "piazzi/base/internal/thread_pool.h"
@@ -9,10 +10,21 @@
 
 namespace piazzi::internal::colmap {
 
-struct ViewError {
-  double squared = 0;
-  bool behind = false;  // For a fisheye, which sees backwards: also on the far side from its ray.
+class ViewError {
+ public:
+  ViewError() = default;
+  ViewError(double squared, bool behind) : value_(std::copysign(squared, behind ? -1.0 : 1.0)) {}
+
+  double squared() const { return std::abs(value_); }
+  // For a fisheye, which sees backwards: also on the far side from its ray.
+  bool behind() const { return std::signbit(value_); }
+
+ private:
+  double value_;
 };
+
+// For each view, in the order of Links.
+using ViewErrors = UninitializedVector<ViewError>;
 
 // An observation.
 struct Sight {
@@ -23,42 +35,56 @@ struct Sight {
 // A model's images, with the poses and the intrinsics that a solve has given them.
 class Projector {
  public:
-  Projector(const ColmapModel& model, const Links& links, const Geometry& geometry,
+  Projector(const Links& links, const Geometry& geometry,
             const std::vector<ColmapModel::Camera>& cameras);
+  Projector(const Projector&) = delete;
+  Projector& operator=(const Projector&) = delete;
 
   // To the world from the image's camera.
   const SE3<double>& pose(int32_t image) const { return poses_[image]; }
-  // `view` is one of the point's, in the order of Links.
-  Sight SightOf(int64_t point, int64_t view) const;
+  Sight SightOf(int64_t view) const {
+    return {links_.view_images[view], Vector<double, 2>::Load(&links_.pixels[2 * view])};
+  }
 
   ViewError Measure(const Sight& sight, const Point& position) const;
   // The error, and its derivative by the position.
   Vector<double, 2> Linearize(const Sight& sight, const Point& position,
                               Matrix<double, 2, 3>& by_position) const;
-  // For each view, in the order of Links.
-  std::vector<ViewError> MeasureAll(ThreadPool& threads) const;
+  // Of the geometry's points.
+  void MeasureAll(ViewErrors& errors) const;
 
  private:
-  const ColmapModel& model_;
+  // What a view needs of its image, side by side.
+  struct Image {
+    Matrix<double, 3, 3> from_world;
+    Point centre;
+    const Lens<double>* lens;
+  };
+
   const Links& links_;
   const Geometry& geometry_;
   std::vector<Lens<double>> lenses_;
   std::vector<SE3<double>> poses_;
+  std::vector<Image> images_;
 };
 
 // Throws if a camera that has observations is of a model that we cannot project with.
 void CheckSupported(const ColmapModel& model, const Links& links);
 
-// For each view, in the order of Links.
-std::vector<ViewError> MeasureErrors(const ColmapModel& model, const Links& links,
-                                     ThreadPool& threads);
+ViewErrors MeasureErrors(const ColmapModel& model, const Links& links, ThreadPool& threads);
 
-// Sets each point's mean error.
-void RecordErrors(const std::vector<ViewError>& errors, ColmapModel& model);
+SceneStatistics Summarize(const ViewErrors& errors, const Links& links, ThreadPool& threads);
+
+// Half the sum of the losses.
+double CostOf(const ViewErrors& errors, const Loss& loss, ThreadPool& threads);
+
+// Sets each point's position and mean error.
+void StorePoints(const Geometry& geometry, const ViewErrors& errors, const Links& links,
+                 ColmapModel& model);
 
 // Removes the views that are behind their camera or whose error is above `max_error`, and then the
 // points that this leaves with fewer than two. Their keypoints stay. False if there were none.
-bool RemoveOutliers(const std::vector<ViewError>& errors, const Links& links, double max_error,
-                    ColmapModel& model);
+bool RemoveOutliers(const ViewErrors& errors, const Links& links, double max_error,
+                    ThreadPool& threads, ColmapModel& model);
 
 }  // namespace piazzi::internal::colmap

@@ -4,6 +4,7 @@
 #include <string>
 
 #include "base/files/file.h"
+#include "piazzi/base/internal/thread_pool.h"
 #include "piazzi/problems/bundle_adjustment/colmap_model.h"
 
 namespace piazzi::internal::colmap {
@@ -25,10 +26,14 @@ void VisitPart(Model& model, Part part, const Visit& visit) {
   if (part == kFrames) visit(model.frames);
 }
 
-void ReadText(const std::string& path, Part part, ColmapModel& model);
-void ReadBinary(const std::string& path, Part part, ColmapModel& model);
+// Calls for different parts may run at the same time.
+void ReadText(const std::string& path, Part part, ThreadPool& threads, ColmapModel& model);
+void ReadBinary(const std::string& path, Part part, ThreadPool& threads, ColmapModel& model);
 // The model has passed Link.
-void WriteText(const ColmapModel& model, Part part, OutputFile& file);
-void WriteBinary(const ColmapModel& model, Part part, OutputFile& file);
+void WriteText(const ColmapModel& model, Part part, ThreadPool& threads, OutputFile& file);
+void WriteBinary(const ColmapModel& model, Part part, ThreadPool& threads, OutputFile& file);
+
+// How many records a thread takes at a time.
+inline int64_t GrainOf(Part part) { return part == kImages ? 4 : 4096; }
 
 }  // namespace piazzi::internal::colmap

@@ -18,15 +18,16 @@ bool Differ(const std::vector<double>& a, const std::vector<double>& b, size_t p
 }
 
 // The median distance of points from the first frame that sees them.
-double Depth(const Geometry& geometry, const Links& links) {
+template <typename Position>
+double Depth(const Geometry& geometry, const Links& links, const Position& position) {
   constexpr size_t kSamples = 256;
-  const size_t count = geometry.points.size() / 3;
+  const auto count = static_cast<size_t>(links.point_count());
   std::vector<double> distances;
   for (size_t i = 0; i < count; i += count / kSamples + 1) {
     if (links.track_starts[i + 1] == links.track_starts[i]) continue;
     const int32_t image = links.view_images[links.track_starts[i]];
     const SE3<double> pose = geometry.Pose(geometry.PoseOf(links.images[image], image));
-    distances.push_back(Length(geometry.Position(i) - pose.translation));
+    distances.push_back(Length(position(i) - pose.translation));
   }
   return Median(distances);
 }
@@ -42,15 +43,24 @@ void MoveSome(const Similarity& similarity, Geometry& geometry, const Pose& move
     double* offset = &geometry.mounts[kPoseSize * i];
     if (moves_mount(i)) (similarity.scale * Point::Load(offset)).Store(offset);
   }
-  for (size_t i = 0; i < geometry.points.size() / 3; ++i) {
-    if (moves_point(i)) similarity(geometry.Position(i)).Store(&geometry.points[3 * i]);
-  }
+  const Matrix<double, 3, 3> turn =
+      similarity.scale *
+      (similarity.to.rotation.ToMatrix() * similarity.from.rotation.ToMatrix().Transposed());
+  const auto count = static_cast<int64_t>(geometry.points.size() / 3);
+  geometry.threads->ForRanges(count, 4 * kPointGrain, [&](Range range) {
+    for (int64_t i = range.begin; i < range.end; ++i) {
+      if (!moves_point(i)) continue;
+      (turn * (geometry.Position(i) - similarity.from.translation) + similarity.to.translation)
+          .Store(&geometry.points[3 * i]);
+    }
+  });
   geometry.scale *= std::abs(similarity.scale);
 }
 
 }  // namespace
 
-Geometry::Geometry(const ColmapModel& model, const Links& links) {
+Geometry::Geometry(const ColmapModel& model, const Links& links, ThreadPool& threads)
+    : threads(&threads) {
   for (const auto& frame : model.frames) Append(ToSE3(frame.rig_from_world).Inverse(), poses);
   if (model.frames.empty()) {
     for (const auto& image : model.images) Append(ToSE3(image.camera_from_world).Inverse(), poses);
@@ -62,10 +72,6 @@ Geometry::Geometry(const ColmapModel& model, const Links& links) {
       Append(ToSE3(rig.sensors[i].sensor_from_rig.value_or(ColmapModel::Pose())).Inverse(), mounts);
     }
   }
-  points.reserve(3 * model.points.size());
-  for (const ColmapModel::Point& point : model.points) {
-    for (const double value : point.position) points.push_back(value);
-  }
   pose_seen.resize(poses.size() / kPoseSize);
   mount_seen.resize(mounts.size() / kPoseSize);
   for (size_t i = 0; i < links.images.size(); ++i) {
@@ -75,10 +81,16 @@ Geometry::Geometry(const ColmapModel& model, const Links& links) {
   }
 }
 
-void Geometry::Store(const Geometry& start, const Links& links, ColmapModel& model) const {
-  for (size_t i = 0; i < model.points.size(); ++i) {
-    std::copy_n(&points[3 * i], 3, model.points[i].position.begin());
-  }
+void Geometry::LoadPoints(const ColmapModel& model) {
+  points.resize(3 * model.points.size());
+  threads->ForRanges(static_cast<int64_t>(model.points.size()), 4 * kPointGrain, [&](Range range) {
+    for (int64_t i = range.begin; i < range.end; ++i) {
+      PositionOf(model, i).Store(&points[3 * i]);
+    }
+  });
+}
+
+void Geometry::StorePoses(const Geometry& start, const Links& links, ColmapModel& model) const {
   for (size_t i = 0; i < model.frames.size(); ++i) {
     if (Differ(poses, start.poses, i)) model.frames[i].rig_from_world = ToPose(Pose(i).Inverse());
   }
@@ -97,7 +109,8 @@ void Geometry::Store(const Geometry& start, const Links& links, ColmapModel& mod
   }
 }
 
-void Geometry::RestoreGauge(const Geometry& start, const Links& links, bool with_scale) {
+void Geometry::RestoreGauge(const ColmapModel& model, const Geometry& start, const Links& links,
+                            bool with_scale) {
   const size_t anchor = std::find(pose_seen.begin(), pose_seen.end(), true) - pose_seen.begin();
   if (anchor == pose_seen.size() || (poses == start.poses && mounts == start.mounts)) return;
   Similarity similarity{Pose(anchor), start.Pose(anchor)};
@@ -111,7 +124,8 @@ void Geometry::RestoreGauge(const Geometry& start, const Links& links, bool with
     }
     // The cameras of a panorama have one centre and say nothing of scale, so its points do.
     constexpr double kMinParallax = 1e-3;
-    const double depth_was = Depth(start, links), depth_is = Depth(*this, links);
+    const double depth_was = Depth(start, links, [&](size_t i) { return PositionOf(model, i); });
+    const double depth_is = Depth(*this, links, [&](size_t i) { return Position(i); });
     const bool panorama = was <= kMinParallax * depth_was || is <= kMinParallax * depth_is;
     const double factor = panorama ? depth_was / depth_is : was / is;
     if (std::isnormal(factor)) similarity.scale = factor;

@@ -8,16 +8,23 @@
 
 namespace piazzi::internal::colmap {
 
+inline Point PositionOf(const ColmapModel& model, size_t point) {
+  return Point::Load(model.points[point].position.data());
+}
+
 struct Geometry {
   static constexpr int kPoseSize = SE3<double>::kAmbient;
 
-  Geometry(const ColmapModel& model, const Links& links);
+  // Without the points, which LoadPoints adds.
+  Geometry(const ColmapModel& model, const Links& links, ThreadPool& threads);
+  void LoadPoints(const ColmapModel& model);
 
-  // Rewrites what differs from `start`, so that the rest keeps its digits.
-  void Store(const Geometry& start, const Links& links, ColmapModel& model) const;
+  // Rewrites the poses that differ from `start`, so that the rest keeps its digits.
+  void StorePoses(const Geometry& start, const Links& links, ColmapModel& model) const;
 
-  // Gives what has observations the gauge that it had in `start`.
-  void RestoreGauge(const Geometry& start, const Links& links, bool with_scale);
+  // Gives what has observations the gauge that it has in the model, whose poses are `start`.
+  void RestoreGauge(const ColmapModel& model, const Geometry& start, const Links& links,
+                    bool with_scale);
   void Move(const Similarity& similarity);
   // Only what has observations.
   void MoveSeen(const Similarity& similarity, const Links& links);
@@ -32,9 +39,10 @@ struct Geometry {
   SE3<double> Mount(size_t index) const { return SE3<double>::Load(&mounts[kPoseSize * index]); }
   Point Position(size_t index) const { return Point::Load(&points[3 * index]); }
 
+  ThreadPool* threads;
   std::vector<double> poses;   // To the world from each frame or, without frames, each image.
   std::vector<double> mounts;  // The identity, and then to its rig from each further sensor.
-  std::vector<double> points;
+  UninitializedVector<double> points;
   std::vector<bool> pose_seen, mount_seen;  // Whether it has observations.
   std::vector<int32_t> first_mounts;        // For each rig, the mount before its own.
   double scale = 1;                         // By which it has been moved in all.

@@ -4,6 +4,8 @@
 #include <string>
 #include <vector>
 
+#include "base/large_vector.h"
+#include "piazzi/base/internal/thread_pool.h"
 #include "piazzi/math/lie_groups.h"
 #include "piazzi/problems/bundle_adjustment/colmap_model.h"
 
@@ -16,16 +18,26 @@ struct ImageLinks {
   int32_t views = 0;
 };
 
+// How many points a thread takes at a time.
+inline constexpr int64_t kPointGrain = 1 << 11;
+
 struct Links {
+  int64_t point_count() const { return static_cast<int64_t>(track_starts.size()) - 1; }
+  int64_t view_count() const { return track_starts.back(); }
+  Range Track(int64_t point) const { return {track_starts[point], track_starts[point + 1]}; }
+
   std::vector<ImageLinks> images;
+  // For each camera, its principal point at the time of linking.
+  std::vector<Vector<double, 2>> centres;
   // The views of all tracks, one after another.
-  std::vector<int64_t> track_starts;  // One more than there are points.
-  std::vector<int32_t> view_images;
+  UninitializedVector<int32_t> track_starts;  // One more than there are points.
+  UninitializedVector<int32_t> view_images;
+  UninitializedVector<double> pixels;  // x and y, from their camera's centre.
 };
 
 // Throws a Failure that names the file, within `folder`, and the record, unless the model is
 // consistent and its numbers are finite.
-Links Link(const ColmapModel& model, const std::string& folder = "");
+Links Link(const ColmapModel& model, ThreadPool& threads, const std::string& folder = "");
 
 inline SE3<double> ToSE3(const ColmapModel::Pose& pose) {
   const auto& [w, x, y, z] = pose.rotation;

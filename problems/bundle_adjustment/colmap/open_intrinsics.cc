@@ -115,7 +115,7 @@ class ReducedSystem {
 class Examiner {
  public:
   Examiner(const ColmapModel& model, const Links& links, const Geometry& geometry,
-           const std::vector<ViewError>& errors, const Priors& priors, const ColmapOptions& options)
+           const ViewErrors& errors, const Priors& priors, const ColmapOptions& options)
       : model_(model),
         links_(links),
         geometry_(geometry),
@@ -127,15 +127,7 @@ class Examiner {
       frames_[FrameOf(i)].views += links.images[i].views;
       frames_[FrameOf(i)].images += links.images[i].views > 0 ? 1 : 0;
     }
-    std::vector<int64_t> credits(links.images.size());
-    for (size_t point = 0; point < model.points.size(); ++point) {
-      for (int64_t i = links.track_starts[point]; i < links.track_starts[point + 1]; ++i) {
-        const int32_t image = links.view_images[i];
-        if ((credits[image] += kPointsPerImage) < links.images[image].views) continue;
-        credits[image] -= links.images[image].views;
-        frames_[FrameOf(image)].points.push_back(static_cast<int32_t>(point));
-      }
-    }
+    SamplePoints();
     MeasureNoise();
   }
 
@@ -199,12 +191,43 @@ class Examiner {
     return FindCameraModel(model_.cameras[camera].model)->layout;
   }
 
+  // Every so many of an image's views. Each part of a large model starts at another phase.
+  void SamplePoints() {
+    constexpr int64_t kGrain = 1 << 16;
+    struct Credit {
+      int64_t left, views;
+    };
+    const auto& starts = links_.track_starts;
+    const int64_t parts = DivideUp(links_.point_count(), kGrain);
+    std::vector<std::vector<std::pair<int32_t, int32_t>>> samples(parts);
+    geometry_.threads->ForRanges(links_.point_count(), kGrain, [&](Range points) {
+      const int64_t part = points.begin / kGrain;
+      std::vector<Credit> credits;
+      for (const ImageLinks& image : links_.images) {
+        credits.push_back({image.views - image.views * part / parts, image.views});
+      }
+      std::vector<std::pair<int32_t, int32_t>> found;
+      auto point = static_cast<int32_t>(points.begin);
+      for (int64_t i = starts[points.begin], end = starts[points.end]; i < end; ++i) {
+        Credit& credit = credits[links_.view_images[i]];
+        if ((credit.left -= kPointsPerImage) > 0) continue;
+        credit.left += credit.views;
+        while (starts[point + 1] <= i) ++point;
+        found.emplace_back(links_.view_images[i], point);
+      }
+      samples[part] = std::move(found);
+    });
+    for (const auto& part : samples) {
+      for (const auto& [image, point] : part) frames_[FrameOf(image)].points.push_back(point);
+    }
+  }
+
   // From the median error, and for the share of it that the unknowns have absorbed.
   void MeasureNoise() {
     constexpr size_t kSamples = 4096;
     std::vector<double> squares;
     for (size_t i = 0; i < errors_.size(); i += errors_.size() / kSamples + 1) {
-      squares.push_back(errors_[i].squared);
+      squares.push_back(errors_[i].squared());
     }
     const double rows = 2.0 * static_cast<double>(errors_.size());
     const double unknowns =
@@ -337,7 +360,7 @@ class Examiner {
       for (int64_t i = links_.track_starts[point]; i < links_.track_starts[point + 1]; ++i) {
         const int32_t image = links_.view_images[i];
         if (columns.poses.count(FrameOf(image)) == 0) continue;
-        if (errors_[i].behind || errors_[i].squared > std::pow(kOutlier * noise_, 2)) continue;
+        if (errors_[i].behind() || errors_[i].squared() > std::pow(kOutlier * noise_, 2)) continue;
         AddView(columns, point, image, system, evidence[links_.images[image].camera]);
         ++used;
       }
@@ -361,7 +384,7 @@ class Examiner {
   const ColmapModel& model_;
   const Links& links_;
   const Geometry& geometry_;
-  const std::vector<ViewError>& errors_;
+  const ViewErrors& errors_;
   const Priors& priors_;
   const ColmapOptions& options_;
   std::vector<Frame> frames_;
@@ -371,8 +394,7 @@ class Examiner {
 }  // namespace
 
 std::vector<OpenIntrinsic> FindOpenIntrinsics(const ColmapModel& model, const Links& links,
-                                              const Geometry& geometry,
-                                              const std::vector<ViewError>& errors,
+                                              const Geometry& geometry, const ViewErrors& errors,
                                               const Priors& priors, const ColmapOptions& options) {
   const bool refines =
       options.refine_focal_length || options.refine_distortion || options.refine_principal_point;

@@ -11,8 +11,7 @@ namespace piazzi::internal::colmap {
 
 // The geometry and the errors are those of the adjusted model.
 std::vector<OpenIntrinsic> FindOpenIntrinsics(const ColmapModel& model, const Links& links,
-                                              const Geometry& geometry,
-                                              const std::vector<ViewError>& errors,
+                                              const Geometry& geometry, const ViewErrors& errors,
                                               const Priors& priors, const ColmapOptions& options);
 
 // For a warning. There is at least one.

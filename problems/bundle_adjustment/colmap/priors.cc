@@ -155,6 +155,14 @@ void Priors::Settle(Geometry& geometry) const {
   if (moves_) geometry.Move(Refit(Matches(geometry, Which::kAccepted), {}, loss_, with_scale_));
 }
 
+double Priors::Cost(const Geometry& geometry) const {
+  double sum = 0;
+  for (const Match& match : Matches(geometry, Which::kAccepted)) {
+    sum += loss_(std::pow(match.Distance({}), 2));
+  }
+  return sum / 2;
+}
+
 bool Priors::Review(const Geometry& geometry) {
   if (empty() || options_.prior_loss) return false;
   const double typical = TypicalDistance(Matches(geometry, Which::kWithFix), {});

@@ -25,6 +25,7 @@ class Priors {
   void AddTo(Problem& problem, const GeometryVariables& variables) const;
   // Only weak priors resist a similarity, so damped steps are slow to find the best. This does.
   void Settle(Geometry& geometry) const;
+  double Cost(const Geometry& geometry) const;
   // Judges the priors by an adjusted model. True if that changes the problem.
   bool Review(const Geometry& geometry);
   void Report(const Geometry& geometry, ColmapFindings& findings,

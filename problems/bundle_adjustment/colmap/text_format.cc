@@ -1,7 +1,7 @@
 #include <absl/strings/numbers.h>
 #include <absl/strings/str_cat.h>
 
-#include "base/files/text.h"
+#include "base/files/parallel_text.h"
 #include "problems/bundle_adjustment/colmap/camera_models.h"
 #include "problems/bundle_adjustment/colmap/formats.h"
 
@@ -39,9 +39,9 @@ bool HasKeypoints(std::string_view line) {
   return fields % 3 == 0;
 }
 
-// Each of these starts on a record's first line, and returns whether it has moved to another's.
+// Each of these reads one line: all of a record, or the keypoints of an image.
 
-bool Read(TextScanner& text, Model::Camera& camera) {
+void Read(TextScanner& text, Model::Camera& camera) {
   camera.id = ReadId(text, "the camera's id");
   camera.model = text.Word("the camera's model");
   const CameraModel* model = FindCameraModel(camera.model);
@@ -54,28 +54,18 @@ bool Read(TextScanner& text, Model::Camera& camera) {
     camera.parameters.push_back(text.Number(what.c_str()));
   }
   text.EndLine();
-  return text.NextLine();
 }
 
-bool Read(TextScanner& text, Model::Image& image) {
-  image.id = ReadId(text, "the image's id");
-  image.camera_from_world = ReadPose(text);
-  image.camera_id = ReadId(text, "the image's camera");
-  image.name = text.Rest();
-  if (image.name.empty()) text.Fail("the line ends before the image's name");
-  const int64_t line = text.line_number();
-  if (!text.NextLine()) return false;
-  if (text.line_number() > line + 1 && !HasKeypoints(text.line())) return true;
+void Read(TextScanner& text, Model::Image& image) {
   while (text.HasField()) {
     // Braces evaluate in order. -1 becomes kNoPoint.
     image.keypoints.push_back(
         {text.Number("a keypoint's x"), text.Number("a keypoint's y"),
          static_cast<uint64_t>(text.Integer("a keypoint's point", -1, INT64_MAX))});
   }
-  return text.NextLine();
 }
 
-bool Read(TextScanner& text, Model::Point& point) {
+void Read(TextScanner& text, Model::Point& point) {
   point.id = text.Unsigned("the point's id");
   point.position = {text.Number("X"), text.Number("Y"), text.Number("Z")};
   for (uint8_t& channel : point.color) channel = text.Integer("a colour", 0, 255);
@@ -83,10 +73,9 @@ bool Read(TextScanner& text, Model::Point& point) {
   while (text.HasField()) {
     point.track.push_back({ReadId(text, "a view's image"), ReadId(text, "a view's keypoint")});
   }
-  return text.NextLine();
 }
 
-bool Read(TextScanner& text, Model::Rig& rig) {
+void Read(TextScanner& text, Model::Rig& rig) {
   rig.id = ReadId(text, "the rig's id");
   for (uint32_t i = 0, count = ReadId(text, "the number of sensors"); i < count; ++i) {
     rig.sensors.push_back({ReadSensorType(text), ReadId(text, "the sensor's id"), {}});
@@ -95,10 +84,9 @@ bool Read(TextScanner& text, Model::Rig& rig) {
     }
   }
   text.EndLine();
-  return text.NextLine();
 }
 
-bool Read(TextScanner& text, Model::Frame& frame) {
+void Read(TextScanner& text, Model::Frame& frame) {
   frame.id = ReadId(text, "the frame's id");
   frame.rig_id = ReadId(text, "the frame's rig");
   frame.rig_from_world = ReadPose(text);
@@ -107,6 +95,21 @@ bool Read(TextScanner& text, Model::Frame& frame) {
         {ReadSensorType(text), ReadId(text, "the sensor's id"), text.Unsigned("the datum's id")});
   }
   text.EndLine();
+}
+
+// Reads an image's first line, and leaves its second to the threads. Returns whether the scanner
+// has moved to another image.
+bool ReadImage(TextScanner& text, DeferredLines& lines, std::vector<Model::Image>& images) {
+  Model::Image& image = images.emplace_back();
+  image.id = ReadId(text, "the image's id");
+  image.camera_from_world = ReadPose(text);
+  image.camera_id = ReadId(text, "the image's camera");
+  image.name = text.Rest();
+  if (image.name.empty()) text.Fail("the line ends before the image's name");
+  const int64_t line = text.line_number();
+  if (!text.NextLine()) return false;
+  if (text.line_number() > line + 1 && !HasKeypoints(text.line())) return true;
+  lines.Defer(text, static_cast<int64_t>(images.size()) - 1);
   return text.NextLine();
 }
 
@@ -176,24 +179,36 @@ constexpr const char* kHeadings[] = {
 
 }  // namespace
 
-void ReadText(const std::string& path, Part part, Model& model) {
+void ReadText(const std::string& path, Part part, ThreadPool& threads, Model& model) {
   TextScanner text(path);
   VisitPart(model, part, [&](auto& records) {
-    for (bool more = text.NextLine(); more;) more = Read(text, records.emplace_back());
+    DeferredLines lines(path, threads,
+                        [&](TextScanner& line, int64_t i) { Read(line, records[i]); });
+    lines.Run([&] {
+      for (bool more = text.NextLine(); more;) {
+        if (part == kImages) {
+          more = ReadImage(text, lines, model.images);
+          continue;
+        }
+        records.emplace_back();
+        lines.Defer(text, static_cast<int64_t>(records.size()) - 1);
+        more = text.NextLine();
+      }
+    });
   });
   if (text.line_number() == 0 && part == kCameras) text.Fail("the file is empty");
 }
 
-void WriteText(const Model& model, Part part, OutputFile& file) {
+void WriteText(const Model& model, Part part, ThreadPool& threads, OutputFile& file) {
   file.Write(kHeadings[part]);
-  std::string text;
   VisitPart(model, part, [&](const auto& records) {
-    for (const auto& record : records) {
-      text.clear();
-      Append(text, record);
-      text.back() = '\n';
-      file.Write(text);
-    }
+    WriteInOrder(static_cast<int64_t>(records.size()), GrainOf(part), threads, file,
+                 [&](Range run, std::string& text) {
+                   for (int64_t i = run.begin; i < run.end; ++i) {
+                     Append(text, records[i]);
+                     text.back() = '\n';
+                   }
+                 });
   });
 }
 

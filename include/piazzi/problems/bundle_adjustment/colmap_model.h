@@ -153,15 +153,17 @@ struct ColmapFindings {
   std::vector<std::string> rejected_priors;  // The names of their images.
   std::vector<OpenIntrinsic> open_intrinsics;
   int64_t restored_points = 0;  // They went behind their cameras, and were put back in front.
+  SceneStatistics statistics;   // Of the adjusted model.
 };
 
 // Reads a folder of .bin files or, without them, of .txt files. A model whose records contradict
 // each other is an error.
-Result<ColmapModel> ReadColmap(const std::string& folder);
+Result<ColmapModel> ReadColmap(const std::string& folder, Context context = Context());
 
 // Writes the model in its format, and makes the folder if need be. After an error the files that
 // were there are as they were.
-Status WriteColmap(const ColmapModel& model, const std::string& folder);
+Status WriteColmap(const ColmapModel& model, const std::string& folder,
+                   Context context = Context());
 // Fails as WriteColmap would, and writes nothing: for use before a long solve.
 Status CheckColmapWritable(const ColmapModel& model, const std::string& folder);
 
