@@ -63,10 +63,10 @@ Trial WatchedModel::Try(const piazzi::internal::StepMix& mix) {
   return trial_.emplace(announces_ ? model_.TryInPublic(mix, announce) : model_.Try(mix));
 }
 
-double WatchedModel::InnerIteration(double cost) {
+double WatchedModel::InnerIteration(const Trial& trial) {
   const ScopedTimer timer(summary_.inner_iteration_time_in_seconds);
-  trial_->cost = model_.InnerIteration(cost);
-  summary_.num_inner_iteration_steps += trial_->cost < cost ? 1 : 0;
+  trial_->cost = model_.InnerIteration(trial);
+  summary_.num_inner_iteration_steps += trial_->cost < trial.cost ? 1 : 0;
   return trial_->cost;
 }
 

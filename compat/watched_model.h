@@ -29,11 +29,16 @@ class WatchedModel final : public piazzi::internal::TrustRegionModel {
   piazzi::internal::DampedSolve Solve(double damping,
                                       piazzi::internal::FunctionRef<bool()> stop) override;
   piazzi::internal::Trial Try(const piazzi::internal::StepMix& mix) override;
-  double InnerIteration(double cost) override;
+  double InnerIteration(const piazzi::internal::Trial& trial) override;
   // Linearises at once, since an iteration's summary holds the gradient at its end.
   void Accept() override;
 
   piazzi::internal::DoglegTerms Dogleg() override { return model_.Dogleg(); }
+  // A dogleg is for a few steps in real time, which are tuned to go no further than Ceres's.
+  double settled_share() const override {
+    return options_.trust_region_strategy_type == DOGLEG ? 0 : model_.settled_share();
+  }
+  void SetMinCurvature(double share) override { model_.SetMinCurvature(share); }
   bool IsRounding(double decrease) override { return model_.IsRounding(decrease); }
   piazzi::internal::DampingRange damping_range() const override { return model_.damping_range(); }
   void RenewScaling() override;

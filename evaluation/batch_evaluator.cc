@@ -32,6 +32,16 @@ BatchEvaluator::BatchEvaluator(Backend& host, Backend& side, const Program& prog
       member.input.data = downloads_.emplace_back(batch.data, side).data();
     }
     member.input.order = ordered[index].order.data();
+    if (batch.eliminated_slot < 0) continue;
+    has_tracks_ = true;
+    if (VectorizedBatch::Of(*batch.kernel) != nullptr) has_vectorized_tracks_ = true;
+  }
+}
+
+void BatchEvaluator::Configure(double min_curvature, const uint8_t* busy_tracks) {
+  for (Member& member : members_) {
+    member.input.min_curvature = min_curvature;
+    member.input.busy_tracks = busy_tracks;
   }
 }
 
@@ -60,8 +70,10 @@ void BatchEvaluator::Bind(const State& x, bool derivatives) {
     }
   }
   for (const Member& member : members_) {
-    if (const VectorizedBatch* vectorized = VectorizedBatch::Of(*member.batch->kernel))
+    if (const VectorizedBatch* vectorized = VectorizedBatch::Of(*member.batch->kernel)) {
+      vectorized->SetMinCurvature(member.input.min_curvature);
       vectorized->Compute(derivatives);
+    }
   }
 }
 

@@ -21,6 +21,12 @@ enum class TrackQuantity {
   kGuessSums,  // The same for the Guess functors, over the batches that have one.
 };
 
+struct TrackRequest {
+  TrackQuantity quantity = TrackQuantity::kCost;
+  double min_curvature = 1;
+  const uint8_t* busy = nullptr;  // If not null, the sums of tracks with a 0 here are undefined.
+};
+
 // A batch's functor, data and settings, where the caller keeps them.
 BatchInput InputOf(const ProgramBatch& batch, Span<const SlotInput> slots);
 
@@ -31,6 +37,12 @@ class BatchEvaluator {
 
   // Reads the caller's measurements and settings again.
   virtual void Reload() = 0;
+  // Sets these two of each BatchInput, for the calls that follow.
+  void Configure(double min_curvature, const uint8_t* busy_tracks);
+  // Whether any of the batches has tracks, and whether one of those can only be evaluated whole.
+  bool has_tracks() const { return has_tracks_; }
+  bool has_vectorized_tracks() const { return has_vectorized_tracks_; }
+
   virtual double Cost(const State& x) = 0;
   // Fills the batches' cells of one page, and returns the cost of its residuals.
   virtual double Linearize(const State& x, const Jacobian& jacobian, int page,
@@ -61,6 +73,7 @@ class BatchEvaluator {
  private:
   const uint8_t* Constants(int group);
 
+  bool has_tracks_ = false, has_vectorized_tracks_ = false;
   PlusJacobians plus_jacobians_;
   std::vector<Array<uint8_t>> constants_;  // On a GPU.
   std::vector<Placed<const double>> downloads_;

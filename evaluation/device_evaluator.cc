@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <numeric>
+#include <utility>
 
 namespace piazzi::internal {
 
@@ -11,29 +12,40 @@ DeviceEvaluator::DeviceEvaluator(Backend& host, GpuBackend& gpu, const Program& 
     : BatchEvaluator(host, gpu, program, ordered, batches), gpu_(gpu), scratch_(scratch) {
   for (Member& member : members_) {
     entries_.push_back(member.batch->kernel->OnGpu(gpu));
-    BatchInput& input = member.input;
-    const int64_t count = member.batch->count;
-    if (member.batch->data.backend() == nullptr) {
-      Mirror(input.data, count * input.data_size);
-    } else {
-      input.data = lent_data_.emplace_back(member.batch->data, gpu, kGpuAlignment).data();
+    if (member.batch->data.backend() == nullptr) continue;
+    member.input.data = lent_data_.emplace_back(member.batch->data, gpu, kGpuAlignment).data();
+  }
+  copies_.resize(members_.size());
+  Mirror(false);  // So that the first Reload() has no need to wait.
+}
+
+// A setting may have been given, changed or taken away since the last solve.
+void DeviceEvaluator::Mirror(bool fill) {
+  for (size_t k = 0; k < members_.size(); ++k) {
+    const ProgramBatch& batch = *members_[k].batch;
+    BatchInput& input = members_[k].input;
+    const auto mirror = [&](const auto* source, int64_t count, auto& copy) {
+      if (source == nullptr || count == 0) return source;
+      if (copy.empty()) {
+        copy.Reserve(gpu_, count);
+        if (fill) gpu_.ForkTransfers();  // They must wait for the new memory.
+      }
+      if (fill) gpu_.Transfer(copy.data(), source, copy.bytes());
+      return std::as_const(copy).data();
+    };
+    Copies& copies = copies_[k];
+    if (batch.data.backend() == nullptr) {
+      input.data = mirror(batch.data.data(), batch.data.size(), copies.data);
     }
-    Mirror(input.settings.losses, count);
-    Mirror(input.settings.weights, count);
-    Mirror(input.settings.information, count * input.rows * input.rows);
+    const SettingsView own = batch.settings->view();
+    input.settings = {own.loss, mirror(own.losses, batch.count, copies.losses),
+                      mirror(own.weights, batch.count, copies.weights),
+                      mirror(own.information, int64_t{batch.count} * input.rows * input.rows,
+                             copies.information)};
   }
 }
 
-template <typename T>
-void DeviceEvaluator::Mirror(const T*& pointer, int64_t count) {
-  if (pointer == nullptr || count == 0) return;
-  copies_.push_back({Array<std::byte>(gpu_, count * int64_t{sizeof(T)}), pointer});
-  pointer = reinterpret_cast<const T*>(copies_.back().array.data());
-}
-
-void DeviceEvaluator::Reload() {
-  for (Copy& copy : copies_) gpu_.Transfer(copy.array.data(), copy.source, copy.array.bytes());
-}
+void DeviceEvaluator::Reload() { Mirror(true); }
 
 ResidualLaunch DeviceEvaluator::LaunchOf(const Member& member, ResidualTask task) const {
   ResidualLaunch launch;

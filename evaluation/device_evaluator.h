@@ -21,21 +21,20 @@ class DeviceEvaluator final : public BatchEvaluator {
   void SumTracks(const State& x, TrackQuantity quantity, double* sums) override;
 
  private:
-  struct Copy {
-    Array<std::byte> array;
-    const void* source;
+  struct Copies {
+    Array<double> data, weights, information;
+    Array<Loss> losses;
   };
 
-  // Redirects a pointer to host memory to a copy on the GPU, which Reload() fills.
-  template <typename T>
-  void Mirror(const T*& pointer, int64_t count);
+  // Points the members at copies of their host arrays, and may fill those.
+  void Mirror(bool fill);
   ResidualLaunch LaunchOf(const Member& member, ResidualTask task) const;
   // Runs each member's launch, after adjust(member, launch), and waits for the total cost.
   double RunAll(ResidualTask task, FunctionRef<void(const Member&, ResidualLaunch&)> adjust);
 
   GpuBackend& gpu_;
   std::vector<GpuEntry> entries_;  // For each member.
-  std::vector<Copy> copies_;
+  std::vector<Copies> copies_;     // For each member.
   std::vector<Placed<const double>> lent_data_;
   std::vector<SlotOutput> outputs_;
   std::vector<ColumnIndex> column_indices_;

@@ -98,7 +98,14 @@ void Evaluator::SumOnHost(int64_t size, double* first, double* second,
   if (second != nullptr) backend_.Upload(second, sums + size, bytes);
 }
 
-double Evaluator::Linearize(const LinearSums& sums) {
+void Evaluator::Configure(double min_curvature, const uint8_t* busy_tracks) {
+  if (device_evaluator_) device_evaluator_->Configure(min_curvature, busy_tracks);
+  if (!host_evaluator_) return;
+  host_evaluator_->Configure(min_curvature, backend_.is_gpu() ? nullptr : busy_tracks);
+}
+
+double Evaluator::Linearize(const LinearSums& sums, double min_curvature) {
+  Configure(min_curvature_ = min_curvature, nullptr);
   const int pages = jacobian_->page_count();
   double cost = 0;
   SumOnHost(program_.column_count, sums.gradient, sums.diagonal,
@@ -133,12 +140,26 @@ void Evaluator::ForEachPage(FunctionRef<void(const JacobianView&)> visit) {
   }
 }
 
-void Evaluator::SumTracks(const State& x, TrackQuantity quantity, double* sums) {
-  const int64_t each =
-      quantity == TrackQuantity::kCost ? 1 : TrackSumsSize(program_.eliminated_width());
-  SumOnHost(each * program_.eliminated_count(), sums, nullptr,
-            [&](double* on_host, double*) { host_evaluator_->SumTracks(x, quantity, on_host); });
+void Evaluator::SumTracks(const State& x, const TrackRequest& request, double* sums) {
+  const TrackQuantity quantity = request.quantity;
+  const int64_t size =
+      int64_t{program_.eliminated_count()} *
+      (quantity == TrackQuantity::kCost ? 1 : TrackSumsSize(program_.eliminated_width()));
+  Configure(request.min_curvature, request.busy);
+  if (host_evaluator_ && host_evaluator_->has_tracks()) {
+    SumOnHost(size, sums, nullptr,
+              [&](double* on_host, double*) { host_evaluator_->SumTracks(x, quantity, on_host); });
+  } else {
+    backend_.Zero(sums, size * int64_t{sizeof(double)});
+  }
   if (device_evaluator_) device_evaluator_->SumTracks(x, quantity, sums);
+  Configure(min_curvature_, nullptr);
+}
+
+// The host's sums would travel to a GPU whole.
+bool Evaluator::SkipsTracks() const {
+  return !host_evaluator_ || !(backend_.is_gpu() ? host_evaluator_->has_tracks()
+                                                 : host_evaluator_->has_vectorized_tracks());
 }
 
 std::string Evaluator::FindFault() {

@@ -34,8 +34,10 @@ class Evaluator final : public JacobianOperator {
 
   double Cost(const State& x);
   // At the current point. It overwrites the sums, and returns the cost.
-  double Linearize(const LinearSums& sums);
-  void SumTracks(const State& x, TrackQuantity quantity, double* sums);
+  double Linearize(const LinearSums& sums, double min_curvature = 1);
+  void SumTracks(const State& x, const TrackRequest& request, double* sums);
+  // Whether sums over a few busy tracks take less time than those over all.
+  bool SkipsTracks() const;
 
   // The values are lost until the next Linearize().
   bool RaisePrecision() { return jacobian_->RaisePrecision(); }
@@ -53,6 +55,7 @@ class Evaluator final : public JacobianOperator {
 
  private:
   void Load();
+  void Configure(double min_curvature, const uint8_t* busy_tracks);
   // Gives `fill` zeroed sums on the host, which then become those of the back end.
   void SumOnHost(int64_t size, double* first, double* second,
                  FunctionRef<void(double* first, double* second)> fill);
@@ -65,6 +68,7 @@ class Evaluator final : public JacobianOperator {
   std::unique_ptr<BatchEvaluator> host_evaluator_, device_evaluator_;  // Null if it has no batch.
   std::optional<Jacobian> jacobian_;
   int resident_page_ = 0;
+  double min_curvature_ = 1;  // Of the Jacobian.
   Array<double> host_sums_, scratch_;
 };
 

@@ -24,6 +24,8 @@ class VectorizedBatch : public ResidualKernel {
   virtual void Load(int slot, const int32_t* index, const double* values) const = 0;
   // It may reuse earlier results if the variables are the same.
   virtual void Compute(bool derivatives) const = 0;
+  // For a batch that applies a loss itself; see BatchInput.
+  virtual void SetMinCurvature(double /*min_curvature*/) const {}
   // The function itself may have changed, so no earlier result holds.
   virtual void Forget() const = 0;
 };

@@ -5,6 +5,7 @@
 
 #include "cpu_kernels/host_kernels.h"
 #include "cpu_kernels/packed.h"
+#include "piazzi/math/internal/loss_curvature.h"
 #include "piazzi/math/internal/small_cholesky.h"
 
 namespace piazzi::internal {
@@ -32,18 +33,21 @@ class Chunk {
     rho_ = take(1);
     slope_ = take(1);
     weight_ = take(1);
+    radial_ = take(1);
     wanted_ = reinterpret_cast<bool*>(scratch);
     for (int s = 0; s < batch.slots.size(); ++s) wanted_[s] = batch.slots[s].free;
   }
 
-  // Calls body(first residual) for each chunk of the range, once its costs are known.
+  // Calls body() for each chunk of the range, once its costs are known.
   template <typename Body>
   double ForEach(Range range, bool derivatives, const Body& body) {
     double total = 0;
-    for (int64_t first = range.begin; first < range.end; first += kChunk) {
-      count_ = static_cast<int>(std::min<int64_t>(kChunk, range.end - first));
-      if (first == range.begin) ClearIdleLanes(derivatives);
-      Gather(first);
+    for (int64_t next = range.begin; next < range.end;) {
+      const bool first = next == range.begin;
+      next = TakeMembers(next, range.end);
+      if (count_ == 0) break;
+      if (first) ClearIdleLanes(derivatives);
+      Gather();
       const ResidualChunk chunk{count_,     positions_, data_,
                                 variables_, residuals_, derivatives ? jacobian_ : nullptr,
                                 wanted_};
@@ -52,15 +56,20 @@ class Chunk {
       if (batch_.settings.information != nullptr) ApplyInformation(derivatives);
       EvaluateLoss(chunk);
       if (derivatives) {
-        ApplyLoss();
+        ApplyLoss(chunk);
         MaskConstants();
       }
       double sum = 0;
       for (int lane = 0; lane < count_; ++lane) sum += rho_[lane];
       total += 0.5 * sum;
-      body(first);
+      body();
     }
     return total;
+  }
+
+  // From here on, only the busy tracks of this slot are evaluated.
+  void FollowTracks(int slot) {
+    if (batch_.busy_tracks != nullptr) tracks_ = batch_.slots[slot].index;
   }
 
   void WantOnly(int slot) {
@@ -68,6 +77,7 @@ class Chunk {
   }
 
   int count() const { return count_; }
+  int32_t member(int lane) const { return members_[lane]; }
   double cost(int lane) const { return 0.5 * rho_[lane]; }
   const double* residual(int row) const { return residuals_ + row * kChunk; }
   double* derivative(int row, int column) const {
@@ -116,12 +126,32 @@ class Chunk {
     });
   }
 
-  void Gather(int64_t first) {
+  // Fills the chunk with the residuals from `next` on, and returns where the next chunk begins.
+  int64_t TakeMembers(int64_t next, int64_t end) {
+    int count = 0;
+    if (tracks_ == nullptr) {
+      count = static_cast<int>(std::min<int64_t>(kChunk, end - next));
+      for (int lane = 0; lane < kChunk; ++lane) {
+        members_[lane] = static_cast<int32_t>(next) + std::min(lane, count - 1);
+      }
+      next += count;
+    } else {
+      for (const uint8_t* busy = batch_.busy_tracks; count < kChunk && next < end; ++next) {
+        members_[count] = static_cast<int32_t>(next);
+        count += busy[tracks_[next]];
+      }
+      for (int lane = count; count > 0 && lane < kChunk; ++lane)
+        members_[lane] = members_[lane - 1];
+    }
+    count_ = count;
+    return next;
+  }
+
+  void Gather() {
     // A functor that was compiled for wider lanes than ours reads further than ForLanes goes.
     const int count = std::exchange(count_, count_ > kChunk / 2 ? kChunk : kChunk / 2);
-    for (int lane = 0; lane < kChunk; ++lane) {
-      members_[lane] = positions_[lane] = static_cast<int32_t>(first) + std::min(lane, count - 1);
-    }
+    const int32_t first = members_[0], spread = members_[count - 1] + 1 - first;
+    std::copy_n(members_, kChunk, positions_);
     for (int lane = 0; batch_.order != nullptr && lane < kChunk; ++lane) {
       positions_[lane] = batch_.order[members_[lane]];
     }
@@ -134,7 +164,7 @@ class Chunk {
         return slot.pointers != nullptr ? slot.pointers[variable]
                                         : slot.values + variable * slot.size;
       };
-      if (AllEqual(slot.index + first, count)) {
+      if (AllEqual(slot.index + first, spread)) {
         const double* shared = values(slot.index[first]);
         for (int row = 0; row < slot.size; ++row) {
           const Lanes value = shared[row];
@@ -181,11 +211,9 @@ class Chunk {
     });
   }
 
-  // Calls body(first row of the column, stride between rows) for the residual and each derivative.
+  // Calls body(first row of the column, stride between rows) for each derivative.
   template <typename Body>
-  void ForColumns(bool derivatives, const Body& body) {
-    body(residuals_, int64_t{kChunk});
-    if (!derivatives) return;
+  PIAZZI_INLINE void ForDerivatives(const Body& body) {
     ForFreeSlots([&](const SlotInput& slot, int, int column) {
       for (int t = 0; t < slot.tangent; ++t) {
         body(derivative(0, column + t), int64_t{columns_} * kChunk);
@@ -198,7 +226,7 @@ class Chunk {
     const int64_t entries = int64_t{rows_} * rows_;
     GatherRows(rows_ * rows_, matrix,
                [&](int lane) { return batch_.settings.information + positions_[lane] * entries; });
-    ForColumns(derivatives, [&](double* column, int64_t stride) {
+    const auto apply = [&](double* column, int64_t stride) {
       ForLanes([&](int lane) {
         for (int row = 0; row < rows_; ++row) {
           StoreLanes(LoadLanes(column + row * stride + lane), spare_ + row * kChunk);
@@ -212,33 +240,46 @@ class Chunk {
           StoreLanes(sum, column + row * stride + lane);
         }
       });
+    };
+    apply(residuals_, kChunk);
+    if (derivatives) ForDerivatives(apply);
+  }
+
+  // The loss and its slope at each of the squares.
+  PIAZZI_INLINE void LossAt(const ResidualChunk& chunk, const double* squares, double* rho,
+                            double* slope, bool wants_rho) const {
+    const SettingsView& settings = batch_.settings;
+    ForLanes([&](int lane) {
+      const Dual<Lanes, 1> loss = settings.loss(Dual<Lanes, 1>(LoadLanes(squares + lane), 0));
+      if (wants_rho) StoreLanes(loss.value, rho + lane);
+      StoreLanes(loss.partial[0], slope + lane);
     });
+    for (int lane = 0; settings.losses != nullptr && lane < count_; ++lane) {
+      const auto loss = settings.losses[positions_[lane]](Dual<double, 1>(squares[lane], 0));
+      if (wants_rho) rho[lane] = loss.value;
+      slope[lane] = loss.partial[0];
+    }
+    if (batch_.has_loss) batch_.function->EvaluateLoss(chunk, squares, rho, slope);
+  }
+
+  PIAZZI_INLINE Lanes Dot(const double* column, int64_t stride, int lane) const {
+    Lanes sum = 0.0;
+    for (int row = 0; row < rows_; ++row) {
+      sum += LoadLanes(column + row * stride + lane) * LoadLanes(residual(row) + lane);
+    }
+    return sum;
   }
 
   void EvaluateLoss(const ResidualChunk& chunk) {
-    const SettingsView& settings = batch_.settings;
     const bool plain = Plain();
     ForLanes([&](int lane) {
-      Lanes square = 0.0;
-      for (int row = 0; row < rows_; ++row) {
-        const Lanes value = LoadLanes(residual(row) + lane);
-        square += value * value;
-      }
-      StoreLanes(square, (plain ? rho_ : square_) + lane);
-      if (plain) return;
-      const Dual<Lanes, 1> rho = settings.loss(Dual<Lanes, 1>(square, 0));
-      StoreLanes(rho.value, rho_ + lane);
-      StoreLanes(rho.partial[0], slope_ + lane);
+      StoreLanes(Dot(residuals_, kChunk, lane), (plain ? rho_ : square_) + lane);
     });
     if (plain) return;
-    for (int lane = 0; settings.losses != nullptr && lane < count_; ++lane) {
-      const auto rho = settings.losses[positions_[lane]](Dual<double, 1>(square_[lane], 0));
-      rho_[lane] = rho.value;
-      slope_[lane] = rho.partial[0];
-    }
-    if (batch_.has_loss) batch_.function->EvaluateLoss(chunk, square_, rho_, slope_);
+    LossAt(chunk, square_, rho_, slope_, true);
+    const double* weights = batch_.settings.weights;
     for (int lane = 0; lane < kChunk; ++lane) {
-      weight_[lane] = settings.weights != nullptr ? settings.weights[positions_[lane]] : 1;
+      weight_[lane] = weights != nullptr ? weights[positions_[lane]] : 1;
     }
     ForLanes([&](int lane) {
       // A bounded loss must not hide a residual that is not finite.
@@ -248,17 +289,42 @@ class Chunk {
     });
   }
 
-  void ApplyLoss() {
+  void FindRadialFactors(ResidualChunk chunk) {
+    double further[kChunk], unused[kChunk];
+    ForLanes(
+        [&](int lane) { StoreLanes(kFurtherSquare * LoadLanes(square_ + lane), further + lane); });
+    chunk.jacobian = nullptr;
+    LossAt(chunk, further, unused, radial_, false);
+    ForLanes([&](int lane) {
+      StoreLanes(
+          RadialFactor(LoadLanes(slope_ + lane), LoadLanes(radial_ + lane), batch_.min_curvature),
+          radial_ + lane);
+    });
+  }
+
+  void ApplyLoss(const ResidualChunk& chunk) {
     if (Plain()) return;
+    const bool curved = batch_.min_curvature < 1;
+    if (curved) FindRadialFactors(chunk);
     ForLanes([&](int lane) {
       const Lanes weight = LoadLanes(weight_ + lane), slope = LoadLanes(slope_ + lane);
       const Lanes factor = sqrt(Select(slope < 0.0, 0.0, weight * slope));
-      ForColumns(true, [&](double* column, int64_t stride) {
+      const Lanes radial = curved ? LoadLanes(radial_ + lane) : 1.0;
+      const Lanes lost =
+          curved ? Select(radial < 1.0, (1.0 - radial) / LoadLanes(square_ + lane), 0.0) : 0.0;
+      ForDerivatives([&](double* column, int64_t stride) {
+        const Lanes along = curved ? lost * Dot(column, stride, lane) : 0.0;
         for (int row = 0; row < rows_; ++row) {
           double* entry = column + row * stride + lane;
-          StoreLanes(Select(weight > 0.0, factor * LoadLanes(entry), 0.0), entry);
+          Lanes value = LoadLanes(entry);
+          if (curved) value -= along * LoadLanes(residual(row) + lane);
+          StoreLanes(Select(weight > 0.0, factor * value, 0.0), entry);
         }
       });
+      const Lanes scale = curved ? factor / radial : factor;
+      for (double* entry = residuals_ + lane; entry < jacobian_; entry += kChunk) {
+        StoreLanes(Select(weight > 0.0, scale * LoadLanes(entry), 0.0), entry);
+      }
     });
   }
 
@@ -278,8 +344,10 @@ class Chunk {
   const BatchInput& batch_;
   int rows_, columns_ = 0, count_ = 0;
   int32_t members_[kChunk] = {}, positions_[kChunk] = {};
-  double *data_, *variables_, *residuals_, *jacobian_, *spare_, *square_, *rho_, *slope_, *weight_;
+  double *data_, *variables_, *residuals_, *jacobian_, *spare_, *square_, *rho_, *slope_, *weight_,
+      *radial_;
   bool* wanted_;
+  const int32_t* tracks_ = nullptr;  // Of each residual, if only the busy ones are wanted.
 };
 
 // Turns the lanes of one strip of a slot into cells, and sums the gradient before rounding.
@@ -336,9 +404,10 @@ class HostEvaluationKernels final : public EvaluationKernels {
   double Cost(const BatchInput& batch, Range range, int slot, double* track_costs,
               double* scratch) override {
     Chunk chunk(batch, scratch);
-    return chunk.ForEach(range, false, [&](int64_t first) {
+    if (track_costs != nullptr) chunk.FollowTracks(slot);
+    return chunk.ForEach(range, false, [&] {
       for (int lane = 0; track_costs != nullptr && lane < chunk.count(); ++lane) {
-        track_costs[batch.slots[slot].index[first + lane]] += chunk.cost(lane);
+        track_costs[batch.slots[slot].index[chunk.member(lane)]] += chunk.cost(lane);
       }
     });
   }
@@ -347,7 +416,8 @@ class HostEvaluationKernels final : public EvaluationKernels {
                    double* scratch) override {
     Chunk chunk(batch, scratch);
     const auto write = output.single_precision ? WriteSlots<float> : WriteSlots<double>;
-    return chunk.ForEach(range, true, [&](int64_t first) {
+    return chunk.ForEach(range, true, [&] {
+      const int64_t first = chunk.member(0);
       write(chunk, batch.rows, first, first - range.begin, output.slots);
       if (output.residuals != nullptr) {
         chunk.WriteResiduals(output.residuals + (first - range.begin) * batch.rows);
@@ -359,11 +429,12 @@ class HostEvaluationKernels final : public EvaluationKernels {
                    double* scratch) override {
     Chunk chunk(batch, scratch);
     chunk.WantOnly(slot);
+    chunk.FollowTracks(slot);
     const SlotInput& input = batch.slots[slot];
     const int stride = TrackSumsSize(input.tangent);
     int column = 0;
     for (int s = 0; s < slot; ++s) column += batch.slots[s].size;
-    return chunk.ForEach(range, true, [&](int64_t first) {
+    return chunk.ForEach(range, true, [&] {
       double terms[TrackSumsSize(kLargestEliminated) * kChunk];
       // One of the sums is the dot product of two columns.
       const auto dot = [&](int sum, int a, const auto& other) {
@@ -387,7 +458,7 @@ class HostEvaluationKernels final : public EvaluationKernels {
       ForStrips(stride, [&](auto width, int strip) {
         for (int lane = 0; lane < chunk.count(); ++lane) {
           Packed<double, width>::Gather(terms + strip * kChunk + lane, kChunk)
-              .AddTo(sums + int64_t{input.index[first + lane]} * stride + strip);
+              .AddTo(sums + int64_t{input.index[chunk.member(lane)]} * stride + strip);
         }
       });
     });
@@ -396,8 +467,8 @@ class HostEvaluationKernels final : public EvaluationKernels {
   double Residuals(const BatchInput& batch, Range range, double* residuals,
                    double* scratch) override {
     Chunk chunk(batch, scratch);
-    return chunk.ForEach(range, false, [&](int64_t first) {
-      chunk.WriteResiduals(residuals + (first - range.begin) * batch.rows);
+    return chunk.ForEach(range, false, [&] {
+      chunk.WriteResiduals(residuals + (chunk.member(0) - range.begin) * batch.rows);
     });
   }
 };

@@ -6,6 +6,7 @@
 #include <numeric>
 
 #include "piazzi/base/status.h"
+#include "piazzi/math/internal/loss_curvature.h"
 
 namespace piazzi::internal {
 
@@ -60,6 +61,15 @@ void VectorEvaluator::ApplyLoss(Values& values) const {
     rho[row] *= unit;
     slope[row] = std::sqrt(std::max(slope[row], 0.0));
   }
+}
+
+double VectorEvaluator::RadialFactorOf(int32_t row, double min_curvature) const {
+  if (function_.own_loss) return 1;
+  const auto slope = [&](double square) {
+    return function_.loss(Dual<double, 1>(square, 0)).partial[0];
+  };
+  const double square = std::pow(values().residuals[row], 2);
+  return RadialFactor(slope(square), slope(kFurtherSquare * square), min_curvature);
 }
 
 void VectorEvaluator::Differentiate() {

@@ -64,6 +64,8 @@ class VectorEvaluator {
   const RowPattern& pattern() const { return pattern_; }
   // The runs of columns that have the same rows.
   const std::vector<int32_t>& column_runs() const { return column_runs_; }
+  // Of a ready loss at the latest values. Another's would take a second call of its function.
+  double RadialFactorOf(int32_t row, double min_curvature) const;
   bool robust() const { return function_.own_loss || function_.loss.kind != LossKind::kSquared; }
 
   void Compute(const std::vector<double>& x, bool derivatives);

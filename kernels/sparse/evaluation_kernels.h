@@ -26,7 +26,8 @@ inline int64_t ResidualScratchSize(const BatchInput& batch) {
          (batch.data_size + 2 * columns + 8 + batch.rows * (1 + columns + SpareColumns(batch)));
 }
 
-// Robust losses scale the residual and its Jacobian by sqrt(weight rho'). Each call returns the
+// Robust losses scale the residual and its Jacobian by sqrt(weight rho'), and along the
+// residual by a RadialFactor. Each call returns the
 // cost of the range. Any number of threads may call at once.
 class EvaluationKernels : public Kernels {
  public:

@@ -31,6 +31,22 @@ struct StepSums {
   double descent_square = 0;  // |D^-1 g|^2
 };
 
+// A line search for each variable of the eliminated group. Each array has an entry for each.
+struct TrackView {
+  int32_t count = 0;
+  int size = 0, width = 0;
+  double* values = nullptr;  // On trial.
+  double* sums = nullptr;    // Its TrackSumsSize(width) sums there.
+  double *best = nullptr, *best_costs = nullptr;
+  double *step = nullptr, *slopes = nullptr;  // From the best values, and its -g's.
+  uint8_t* busy = nullptr;  // Else the search is over, and the step and slope are zero.
+};
+
+struct TrackProgress {
+  double cost = 0;  // The sum of the best ones that are finite.
+  double slope = 0;
+};
+
 class StepKernels : public Kernels {
  public:
   // Turns diag(J'J) into D^2, in place, so that D is at least `floor`. Where that is 0 it becomes a
@@ -52,12 +68,17 @@ class StepKernels : public Kernels {
   // result = x + step, projected onto the bounds. Where that cuts the step, `step` is rewritten.
   virtual void Move(const BoxView& box, const double* x, double* step, double* result) = 0;
 
-  // For each of `count` variables, the Gauss-Newton step of its TrackSumsSize(width) sums, or zeros
-  // if that is not finite.
-  virtual void SolveTracks(int32_t count, int width, const double* sums, double* step) = 0;
-  // For each variable whose trial cost (every `stride`-th number) is below its best so far, keeps
-  // the trial's cost and its `size` values.
-  virtual void KeepBetter(int32_t count, int size, const double* trial_costs, int stride,
+  // Begins at the values. Given `costs`, only the tracks with at least `min_cost` are busy.
+  virtual void StartTracks(const TrackView& tracks, const double* costs, double min_cost) = 0;
+  // Gives each busy track the Gauss-Newton step of its sums, or zeros if that is not finite.
+  virtual void SolveTracks(const TrackView& tracks) = 0;
+  // The same where the values are the best so far. Other tracks go back, and get a shorter step. A
+  // search ends once its slope is at most `min_slope`, or too slight to beat the rival, if any.
+  virtual TrackProgress AdvanceTracks(const TrackView& tracks, double min_slope,
+                                      const double* rival_costs) = 0;
+  // For each variable whose trial cost is below its best so far, keeps the trial's cost and its
+  // `size` values. Given `busy`, only those that it flags have had a trial.
+  virtual void KeepBetter(int32_t count, int size, const uint8_t* busy, const double* trial_costs,
                           const double* trial, double* best_costs, double* best) = 0;
 };
 

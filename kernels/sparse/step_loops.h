@@ -29,6 +29,41 @@ PIAZZI_INLINE void SolveTrack(int width, const double* sums, double* step) {
   for (int k = 0; k < width; ++k) step[k] = size <= DBL_MAX ? x[k] : 0;
 }
 
+template <int kWidth>
+PIAZZI_INLINE void AdvanceTrack(const TrackView& tracks, int64_t i, double min_slope,
+                                const double* rival_costs) {
+  // On its way down from a ridge, a track gains several times what its slope says.
+  constexpr double kMaxGain = 10;
+  constexpr double kMinShare = 0.1, kShareOfParabola = 0.7;
+  if (tracks.busy[i] == 0) return;
+  const int width = kWidth > 0 ? kWidth : tracks.width, size = tracks.size;
+  const double* sums = tracks.sums + i * TrackSumsSize(width);
+  double *values = tracks.values + i * size, *best = tracks.best + i * size;
+  double* step = tracks.step + i * width;
+  double cost = tracks.best_costs[i], slope = 0;
+  if (sums[0] < cost) {
+    tracks.best_costs[i] = cost = sums[0];
+    for (int k = 0; k < size; ++k) best[k] = values[k];
+    SolveTrack<kWidth>(width, sums, step);
+    for (int k = 0; k < width; ++k) slope -= sums[1 + k] * step[k];
+  } else if (cost <= DBL_MAX) {
+    slope = tracks.slopes[i];
+    const double lowest = kShareOfParabola * slope / (2 * (sums[0] - cost + slope));
+    const double share = lowest > kMinShare ? lowest : kMinShare;
+    for (int k = 0; k < size; ++k) values[k] = best[k];
+    for (int k = 0; k < width; ++k) step[k] *= share;
+    slope *= share;
+  }
+  if (slope > min_slope &&
+      (rival_costs == nullptr || cost - kMaxGain * slope < rival_costs[i] - min_slope)) {
+    tracks.slopes[i] = slope;
+    return;
+  }
+  tracks.busy[i] = 0;
+  tracks.slopes[i] = 0;
+  for (int k = 0; k < width; ++k) step[k] = 0;
+}
+
 template <typename Loops>
 class StepLoops final : public StepKernels {
  public:
@@ -111,24 +146,59 @@ class StepLoops final : public StepKernels {
     });
   }
 
-  void SolveTracks(int32_t count, int width, const double* sums, double* step) override {
-    const int stride = TrackSumsSize(width);
-    // Apart, since a GPU reserves the stack of the general one for all its threads.
-    const auto three = [=] PIAZZI_HD(int64_t i) {
-      SolveTrack<3>(3, sums + i * stride, step + i * 3);
+  void StartTracks(const TrackView& tracks, const double* costs, double min_cost) override {
+    const auto start = [=] PIAZZI_HD(int64_t i) {
+      tracks.busy[i] = costs == nullptr || costs[i] >= min_cost ? 1 : 0;
+      tracks.best_costs[i] = HUGE_VAL;
+      tracks.slopes[i] = 0;
+      for (int64_t k = i * tracks.size; k < (i + 1) * tracks.size; ++k) {
+        tracks.best[k] = tracks.values[k];
+      }
+      for (int k = 0; k < tracks.width; ++k) tracks.step[i * tracks.width + k] = 0;
     };
-    const auto any = [=] PIAZZI_HD(int64_t i) {
-      SolveTrack<0>(width, sums + i * stride, step + i * width);
-    };
-    const int64_t cost = int64_t{stride} * width;
-    width == 3 ? loops_.ForEach(count, three, cost) : loops_.ForEach(count, any, cost);
+    loops_.ForEach(tracks.count, start, tracks.size + tracks.width);
   }
 
-  void KeepBetter(int32_t count, int size, const double* trial_costs, int stride,
+  void SolveTracks(const TrackView& tracks) override {
+    const int width = tracks.width, stride = TrackSumsSize(width);
+    // Apart, since a GPU reserves the stack of the general one for all its threads.
+    const auto three = [=] PIAZZI_HD(int64_t i) {
+      if (tracks.busy[i] != 0) SolveTrack<3>(3, tracks.sums + i * stride, tracks.step + i * 3);
+    };
+    const auto any = [=] PIAZZI_HD(int64_t i) {
+      if (tracks.busy[i] == 0) return;
+      SolveTrack<0>(width, tracks.sums + i * stride, tracks.step + i * width);
+    };
+    const int64_t cost = int64_t{stride} * width;
+    width == 3 ? loops_.ForEach(tracks.count, three, cost)
+               : loops_.ForEach(tracks.count, any, cost);
+  }
+
+  TrackProgress AdvanceTracks(const TrackView& tracks, double min_slope,
+                              const double* rival_costs) override {
+    const auto three = [=] PIAZZI_HD(int64_t i) {
+      AdvanceTrack<3>(tracks, i, min_slope, rival_costs);
+    };
+    const auto any = [=] PIAZZI_HD(int64_t i) {
+      AdvanceTrack<0>(tracks, i, min_slope, rival_costs);
+    };
+    const int64_t cost = TrackSumsSize(tracks.width);
+    tracks.width == 3 ? loops_.ForEach(tracks.count, three, cost)
+                      : loops_.ForEach(tracks.count, any, cost);
+    const auto sums =
+        loops_.template Reduce<2>(tracks.count, [=] PIAZZI_HD(int64_t i, double* sum) {
+          sum[0] += tracks.best_costs[i] <= DBL_MAX ? tracks.best_costs[i] : 0;
+          sum[1] += tracks.slopes[i];
+        });
+    return {sums[0], sums[1]};
+  }
+
+  void KeepBetter(int32_t count, int size, const uint8_t* busy, const double* trial_costs,
                   const double* trial, double* best_costs, double* best) override {
     const auto keep = [=] PIAZZI_HD(int64_t i) {
-      const double cost = trial_costs[i * stride];
-      if (!(cost <= DBL_MAX) || cost >= best_costs[i]) return;
+      if (busy != nullptr && busy[i] == 0) return;
+      const double cost = trial_costs[i];
+      if (!(cost < best_costs[i])) return;
       best_costs[i] = cost;
       for (int k = 0; k < size; ++k) best[i * size + k] = trial[i * size + k];
     };

@@ -18,8 +18,8 @@ namespace {
 
 using Magic = std::array<char, 8>;
 constexpr Magic kMagic = {'P', 'I', 'A', 'Z', 'Z', 'I', 'C', 'K'};
-constexpr int64_t kVersion = 1;
-constexpr int kNumbers = 10;
+constexpr int64_t kVersion = 2;
+constexpr int kNumbers = 11;
 
 struct Header {
   Magic magic = kMagic;
@@ -27,6 +27,9 @@ struct Header {
   uint64_t fingerprint = 0, checksum = 0;
   int64_t shared_bytes = 0, own_bytes = 0;
   std::array<double, kNumbers> progress = {};
+
+  // Version 1 lacks the last.
+  int numbers() const { return version == 1 ? kNumbers - 1 : kNumbers; }
 };
 
 // Calls visit(field, number) for each field that the file keeps.
@@ -40,7 +43,7 @@ void ForFields(AnyProgress& progress, AnyNumbers& numbers, const Visit& visit) {
   };
   each(state.iteration, state.cost, state.radius, state.shrink_factor, state.distance,
        state.rejections, state.inner_iterations, state.downhill_only, progress.initial_cost,
-       progress.raised_precision);
+       progress.raised_precision, state.curvature_level);
 }
 
 template <typename T>
@@ -52,7 +55,7 @@ template <typename T>
 uint64_t Checksum(const Ranks& ranks, const Header& header, Span<const T> shared,
                   Span<const T> own) {
   return Fingerprint()
-      .AddArray(header.progress.data(), kNumbers)
+      .AddArray(header.progress.data(), header.numbers())
       .AddArray(shared.data(), shared.size())
       .AddStacked(ranks, own.data(), own.size())
       .value();
@@ -73,7 +76,8 @@ Header ReadHeader(InputFile& file) {
   file.Read(magic.data(), sizeof(magic));
   if (magic != kMagic) Refuse(file.path(), "this file is no checkpoint; choose another name");
   ReadExactly(file, reinterpret_cast<char*>(&header) + sizeof(magic),
-              sizeof(header) - sizeof(magic));
+              offsetof(Header, progress) - sizeof(magic));
+  ReadExactly(file, header.progress.data(), header.numbers() * int64_t{sizeof(double)});
   return header;
 }
 
@@ -147,9 +151,9 @@ bool Checkpoint::ReadAny(Progress& progress, Span<T> shared, Span<T> own) const 
   std::optional<InputFile> file;
   if (ranks_.first()) header = ReadHeader(file.emplace(path_));
   ranks_.Broadcast(0, &header, sizeof(header));
-  if (header.version != kVersion) {
+  if (header.version < 1 || header.version > kVersion) {
     Refuse(path_, absl::StrCat("the checkpoint has version ", header.version,
-                               ", and this program reads version ", kVersion));
+                               ", and this program reads versions up to ", kVersion));
   }
   if (header.shared_bytes != BytesOf(shared) || header.own_bytes != stack.size()) {
     RefuseProblem();

@@ -85,10 +85,11 @@ class Tries {
   }
 
   void StartOver(Caution caution) {
+    model_.SetMinCurvature(1);
     state_.radius = std::min(1 / model_.StartOver(caution), state_.largest_radius);
     state_.cost = control_.initial_cost();
     state_.shrink_factor = 2;
-    state_.distance = state_.rejections = 0;
+    state_.distance = state_.rejections = state_.curvature_level = 0;
     state_.downhill_only = true;
   }
 
@@ -134,6 +135,7 @@ Status Minimize(TrustRegionModel& model, const Options& options, IterationContro
   Tries tries(model, options, control, state, first);
   TrustRegion& best = tries.Run();
   best.Descend();
+  model.SetMinCurvature(1);
   summary.final_cost = state.cost;
   // Otherwise the control has stopped the solve, and said why.
   if (const std::optional<Ending>& ending = best.ending(); ending && !tries.CutShort()) {

@@ -21,6 +21,7 @@ struct MinimizerState {
   int rejections = 0;        // In a row.
   bool inner_iterations = false;
   bool downhill_only = false;  // Going uphill has failed once.
+  int curvature_level = 0;     // How closely J'J follows robust losses. At 0 it only reweights.
 
   // These stay as they start. They are for the Ceres layer.
   double gradient_limit = 0;  // On its largest component.

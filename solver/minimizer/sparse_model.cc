@@ -9,6 +9,17 @@
 #include "solver/planning/solver_choice.h"
 
 namespace piazzi::internal {
+namespace {
+
+bool HasLoss(const ProgramBatch& batch) {
+  const auto robust = [](const Loss& loss) { return loss.kind != LossKind::kSquared; };
+  const std::vector<Loss>& losses = batch.settings->losses;
+  return batch.kernel->traits().has_loss ||
+         (losses.empty() ? robust(batch.settings->loss)
+                         : std::any_of(losses.begin(), losses.end(), robust));
+}
+
+}  // namespace
 
 SparseModel::SparseModel(Backend& host, Backend& backend, const PlannedProgram& planned)
     : backend_(backend),
@@ -51,6 +62,10 @@ void SparseModel::Start(const Options& options, bool reload) {
   if (reload) evaluator_.Reload();
   rule_ = {options.max_linear_iterations, options.linear_tolerance};
   dogleg_ = options.strategy == Strategy::kDogleg;
+  function_tolerance_ = options.function_tolerance;
+  min_curvature_ = 1;
+  robust_ =
+      program_.ranks.Any(std::any_of(program_.batches.begin(), program_.batches.end(), HasLoss));
   // A lone variable's own step is the whole step, without its damping.
   allows_inner_iterations_ =
       options.polish == Polish::kAlways || program_.eliminated_count() > 1 || HasLandmarks();
@@ -77,7 +92,8 @@ void SparseModel::Start(const Options& options, bool reload) {
 Result<Linearization> SparseModel::Linearize() {
   constexpr double kMaxFp32Square = 1e30;
   Linearization result;
-  result.cost = evaluator_.Linearize({gradient_.data(), scaling_.data(), solver_->residuals()});
+  cost_ = result.cost = evaluator_.Linearize(
+      {gradient_.data(), scaling_.data(), solver_->residuals()}, min_curvature_);
   if (cautious_) scaling_.Follow(small_fit_->Sizes());
   const ColumnExtremes own = scaling_.Update(gradient_.data());
   double largest[] = {own.gradient, own.diagonal, own.inverse_diagonal, own.overdamping};
@@ -278,12 +294,26 @@ DoglegTerms SparseModel::Dogleg() {
           solver_->SquaredNorm(MixStep({0, 1}))};
 }
 
-double SparseModel::InnerIteration(double cost) {
-  if (!allows_inner_iterations_) return cost;
+// In a bundle each landmark finds its minimum by itself. A pose graph can slip from one to another
+// for as long as it moves.
+double SparseModel::settled_share() const { return !robust_ ? 0 : HasLandmarks() ? 1e-2 : 1e-5; }
+
+// Tracks are fitted no more closely than the next step will leave them. Once the others have all
+// but stopped moving, a guess would only repeat the last.
+double SparseModel::InnerIteration(const Trial& trial) {
+  constexpr double kShareOfStep = 0.01, kTolerancesForGuess = 10;
+  if (!allows_inner_iterations_) return trial.cost;
+  InnerEffort effort;
+  if (robust_ && HasLandmarks()) {
+    const double tolerance = function_tolerance_ * std::abs(cost_);
+    effort = {true,
+              std::max(tolerance, kShareOfStep * trial.predicted_decrease) / program_.ranks.size(),
+              trial.predicted_decrease > kTolerancesForGuess * tolerance};
+  }
   // A dogleg needs the solver's step again after a rejection.
-  const bool improved =
-      RunInnerIteration(evaluator_, candidate_, dogleg_ ? mixed_step_.data() : newton_.data());
-  return program_.ranks.Any(improved) ? evaluator_.Cost(candidate_) : cost;
+  const bool improved = RunInnerIteration(evaluator_, effort, candidate_,
+                                          dogleg_ ? mixed_step_.data() : newton_.data());
+  return program_.ranks.Any(improved) ? evaluator_.Cost(candidate_) : trial.cost;
 }
 
 bool SparseModel::IsRounding(double decrease) {

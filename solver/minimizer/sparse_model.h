@@ -40,7 +40,9 @@ class SparseModel final : public TrustRegionModel {
   void Accept() override;
   DampingRange damping_range() const override;
   DoglegTerms Dogleg() override;
-  double InnerIteration(double cost) override;
+  double InnerIteration(const Trial& trial) override;
+  double settled_share() const override;
+  void SetMinCurvature(double share) override { min_curvature_ = share; }
   bool IsRounding(double decrease) override;
   bool IsShort(double share) override;
   bool Remember(Bookmark bookmark) override;
@@ -86,7 +88,8 @@ class SparseModel final : public TrustRegionModel {
   std::unique_ptr<LinearSystemSolver> solver_;
   CgRule rule_;
   double damping_ = 0, largest_diagonal_ = 0;
-  bool dogleg_ = false, raised_ = false, allows_inner_iterations_ = true;
+  double cost_ = 0, function_tolerance_ = 0, min_curvature_ = 1;
+  bool robust_ = false, dogleg_ = false, raised_ = false, allows_inner_iterations_ = true;
   bool bounds_first_step_ = false;  // Until that step is made.
   bool cautious_ = false;           // In a try by Caution::kBySize.
 };

@@ -57,9 +57,15 @@ void TrustRegion::Iterate() {
   if (!trial && control_.Poll()) return;
   iteration.accepted = trial && IsAcceptable(*trial, iteration.gain);
   const std::optional<Probe> probe = trial ? TestConvergence(*trial, iteration) : std::nullopt;
-  if (trial && !iteration.accepted && !ending_ && !probe) NoteFailure(*trial);
+  const bool failed = trial && !iteration.accepted && !ending_ && !probe;
+  // The losses' curvature lengthens a step, and is blamed before the radius is.
+  const bool overshot = failed && state_.curvature_level > 0 && !probing() && !watchdog_.uphill();
+  if (failed && !overshot) NoteFailure(*trial);
   if (iteration.accepted) {
     Accept(*trial, iteration.gain);
+  } else if (overshot) {
+    SetCurvatureLevel(state_.curvature_level - 1);
+    linearized_ = false;
   } else if (!trial || probe || !GoUphill(*trial)) {
     Reject(trial, iteration.gain);
   }
@@ -90,6 +96,7 @@ bool TrustRegion::Prepare() {
 
 Status TrustRegion::Linearize() {
   const ScopedTimer timer(control_.clock().linearize_seconds);
+  SetCurvatureLevel(state_.curvature_level);
   const Result<Linearization> linearization = model_.Linearize();
   if (!linearization.ok()) return linearization.status();
   linearization_ = *linearization;
@@ -127,8 +134,9 @@ void TrustRegion::InnerIteration(Trial& trial) {
       trial.predicted_decrease > options_.function_tolerance * state_.cost) {
     state_.inner_iterations = true;
   }
+  if (automatic && state_.curvature_level > 0) state_.inner_iterations = true;
   if (!state_.inner_iterations) return;
-  trial.cost = model_.InnerIteration(trial.cost);
+  trial.cost = model_.InnerIteration(trial);
   const double improved = watchdog_.cost() - trial.cost;
   if (automatic && improved - decrease < kMinShare * improved) state_.inner_iterations = false;
 }
@@ -187,8 +195,10 @@ void TrustRegion::StartProbe(const Probe& probe) {
 }
 
 void TrustRegion::Accept(const Trial& trial, double gain) {
+  AdaptCurvature(trial, gain);
   model_.Accept();
-  strategy_.Accepted(trial, gain);
+  // Near the end of a robust solve, a gain above 1 is no sign of a poor model.
+  strategy_.Accepted(trial, state_.curvature_level > 0 ? std::min(gain, 1.0) : gain);
   watchdog_.Arrived();
   derivatives_ = {};
   state_.cost = trial.cost;
@@ -196,6 +206,26 @@ void TrustRegion::Accept(const Trial& trial, double gain) {
   state_.rejections = 0;
   if (probe_) probe_->open = false;
   linearized_ = false;
+}
+
+// Reweighting overstates a loss's curvature. That keeps the first steps safe, but leaves the last
+// ones short, as their gain shows.
+void TrustRegion::AdaptCurvature(const Trial& trial, double gain) {
+  constexpr double kPoorGain = 0.5, kGoodGain = 0.9, kShortGain = 1.1;
+  constexpr int kMaxLevel = 3;
+  const int level = state_.curvature_level;
+  const bool settled = state_.cost - trial.cost < model_.settled_share() * std::abs(trial.cost);
+  if (level > 0 ? gain > kGoodGain : gain > kShortGain && settled) {
+    SetCurvatureLevel(std::min(level + 1, kMaxLevel));
+  } else if (level > 0 && gain < kPoorGain) {
+    SetCurvatureLevel(level - 1);
+  }
+}
+
+void TrustRegion::SetCurvatureLevel(int level) {
+  constexpr double kShareOfLevel = 0.25;
+  state_.curvature_level = level;
+  model_.SetMinCurvature(std::pow(kShareOfLevel, level));
 }
 
 // In a curved valley an undamped step often overshoots, and the next one lands far lower. Where the

@@ -53,6 +53,8 @@ class TrustRegion {
   void Accept(const Trial& trial, double gain);
   bool GoUphill(const Trial& trial);
   void Reject(std::optional<Trial> trial, double gain);
+  void AdaptCurvature(const Trial& trial, double gain);
+  void SetCurvatureLevel(int level);
   void NoteFailure(const Trial& trial);
   void Record(Iteration iteration);
   bool probing() const { return probe_ && probe_->open; }

@@ -83,8 +83,14 @@ class TrustRegionModel {
 
   virtual DampingRange damping_range() const { return {}; }
   virtual DoglegTerms Dogleg() { throw Failure(Unavailable("this problem has no dogleg step")); }
-  // Improves the candidate, whose cost is given, by cheap local moves, and returns its new cost.
-  virtual double InnerIteration(double cost) { return cost; }
+  // Improves the candidate that the trial made by cheap local moves, and returns its new cost.
+  virtual double InnerIteration(const Trial& trial) { return trial.cost; }
+  // Once a step lowers the cost by less than this share, robust losses have settled on a minimum,
+  // and longer steps will not lead to another. 0 if there are none.
+  virtual double settled_share() const { return 0; }
+  // From the next Linearize() on, J'J has the losses' own curvature along each residual, down to
+  // this share of what reweighting gives.
+  virtual void SetMinCurvature(double /*share*/) {}
   // Whether rounding the variables to doubles changes the cost by about as much as `decrease`.
   virtual bool IsRounding(double /*decrease*/) { return false; }
   // Whether the candidate differs from the current point by at most this share of each value.

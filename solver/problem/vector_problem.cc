@@ -49,6 +49,7 @@ class VectorRows final : public VectorizedBatch {
     if (!std::exchange(point_.computed, true)) point_.evaluator.Compute(point_.x, derivatives);
   }
 
+  void SetMinCurvature(double min_curvature) const override { min_curvature_ = min_curvature; }
   void Forget() const override {}  // The problem lives for one solve.
 
   // The loss is on single rows and not on blocks, so the rows come weighted by it.
@@ -60,11 +61,14 @@ class VectorRows final : public VectorizedBatch {
       const int32_t first = blocks_.first_rows[chunk.positions[lane]];
       for (int32_t row = first; row < first + traits().rows; ++row) {
         const double weight = traits().has_loss ? values.root_of_slope[row] : 1;
-        chunk.residuals[(row - first) * kChunk + lane] = weight * values.residuals[row];
+        const double radial = min_curvature_ < 1 && chunk.jacobian != nullptr
+                                  ? evaluator.RadialFactorOf(row, min_curvature_)
+                                  : 1;
+        chunk.residuals[(row - first) * kChunk + lane] = weight / radial * values.residuals[row];
         if (chunk.jacobian == nullptr) continue;
         for (int64_t entry = starts[row]; entry < starts[row + 1]; ++entry) {
           chunk.jacobian[(entry - starts[first]) * kChunk + lane] =
-              weight * evaluator.jacobian()[entry];
+              weight * radial * evaluator.jacobian()[entry];
         }
       }
     }
@@ -84,6 +88,7 @@ class VectorRows final : public VectorizedBatch {
   SharedPoint& point_;
   std::vector<int> sizes_;
   const BlockShape& blocks_;
+  mutable double min_curvature_ = 1;
 };
 
 // The Problem of an evaluator's present pattern. Each run of like columns is a variable, and those

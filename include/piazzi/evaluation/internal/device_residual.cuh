@@ -6,6 +6,7 @@
 #include "piazzi/cuda_kernels/internal/wide_loads.cuh"
 #include "piazzi/evaluation/internal/differentiate.h"
 #include "piazzi/evaluation/internal/launches.h"
+#include "piazzi/math/internal/loss_curvature.h"
 
 namespace piazzi::internal {
 inline namespace PIAZZI_ISA {
@@ -58,14 +59,14 @@ class DeviceResidual {
 
   __device__ void Evaluate() {
     Derivatives::Call(batch_.functor, data_, static_cast<const double*>(x_), residual_);
-    Weigh();
+    Weigh(1);
   }
 
   template <int kFirst = 0, int kCount = kColumns>
   __device__ void Linearize() {
     Derivatives::template Linearize<kFirst, kCount>(batch_.functor, data_, x_, residual_,
                                                     jacobian_);
-    Weigh();
+    Weigh(batch_.launch.batch.min_curvature);
   }
 
   __device__ double cost() const { return cost_; }
@@ -99,12 +100,16 @@ class DeviceResidual {
       }
     }
     const double factor = slot.constant != nullptr && slot.constant[variable] != 0 ? 0 : factor_;
-    if (factor == 1 && settings_.information == nullptr) return cell;
+    if (factor == 1 && radial_ == 0 && settings_.information == nullptr) return cell;
     PIAZZI_UNROLL
     for (int t = 0; t < kWidth; ++t) {
       ApplyInformation(cell.column[t]);
+      const double along = radial_ == 0 ? 0 : radial_ * cell.Dot(t, residual_);
       PIAZZI_UNROLL
-      for (double& entry : cell.column[t]) entry = factor == 0 ? 0 : factor * entry;
+      for (int r = 0; r < kRows; ++r) {
+        double& entry = cell.column[t][r];
+        entry = factor == 0 ? 0 : factor * (entry - along * residual_[r]);
+      }
     }
     return cell;
   }
@@ -133,7 +138,16 @@ class DeviceResidual {
     for (int r = 0; r < kRows; ++r) column[r] = product[r];
   }
 
-  __device__ void Weigh() {
+  __device__ Dual<double, 1> LossAt(double square) const {
+    if constexpr (kHasLoss<F>) {
+      return batch_.functor.loss(Dual<double, 1>(square, 0));
+    } else {
+      const Loss loss = settings_.losses != nullptr ? settings_.losses[position_] : settings_.loss;
+      return loss(Dual<double, 1>(square, 0));
+    }
+  }
+
+  __device__ void Weigh(double min_curvature) {
     ApplyInformation(residual_);
     double square = 0;
     PIAZZI_UNROLL
@@ -141,19 +155,20 @@ class DeviceResidual {
     cost_ = 0.5 * square;
     if (settings_.plain() && !kHasLoss<F>) return;
 
-    Dual<double, 1> rho(square, 0);
-    if constexpr (kHasLoss<F>) {
-      rho = batch_.functor.loss(rho);
-    } else {
-      const Loss loss = settings_.losses != nullptr ? settings_.losses[position_] : settings_.loss;
-      rho = loss(rho);
-    }
+    const Dual<double, 1> rho = LossAt(square);
     const double weight = settings_.weights != nullptr ? settings_.weights[position_] : 1;
     // A bounded loss must not hide a residual that is not finite.
     cost_ = weight > 0 ? 0.5 * weight * (rho.value + 0 * square) : 0;
     factor_ = weight > 0 && !(rho.partial[0] < 0) ? ::sqrt(weight * rho.partial[0]) : 0;
+    double scale = factor_;
+    if (min_curvature < 1 && factor_ > 0) {
+      const double radial =
+          RadialFactor(rho.partial[0], LossAt(kFurtherSquare * square).partial[0], min_curvature);
+      scale /= radial;
+      if (radial < 1) radial_ = (1 - radial) / (scale * scale * square);
+    }
     PIAZZI_UNROLL
-    for (int r = 0; r < kRows; ++r) residual_[r] = factor_ == 0 ? 0 : factor_ * residual_[r];
+    for (int r = 0; r < kRows; ++r) residual_[r] = factor_ == 0 ? 0 : scale * residual_[r];
   }
 
   const DeviceBatch<F, SlotList>& batch_;
@@ -163,6 +178,7 @@ class DeviceResidual {
   double data_[F::kData > 0 ? F::kData : 1], x_[kColumns];
   double residual_[kRows], jacobian_[kRows * kColumns];
   double cost_, factor_ = 1;
+  double radial_ = 0;  // A column loses this times the residual times their dot product.
 };
 
 }  // namespace PIAZZI_ISA

@@ -44,7 +44,8 @@ template <typename F, typename SlotList>
 inline constexpr int kStagingDoubles = StagingDoubles(F::kResiduals, WidestSlot<SlotList>());
 
 // Calls body(first residual, count) for the warp's residuals, up to kWarp at a time. It takes spans
-// of about `span` of them; with `whole_tracks`, no track is shared with another warp.
+// of about `span` of them; with `whole_tracks`, no track is shared with another warp, and those
+// that are not busy may be left out.
 template <typename Batch, typename Body>
 __device__ void ForResidualsOfWarp(const Batch& batch, int span, bool whole_tracks,
                                    const Body& body) {
@@ -59,7 +60,12 @@ __device__ void ForResidualsOfWarp(const Batch& batch, int span, bool whole_trac
        start += stride) {
     const int64_t end = boundary(start + span);
     for (int64_t first = boundary(start); first < end; first += kWarp) {
-      body(first, static_cast<int>(min(int64_t{kWarp}, end - first)));
+      const int count = static_cast<int>(min(int64_t{kWarp}, end - first));
+      if (const uint8_t* busy = launch.batch.busy_tracks; whole_tracks && busy != nullptr) {
+        const int32_t* tracks = batch.slots[launch.eliminated_slot].index + first;
+        if (!__any_sync(kWholeWarp, busy[__ldg(tracks + min(Lane(), count - 1))])) continue;
+      }
+      body(first, count);
     }
   }
 }

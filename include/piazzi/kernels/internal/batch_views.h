@@ -31,6 +31,10 @@ struct BatchInput {
   const double* data = nullptr;    // By position, as are the settings.
   SettingsView settings;
   const RowLimits* limits = nullptr;  // For each row, if the batch has constraints.
+  // Below 1, linearisations follow the loss's curvature along the residual; see RadialFactor.
+  double min_curvature = 1;
+  // Unless it is null, sums over tracks are needed only of those whose flag here is 1.
+  const uint8_t* busy_tracks = nullptr;
 };
 
 // Where the results for one slot go. Null pointers are skipped.
