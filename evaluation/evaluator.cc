@@ -4,6 +4,7 @@
 
 #include "evaluation/device_evaluator.h"
 #include "evaluation/host_evaluator.h"
+#include "evaluation/merged_batch.h"
 #include "piazzi/math/internal/small_cholesky.h"
 
 namespace piazzi::internal {
@@ -65,6 +66,9 @@ double* Evaluator::Borrow(int64_t count) {
 }
 
 void Evaluator::Reload() {
+  for (const ProgramBatch& batch : program_.batches) {
+    if (batch.merged != nullptr) batch.merged->Reload();
+  }
   if (backend_.is_gpu()) static_cast<GpuBackend&>(backend_).ForkTransfers();
   Load();
 }

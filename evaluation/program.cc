@@ -7,6 +7,8 @@
 #include <cstdlib>
 #include <memory>
 
+#include "evaluation/merged_batch.h"
+
 namespace piazzi::internal {
 
 std::string VariableGroup::Describe(int32_t variable) const {
@@ -17,6 +19,7 @@ std::string VariableGroup::Describe(int32_t variable) const {
 }
 
 std::string ProgramBatch::Describe(int32_t position) const {
+  if (merged != nullptr) return merged->Describe(position);
   const char* mangled = kernel->traits().type->name();
   const std::unique_ptr<char, void (*)(void*)> type(
       abi::__cxa_demangle(mangled, nullptr, nullptr, nullptr), std::free);

@@ -3,6 +3,7 @@
 
 #include <cstdint>
 #include <map>
+#include <memory>
 #include <string>
 #include <vector>
 
@@ -84,6 +85,8 @@ struct ProgramSlot {
   }
 };
 
+class MergedBatch;
+
 struct ProgramBatch {
   const ResidualKernel* kernel = nullptr;
   int32_t count = 0;
@@ -93,7 +96,8 @@ struct ProgramBatch {
   int eliminated_slot = -1;  // The slot that reads the eliminated group, if any.
 
   int32_t set = 0;
-  const int32_t* ids = nullptr;  // The index of each position's handle; null if they agree.
+  const int32_t* ids = nullptr;         // The index of each position's handle; null if they agree.
+  std::shared_ptr<MergedBatch> merged;  // If it stands for several of the problem's batches.
 
   int rows() const { return kernel->traits().rows; }
   std::string Describe(int32_t position) const;

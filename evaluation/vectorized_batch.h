@@ -14,6 +14,7 @@ class VectorizedBatch : public ResidualKernel {
   VectorizedBatch(const std::type_info& type, int rows, int slot_count, bool has_loss = false,
                   bool by_differences = false)
       : ResidualKernel({&type, rows, 0, slot_count, nullptr, has_loss, false, 0, by_differences}) {}
+  explicit VectorizedBatch(const KernelTraits& traits) : ResidualKernel(traits) {}
 
   // Null if the functor is of another kind.
   static const VectorizedBatch* Of(const ResidualKernel& functor) {

@@ -91,7 +91,7 @@ SparseModel& SparseSolve::Preprocess(const Requests& requests) {
     RequireSameProblem(preprocessed_->planned.program, options_);
   } else {
     preprocessed_ = nullptr;
-    Program program = *CompileProgram(data_, ranks_);
+    Program program = *CompileProgram(data_, ranks_, requests.evaluate == Evaluation::kDevice);
     RequireSameProblem(program, options_);
     preprocessed_ =
         std::make_unique<Preprocessed>(PlanProgram(std::move(program), requests, context_));

@@ -31,6 +31,12 @@ struct StepSums {
   double descent_square = 0;  // |D^-1 g|^2
 };
 
+// The line on which a track's next trial lies.
+struct TrackLine {
+  double cost, slope;  // At its start, and -g's for the way s from there to the trial.
+  double steps;        // That way, as a multiple of the track's step.
+};
+
 // A line search for each variable of the eliminated group. Each array has an entry for each.
 struct TrackView {
   int32_t count = 0;
@@ -38,8 +44,9 @@ struct TrackView {
   double* values = nullptr;  // On trial.
   double* sums = nullptr;    // Its TrackSumsSize(width) sums there.
   double *best = nullptr, *best_costs = nullptr;
-  double *step = nullptr, *slopes = nullptr;  // From the best values, and its -g's.
-  uint8_t* busy = nullptr;  // Else the search is over, and the step and slope are zero.
+  double* step = nullptr;      // To the next trial.
+  uint8_t* busy = nullptr;     // Else the search is over, and the step is zero.
+  TrackLine* lines = nullptr;  // Null if the searches take only one step.
 };
 
 struct TrackProgress {
@@ -68,18 +75,15 @@ class StepKernels : public Kernels {
   // result = x + step, projected onto the bounds. Where that cuts the step, `step` is rewritten.
   virtual void Move(const BoxView& box, const double* x, double* step, double* result) = 0;
 
-  // Begins at the values. Given `costs`, only the tracks with at least `min_cost` are busy.
-  virtual void StartTracks(const TrackView& tracks, const double* costs, double min_cost) = 0;
+  // Begins a search for each track whose best cost is at least `min_cost`.
+  virtual void StartTracks(const TrackView& tracks, double min_cost) = 0;
   // Gives each busy track the Gauss-Newton step of its sums, or zeros if that is not finite.
   virtual void SolveTracks(const TrackView& tracks) = 0;
-  // The same where the values are the best so far. Other tracks go back, and get a shorter step. A
-  // search ends once its slope is at most `min_slope`, or too slight to beat the rival, if any.
-  virtual TrackProgress AdvanceTracks(const TrackView& tracks, double min_slope,
-                                      const double* rival_costs) = 0;
-  // For each variable whose trial cost is below its best so far, keeps the trial's cost and its
-  // `size` values. Given `busy`, only those that it flags have had a trial.
-  virtual void KeepBetter(int32_t count, int size, const uint8_t* busy, const double* trial_costs,
-                          const double* trial, double* best_costs, double* best) = 0;
+  // Keeps the values that are the best so far, by their cost in every `stride`-th of the sums.
+  virtual void KeepBetter(const TrackView& tracks, int stride) = 0;
+  // A track whose trial has lowered its cost gets a Gauss-Newton step, and any other goes part of
+  // the way back. A search ends once its slope is at most `min_slope`, or cannot beat its best.
+  virtual TrackProgress AdvanceTracks(const TrackView& tracks, double min_slope) = 0;
 };
 
 StepKernels* MakeHostKernels(Backend&, StepKernels*);

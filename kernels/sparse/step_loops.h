@@ -29,39 +29,42 @@ PIAZZI_INLINE void SolveTrack(int width, const double* sums, double* step) {
   for (int k = 0; k < width; ++k) step[k] = size <= DBL_MAX ? x[k] : 0;
 }
 
+PIAZZI_INLINE void KeepIfBetter(const TrackView& tracks, int64_t i, double cost) {
+  if (!(cost < tracks.best_costs[i])) return;
+  tracks.best_costs[i] = cost;
+  for (int64_t k = i * tracks.size; k < (i + 1) * tracks.size; ++k) {
+    tracks.best[k] = tracks.values[k];
+  }
+}
+
 template <int kWidth>
-PIAZZI_INLINE void AdvanceTrack(const TrackView& tracks, int64_t i, double min_slope,
-                                const double* rival_costs) {
+PIAZZI_INLINE void AdvanceTrack(const TrackView& tracks, int64_t i, double min_slope) {
   // On its way down from a ridge, a track gains several times what its slope says.
   constexpr double kMaxGain = 10;
   constexpr double kMinShare = 0.1, kShareOfParabola = 0.7;
   if (tracks.busy[i] == 0) return;
-  const int width = kWidth > 0 ? kWidth : tracks.width, size = tracks.size;
+  const int width = kWidth > 0 ? kWidth : tracks.width;
   const double* sums = tracks.sums + i * TrackSumsSize(width);
-  double *values = tracks.values + i * size, *best = tracks.best + i * size;
   double* step = tracks.step + i * width;
-  double cost = tracks.best_costs[i], slope = 0;
-  if (sums[0] < cost) {
-    tracks.best_costs[i] = cost = sums[0];
-    for (int k = 0; k < size; ++k) best[k] = values[k];
+  TrackLine line = tracks.lines[i];
+  KeepIfBetter(tracks, i, sums[0]);
+  if (sums[0] < line.cost) {
+    line = {sums[0], 0, 1};
     SolveTrack<kWidth>(width, sums, step);
-    for (int k = 0; k < width; ++k) slope -= sums[1 + k] * step[k];
-  } else if (cost <= DBL_MAX) {
-    slope = tracks.slopes[i];
-    const double lowest = kShareOfParabola * slope / (2 * (sums[0] - cost + slope));
+    for (int k = 0; k < width; ++k) line.slope -= sums[1 + k] * step[k];
+  } else {
+    const double lowest = kShareOfParabola * line.slope / (2 * (sums[0] - line.cost + line.slope));
     const double share = lowest > kMinShare ? lowest : kMinShare;
-    for (int k = 0; k < size; ++k) values[k] = best[k];
-    for (int k = 0; k < width; ++k) step[k] *= share;
-    slope *= share;
+    for (int k = 0; k < width; ++k) step[k] *= (share - 1) * line.steps;
+    line = {line.cost, share * line.slope, share / (share - 1)};
   }
-  if (slope > min_slope &&
-      (rival_costs == nullptr || cost - kMaxGain * slope < rival_costs[i] - min_slope)) {
-    tracks.slopes[i] = slope;
-    return;
+  if (!(line.slope > min_slope && line.slope <= DBL_MAX &&
+        line.cost - kMaxGain * line.slope <= tracks.best_costs[i] - min_slope)) {
+    tracks.busy[i] = 0;
+    line.slope = 0;
+    for (int k = 0; k < width; ++k) step[k] = 0;
   }
-  tracks.busy[i] = 0;
-  tracks.slopes[i] = 0;
-  for (int k = 0; k < width; ++k) step[k] = 0;
+  tracks.lines[i] = line;
 }
 
 template <typename Loops>
@@ -146,17 +149,13 @@ class StepLoops final : public StepKernels {
     });
   }
 
-  void StartTracks(const TrackView& tracks, const double* costs, double min_cost) override {
+  void StartTracks(const TrackView& tracks, double min_cost) override {
     const auto start = [=] PIAZZI_HD(int64_t i) {
-      tracks.busy[i] = costs == nullptr || costs[i] >= min_cost ? 1 : 0;
-      tracks.best_costs[i] = HUGE_VAL;
-      tracks.slopes[i] = 0;
-      for (int64_t k = i * tracks.size; k < (i + 1) * tracks.size; ++k) {
-        tracks.best[k] = tracks.values[k];
-      }
+      tracks.busy[i] = tracks.best_costs[i] >= min_cost ? 1 : 0;
+      if (tracks.lines != nullptr) tracks.lines[i] = {HUGE_VAL, 0, 0};
       for (int k = 0; k < tracks.width; ++k) tracks.step[i * tracks.width + k] = 0;
     };
-    loops_.ForEach(tracks.count, start, tracks.size + tracks.width);
+    loops_.ForEach(tracks.count, start, tracks.width);
   }
 
   void SolveTracks(const TrackView& tracks) override {
@@ -174,35 +173,25 @@ class StepLoops final : public StepKernels {
                : loops_.ForEach(tracks.count, any, cost);
   }
 
-  TrackProgress AdvanceTracks(const TrackView& tracks, double min_slope,
-                              const double* rival_costs) override {
-    const auto three = [=] PIAZZI_HD(int64_t i) {
-      AdvanceTrack<3>(tracks, i, min_slope, rival_costs);
+  void KeepBetter(const TrackView& tracks, int stride) override {
+    const auto keep = [=] PIAZZI_HD(int64_t i) {
+      if (tracks.busy[i] != 0) KeepIfBetter(tracks, i, tracks.sums[i * stride]);
     };
-    const auto any = [=] PIAZZI_HD(int64_t i) {
-      AdvanceTrack<0>(tracks, i, min_slope, rival_costs);
-    };
+    loops_.ForEach(tracks.count, keep, tracks.size);
+  }
+
+  TrackProgress AdvanceTracks(const TrackView& tracks, double min_slope) override {
+    const auto three = [=] PIAZZI_HD(int64_t i) { AdvanceTrack<3>(tracks, i, min_slope); };
+    const auto any = [=] PIAZZI_HD(int64_t i) { AdvanceTrack<0>(tracks, i, min_slope); };
     const int64_t cost = TrackSumsSize(tracks.width);
     tracks.width == 3 ? loops_.ForEach(tracks.count, three, cost)
                       : loops_.ForEach(tracks.count, any, cost);
-    const auto sums =
-        loops_.template Reduce<2>(tracks.count, [=] PIAZZI_HD(int64_t i, double* sum) {
-          sum[0] += tracks.best_costs[i] <= DBL_MAX ? tracks.best_costs[i] : 0;
-          sum[1] += tracks.slopes[i];
-        });
-    return {sums[0], sums[1]};
-  }
-
-  void KeepBetter(int32_t count, int size, const uint8_t* busy, const double* trial_costs,
-                  const double* trial, double* best_costs, double* best) override {
-    const auto keep = [=] PIAZZI_HD(int64_t i) {
-      if (busy != nullptr && busy[i] == 0) return;
-      const double cost = trial_costs[i];
-      if (!(cost < best_costs[i])) return;
-      best_costs[i] = cost;
-      for (int k = 0; k < size; ++k) best[i * size + k] = trial[i * size + k];
+    const auto add = [=] PIAZZI_HD(int64_t i, double* sum) {
+      sum[0] += tracks.best_costs[i] <= DBL_MAX ? tracks.best_costs[i] : 0;
+      sum[1] += tracks.lines[i].slope;
     };
-    loops_.ForEach(count, keep, size);
+    const auto sums = loops_.template Reduce<2>(tracks.count, add);
+    return {sums[0], sums[1]};
   }
 
  private:

@@ -4,6 +4,7 @@
 #include <cmath>
 #include <utility>
 
+#include "kernels/vector/vector_kernels.h"
 #include "piazzi/math/internal/small_cholesky.h"
 
 namespace piazzi::internal {
@@ -16,10 +17,10 @@ bool HasGuess(const ProgramBatch& batch) {
 // Line searches of all tracks side by side. Each pass evaluates those that are still busy.
 class TrackSearch {
  public:
-  // For each track: its sums, two places with their costs, a slope and a flag.
-  static int64_t DoublesNeeded(const VariableGroup& group) {
-    return int64_t{group.count} * (TrackSumsSize(group.tangent) + 2 * (group.size + 1) + 1) +
-           DivideUp(int64_t{group.count}, int64_t{sizeof(double)});
+  // For each track: its sums, its best place with its cost, perhaps its line, and a flag.
+  static int64_t DoublesNeeded(const VariableGroup& group, bool robust) {
+    const int each = TrackSumsSize(group.tangent) + group.size + 1 + (robust ? kLineDoubles : 0);
+    return int64_t{group.count} * each + DivideUp(int64_t{group.count}, int64_t{sizeof(double)});
   }
 
   TrackSearch(Evaluator& evaluator, const InnerEffort& effort, State& point, double* step,
@@ -35,67 +36,73 @@ class TrackSearch {
     tracks_.count = group_.count;
     tracks_.size = group_.size;
     tracks_.width = group_.tangent;
+    tracks_.values = point.Write() + group_.first_value;
     tracks_.sums = take(TrackSumsSize(group_.tangent));
     tracks_.best = take(group_.size);
     tracks_.best_costs = take(1);
-    tracks_.slopes = take(1);
     tracks_.step = step;
-    kept_ = take(group_.size);
-    kept_costs_ = take(1);
+    if (effort.robust) tracks_.lines = reinterpret_cast<TrackLine*>(take(kLineDoubles));
     tracks_.busy = reinterpret_cast<uint8_t*>(memory);
   }
 
   void FromHere() {
-    kernels_.StartTracks(Tracks(), nullptr, 0);
-    Search(nullptr);
+    backend_.kernels<VectorKernels<double>>().Fill(tracks_.count, HUGE_VAL, tracks_.best_costs);
+    backend_.Copy(tracks_.best, tracks_.values, bytes());
+    kernels_.StartTracks(tracks_, -HUGE_VAL);
+    Search();
   }
 
-  // A track that costs less than the mean has little to gain elsewhere.
+  // Under a robust loss, a track that costs less than the mean has little to gain elsewhere.
   void FromGuess() {
-    std::swap(tracks_.best, kept_);
-    std::swap(tracks_.best_costs, kept_costs_);
-    kernels_.StartTracks(Tracks(), kept_costs_, effort_.robust ? mean_cost_ : -HUGE_VAL);
-    evaluator_.SumTracks(point_, {TrackQuantity::kGuessSums, 1, tracks_.busy}, tracks_.sums);
+    kernels_.StartTracks(tracks_, mean_cost_);
+    Sum(TrackQuantity::kGuessSums);
     kernels_.SolveTracks(tracks_);
     Move();
-    Search(kept_costs_);
-    kernels_.KeepBetter(tracks_.count, tracks_.size, nullptr, tracks_.best_costs, tracks_.best,
-                        kept_costs_, kept_);
-    backend_.Copy(Tracks().values, kept_, bytes());
+    Search();
   }
 
  private:
-  // Asking for the values tells the state that they change.
-  const TrackView& Tracks() {
-    tracks_.values = point_.Write() + group_.first_value;
-    return tracks_;
-  }
+  static constexpr int kLineDoubles = sizeof(TrackLine) / sizeof(double);
+
   int64_t bytes() const { return group_.value_count() * int64_t{sizeof(double)}; }
+  void Sum(TrackQuantity quantity, double min_curvature = 1) {
+    evaluator_.SumTracks(point_, {quantity, min_curvature, tracks_.busy}, tracks_.sums);
+  }
   void Move() {
     evaluator_.space().Plus(evaluator_.program().eliminated_group, point_, tracks_.step, point_);
   }
 
-  // The first step is by reweighting, which is safe however far the track is from its minimum.
-  void Search(const double* rival_costs) {
+  // Leaves each track at its best place.
+  void Search() {
+    if (effort_.robust ? TakeSteps() : TakeOneStep()) {
+      Sum(TrackQuantity::kCost);
+      kernels_.KeepBetter(tracks_, 1);
+    }
+    backend_.Copy(point_.Write() + group_.first_value, tracks_.best, bytes());
+  }
+
+  // These two are true if their last trial has yet to be judged.
+  bool TakeOneStep() {
+    Sum(TrackQuantity::kSums);
+    kernels_.KeepBetter(tracks_, TrackSumsSize(tracks_.width));
+    kernels_.SolveTracks(tracks_);
+    Move();
+    return true;
+  }
+
+  // The first is by reweighting, which is safe however far the track is from its minimum.
+  bool TakeSteps() {
     constexpr int kMaxSteps = 9, kMaxWholeSteps = 2;
     constexpr double kMinCurvature = 0.1, kTrackShare = 10, kPassShare = 0.1;
-    const int steps = !effort_.robust ? 1 : evaluator_.SkipsTracks() ? kMaxSteps : kMaxWholeSteps;
-    const double min_slope = kTrackShare * effort_.negligible / group_.count;
-    for (int step = 0; step < steps; ++step) {
-      const bool first = step == 0;
-      evaluator_.SumTracks(point_, {TrackQuantity::kSums, first ? 1 : kMinCurvature, tracks_.busy},
-                           tracks_.sums);
+    for (int step = 0; step < (evaluator_.SkipsTracks() ? kMaxSteps : kMaxWholeSteps); ++step) {
+      Sum(TrackQuantity::kSums, step == 0 ? 1 : kMinCurvature);
       const TrackProgress progress =
-          kernels_.AdvanceTracks(Tracks(), min_slope, first ? nullptr : rival_costs);
-      if (first) mean_cost_ = progress.cost / group_.count;
-      if (!(progress.slope > kPassShare * effort_.negligible)) break;
+          kernels_.AdvanceTracks(tracks_, kTrackShare * effort_.negligible / tracks_.count);
+      if (step == 0) mean_cost_ = progress.cost / tracks_.count;
+      if (!(progress.slope > kPassShare * effort_.negligible)) return false;
       Move();
-      if (step + 1 < steps) continue;
-      evaluator_.SumTracks(point_, {TrackQuantity::kCost, 1, tracks_.busy}, tracks_.sums);
-      kernels_.KeepBetter(tracks_.count, tracks_.size, tracks_.busy, tracks_.sums, tracks_.values,
-                          tracks_.best_costs, tracks_.best);
     }
-    if (rival_costs == nullptr) backend_.Copy(Tracks().values, tracks_.best, bytes());
+    return true;
   }
 
   Evaluator& evaluator_;
@@ -105,8 +112,7 @@ class TrackSearch {
   const InnerEffort& effort_;
   State& point_;
   TrackView tracks_;
-  double *kept_, *kept_costs_;  // The first search's result, during the second.
-  double mean_cost_ = 0;
+  double mean_cost_ = -HUGE_VAL;
 };
 
 }  // namespace
@@ -115,9 +121,9 @@ bool RunInnerIteration(Evaluator& evaluator, const InnerEffort& effort, State& p
                        double* step) {
   const Program& program = evaluator.program();
   if (program.eliminated_group < 0) return false;
-  double* memory =
-      evaluator.Borrow(TrackSearch::DoublesNeeded(program.groups[program.eliminated_group]));
-  if (memory == nullptr) return false;
+  double* memory = evaluator.Borrow(
+      TrackSearch::DoublesNeeded(program.groups[program.eliminated_group], effort.robust));
+  if (memory == nullptr) return effort.robust && RunInnerIteration(evaluator, {}, point, step);
   TrackSearch search(evaluator, effort, point, step, memory);
   search.FromHere();
   if (effort.guess && std::any_of(program.batches.begin(), program.batches.end(), HasGuess)) {

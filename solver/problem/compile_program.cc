@@ -1,7 +1,10 @@
 #include <algorithm>
 #include <cmath>
+#include <map>
 #include <numeric>
+#include <string_view>
 
+#include "evaluation/merged_batch.h"
 #include "piazzi/math/internal/small_cholesky.h"
 #include "solver/problem/problem_data.h"
 
@@ -14,6 +17,91 @@ struct Reader {
 
   ProgramSlot& get() const { return batch->slots[slot]; }
 };
+
+// A batch that is small beside its variable sets costs the solver more than its residuals do.
+int32_t LargestSet(const ProblemData& data, const ProgramBatch& batch) {
+  int32_t largest = 0;
+  for (const ProgramSlot& slot : batch.slots) {
+    largest = std::max(largest, data.variable_sets[slot.group]->handles.capacity());
+  }
+  return largest;
+}
+
+// Equal for batches that can be merged. Types are told apart by address, as pools are.
+std::vector<intptr_t> ShapeKey(const ProgramBatch& batch) {
+  const KernelTraits& traits = batch.kernel->traits();
+  std::vector<intptr_t> key = {reinterpret_cast<intptr_t>(traits.type),
+                               traits.rows,
+                               traits.data_size,
+                               traits.has_loss,
+                               traits.by_differences,
+                               traits.tangent_sizes != nullptr,
+                               batch.settings->information.empty()};
+  for (const ProgramSlot& slot : batch.slots) key.push_back(slot.group);
+  return key;
+}
+
+// Merges the batches at these places, into the first of each 2^31 residuals. The others are left
+// empty.
+void MergeAt(const ProblemData& data, const std::vector<int>& places,
+             std::vector<ProgramBatch>& batches) {
+  int columns = 0;
+  for (const ProgramSlot& slot : batches[places[0]].slots) {
+    columns += data.variable_sets[slot.group]->size;
+  }
+  for (auto next = places.begin(); next != places.end();) {
+    const int first = *next;
+    std::vector<ProgramBatch> parts;
+    for (int32_t room = INT32_MAX; next != places.end() && batches[*next].count <= room; ++next) {
+      room -= batches[*next].count;
+      parts.push_back(std::exchange(batches[*next], {}));
+    }
+    batches[first] = MergedBatch::Merge(std::move(parts), columns);
+  }
+}
+
+// Small batches with the same functor become one. Those whose functors differ then lose their GPU
+// code and some speed, so they are merged only where there are many, and each is far too small.
+void MergeBatches(const ProblemData& data, bool keep_gpu_code, std::vector<ProgramBatch>& batches) {
+  constexpr int32_t kSmallCount = 4096;
+  constexpr size_t kMinAlike = 4, kMinUnlike = 32;
+  constexpr int64_t kTracksPerResidual = 16;
+  if (batches.size() < kMinAlike) return;
+  std::map<std::vector<intptr_t>, std::vector<int>> shapes;
+  for (int place = 0; place < static_cast<int>(batches.size()); ++place) {
+    const ProgramBatch& batch = batches[place];
+    if (batch.count >= std::max(kSmallCount, LargestSet(data, batch))) continue;
+    // A constraint's multipliers change during the solve.
+    if (batch.settings->limits.empty()) shapes[ShapeKey(batch)].push_back(place);
+  }
+  for (const auto& [key, places] : shapes) {
+    std::map<std::string_view, std::vector<int>> functors;
+    size_t unshared = 0;
+    int64_t residuals = 0;
+    for (const int place : places) {
+      const ResidualKernel& kernel = *batches[place].kernel;
+      residuals += batches[place].count;
+      if (const auto* bytes = static_cast<const char*>(kernel.shared())) {
+        functors[{bytes, static_cast<size_t>(kernel.traits().shared_bytes)}].push_back(place);
+      } else {
+        ++unshared;
+      }
+    }
+    size_t left = unshared;
+    for (const auto& [bytes, alike] : functors) left += alike.size() < kMinAlike ? alike.size() : 1;
+    const ProgramBatch& first = batches[places[0]];
+    if (left >= kMinUnlike && !(keep_gpu_code && first.kernel->traits().may_run_on_gpu) &&
+        static_cast<int64_t>(left) * LargestSet(data, first) > kTracksPerResidual * residuals) {
+      MergeAt(data, places, batches);
+      continue;
+    }
+    for (const auto& [bytes, alike] : functors) {
+      if (alike.size() >= kMinAlike) MergeAt(data, alike, batches);
+    }
+  }
+  const auto empty = [](const ProgramBatch& batch) { return batch.count == 0; };
+  batches.erase(std::remove_if(batches.begin(), batches.end(), empty), batches.end());
+}
 
 // The group of some members of a set. Without members, of all its variables.
 VariableGroup MakeGroup(const ProblemData& data, int32_t place, std::vector<int32_t> members) {
@@ -222,7 +310,7 @@ void LayOut(Program& program, int eliminated_group) {
 
 }  // namespace
 
-Result<Program> CompileProgram(const ProblemData& data, const Ranks& ranks) {
+Result<Program> CompileProgram(const ProblemData& data, const Ranks& ranks, bool keep_gpu_code) {
   Program program;
   program.ranks = ranks;
   for (int32_t set = 0; set < static_cast<int32_t>(data.residual_sets.size()); ++set) {
@@ -230,6 +318,7 @@ Result<Program> CompileProgram(const ProblemData& data, const Ranks& ranks) {
       program.batches.push_back(BatchOf(data, set));
     }
   }
+  MergeBatches(data, keep_gpu_code, program.batches);
   if (ranks.distributed()) {
     const Result<int> local = AddWholeSets(data, program);
     if (!local.ok()) return local.status();

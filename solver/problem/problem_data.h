@@ -259,7 +259,9 @@ ProgramBatch BatchOf(const ProblemData& data, int32_t set);
 
 // Groups the variables by role, finds the eliminated group, and lays out the state and the columns.
 // The program refers to the problem, and is valid until its structure changes. As a partition of
-// `ranks`, it has every set whole, and the local one is its eliminated group.
-Result<Program> CompileProgram(const ProblemData& data, const Ranks& ranks = {});
+// `ranks`, it has every set whole, and the local one is its eliminated group. Many small batches
+// are merged; with `keep_gpu_code`, only where a GPU can still evaluate them.
+Result<Program> CompileProgram(const ProblemData& data, const Ranks& ranks = {},
+                               bool keep_gpu_code = false);
 
 }  // namespace piazzi::internal

@@ -197,7 +197,7 @@ def test_a_checkpoint_of_anything_else_is_refused(scene):
     assert "another problem" in refusal(good, "--resume", "--loss", "huber")
     assert "cut short" in refusal(good[:-1], "--resume")
     assert "damaged" in refusal(good[:-1] + bytes([good[-1] ^ 1]), "--resume")
-    assert "has version 2" in refusal(good[:8] + b"\2" + good[9:], "--resume")
+    assert "has version 3" in refusal(good[:8] + b"\3" + good[9:], "--resume")
     assert "no checkpoint" in refusal(b"a year of work")
     scene.pixels[-1, 0] += 1e-9
     scene.write("scene.txt")

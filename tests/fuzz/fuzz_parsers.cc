@@ -71,7 +71,7 @@ void Bal(const Input& input) {
 
 // Mutations never keep the checksum, so half of the inputs get a new one.
 void Checkpoint(const Input& input) {
-  constexpr int64_t kValues = 27, kProgressValues = 10;
+  constexpr int64_t kValues = 27, kProgressValues = 11;
   struct {
     uint64_t magic, version, fingerprint, checksum, shared_bytes, own_bytes;
     double progress[kProgressValues], values[kValues];
