@@ -5,6 +5,7 @@
 
 #include "base/guard.h"
 #include "base/ranks.h"
+#include "cli/id_lists.h"
 #include "cli/input_kind.h"
 #include "cli/scene_text.h"
 #include "piazzi/base/internal/backend.h"
@@ -53,6 +54,25 @@ void NoteFindings(const ColmapFindings& findings, Job& job) {
   }
 }
 
+void NoteControl(const std::vector<ControlError>& errors, Job& job) {
+  double squares = 0, used = 0;
+  job.report().SetArray("/scene/control_points");
+  for (size_t i = 0; i < errors.size(); ++i) {
+    const std::string entry = absl::StrFormat("/scene/control_points/%d/", i);
+    job.report().Set(entry + "name", errors[i].name);
+    job.report().Set(entry + "rejected", errors[i].rejected);
+    job.report().SetArray(entry + "offset");
+    for (const double offset : errors[i].offset) {
+      job.report().Set(entry + "offset/-", offset);
+      squares += errors[i].rejected ? 0 : offset * offset;
+    }
+    used += errors[i].rejected ? 0 : 1;
+  }
+  if (used == 0) return;
+  job.Note("Control", absl::StrFormat("%g points, RMS %.3g from their positions", used,
+                                      std::sqrt(squares / used)));
+}
+
 class ColmapKind final : public InputKind {
  public:
   std::string name() const override { return "COLMAP model"; }
@@ -78,6 +98,13 @@ class ColmapKind final : public InputKind {
         SwitchFlag("--refine-principal-point", colmap_.refine_principal_point,
                    "Adjust the principal points too"),
         SwitchFlag("--refine-rigs", colmap_.refine_rigs, "Adjust where cameras sit on their rigs"),
+        ListFlag(constant_images_, "Keep these poses: ids, ranges and names, or @FILE"),
+        ListFlag(constant_cameras_, "Keep the intrinsics of these"),
+        ListFlag(constant_points_, "Keep these points"),
+        ListFlag(local_images_, "Adjust only these, and the points that they see"),
+        TextFlag("--control-points", "FILE", controls_,
+                 "Lines of X Y Z PIXEL_X PIXEL_Y IMAGE_NAME [NAME]"),
+        NumberFlag("--control-sigma", "X", control_sigma_, "Of their positions", kPositive),
         TextFlag("--position-priors", "FILE", priors_,
                  "Lines of IMAGE_NAME X Y Z [SIGMA], or a CSV file"),
         NumberFlag("--prior-sigma", "X", sigma_, "For the lines that give none", kPositive),
@@ -102,20 +129,20 @@ class ColmapKind final : public InputKind {
   void Solve(Job& job) override {
     const Settings& settings = job.settings();
     colmap_.loss = settings.loss;
-    job.outputs().Spare("the position priors", priors_);
-    for (const auto& [given, flag] :
-         {std::pair(sigma_ != kUsualSigma, "--prior-sigma"),
-          {colmap_.prior_coordinates != PriorCoordinates::kAuto, "--prior-coordinates"},
-          {colmap_.prior_loss.has_value(), "--prior-loss"}}) {
-      if (given && priors_.empty()) {
-        job.Warn(absl::StrFormat("%s has no effect without --position-priors", flag));
-      }
-    }
-    if (!priors_.empty()) colmap_.priors = *ReadPositionPriors(priors_, sigma_);
+    ReadKnownPositions(job);
     internal::ThreadPool& threads = job.context().host().threads();
     ColmapModel& model = model_;
     colmap::Links links = colmap::Read(settings.input, threads, model);
-    const SceneStatistics before = Summarize(MeasureErrors(model, links, threads), links, threads);
+    colmap_.constant_images = constant_images_.Images(model);
+    colmap_.constant_cameras = constant_cameras_.Cameras(model);
+    colmap_.constant_points = constant_points_.Points(model);
+    colmap_.local_images = local_images_.Images(model);
+    colmap::ViewErrors errors = MeasureErrors(model, links, threads);
+    const SceneStatistics before = Summarize(errors, links, threads);
+    // Outliers hide a gain from the RMS error.
+    const bool medians = settings.loss.kind != LossKind::kSquared && colmap_.local_images.empty();
+    const double median = medians ? MedianOf(errors, threads) : 0;
+    errors = colmap::ViewErrors();
     model.format = format_.value_or(model.format);
     const bool writes = !settings.output.empty() && internal::Ranks(job.context()).first();
     if (writes) internal::ThrowIfError(CheckColmapWritable(model, settings.output));
@@ -126,13 +153,20 @@ class ColmapKind final : public InputKind {
         *colmap::Solve(model, std::move(links), job.options(), job.context(), colmap_, &findings);
     if (writes) colmap::Write(model, settings.output, threads);
     // Then the model that is written is no longer that of the checkpoint.
-    if (std::isfinite(colmap_.max_error) || !priors_.empty() || findings.restored_points > 0) {
+    if (std::isfinite(colmap_.max_error) || !priors_.empty() || !controls_.empty() ||
+        findings.restored_points > 0) {
       job.RetireCheckpoint();
     }
     const SceneStatistics& after = findings.statistics;
     if (job.page()) AddScene(report::kAfter, model, job.context(), *job.page());
     NoteScene(before, after, job);
+    if (medians) {
+      job.Note("Median", absl::StrFormat("%.4f -> %.4f pixels", median, *findings.median_error));
+      job.report().Set("/scene/initial_median_error", median);
+      job.report().Set("/scene/final_median_error", *findings.median_error);
+    }
     NoteFindings(findings, job);
+    NoteControl(findings.control_errors, job);
     if (std::isfinite(colmap_.max_error)) {
       const int64_t observations = before.observations - after.observations;
       job.Note("Removed", absl::StrFormat("%d observations and %d points", observations,
@@ -153,6 +187,33 @@ class ColmapKind final : public InputKind {
  private:
   static constexpr double kUsualSigma = 1;
 
+  static Flag ListFlag(IdList& list, std::string help) {
+    return TextFlag(list.flag, "LIST", list.text, std::move(help));
+  }
+
+  void ReadKnownPositions(Job& job) {
+    job.outputs().Spare("the position priors", priors_);
+    job.outputs().Spare("the control points", controls_);
+    for (const IdList* list :
+         {&constant_images_, &constant_cameras_, &constant_points_, &local_images_}) {
+      job.outputs().Spare(std::string("the list of ") + list->flag, list->path());
+    }
+    for (const auto& [given, flag] :
+         {std::pair(sigma_ != kUsualSigma, "--prior-sigma"),
+          {colmap_.prior_coordinates != PriorCoordinates::kAuto && controls_.empty(),
+           "--prior-coordinates"},
+          {colmap_.prior_loss.has_value() && controls_.empty(), "--prior-loss"}}) {
+      if (given && priors_.empty()) {
+        job.Warn(absl::StrFormat("%s has no effect without --position-priors", flag));
+      }
+    }
+    if (control_sigma_ != ControlPoint().sigma && controls_.empty()) {
+      job.Warn("--control-sigma has no effect without --control-points");
+    }
+    if (!priors_.empty()) colmap_.priors = *ReadPositionPriors(priors_, sigma_);
+    if (!controls_.empty()) colmap_.control_points = *ReadControlPoints(controls_, control_sigma_);
+  }
+
   Flag PriorLossFlag() {
     Flag flag = LossFlag(prior_loss_);
     flag.name = "--prior-loss";
@@ -168,8 +229,10 @@ class ColmapKind final : public InputKind {
   ColmapModel model_;
   ColmapOptions colmap_;
   Loss prior_loss_;
-  std::string priors_;
-  double sigma_ = kUsualSigma;
+  IdList constant_images_{"--constant-images"}, constant_cameras_{"--constant-cameras"},
+      constant_points_{"--constant-points"}, local_images_{"--local-images"};
+  std::string priors_, controls_;
+  double sigma_ = kUsualSigma, control_sigma_ = ControlPoint().sigma;
   std::optional<ColmapFormat> format_;
 };
 

@@ -142,4 +142,88 @@ std::string Histogram(const Page& page) {
   return Frame("Histogram of the residuals", x, y, "%", marks);
 }
 
+// Where there are more images than fit, a column shows the worst of its neighbours.
+std::string ImageErrorChart(const Reconstruction& reconstruction) {
+  constexpr size_t kMaxColumns = 440;
+  const std::vector<Reconstruction::Image>& images = reconstruction.images;
+  const size_t columns = std::min(images.size(), kMaxColumns);
+  std::vector<double> errors[2] = {std::vector<double>(columns), std::vector<double>(columns)};
+  double low = HUGE_VAL, high = 0;
+  for (size_t i = 0; i < images.size(); ++i) {
+    for (const Stage stage : {kBefore, kAfter}) {
+      const double error = images[i].median_error[stage];
+      if (!(error > 0 && std::isfinite(error))) continue;
+      double& worst = errors[stage][i * columns / images.size()];
+      worst = std::max(worst, error);
+      low = std::min(low, error);
+      high = std::max(high, error);
+    }
+  }
+  const bool logarithmic = high > 30 * low;
+  const Axis x(0, static_cast<double>(images.size()), false, kLeft, kRight);
+  const Axis y(logarithmic ? low / 2 : 0, (logarithmic ? 2 : 1.05) * high, logarithmic, kBottom,
+               kTop);
+  std::string marks;
+  for (const Stage stage : {kBefore, kAfter}) {
+    absl::StrAppendFormat(&marks, R"(<path class="%s" d="M%g %g)",
+                          stage == kBefore ? "before" : "after", kLeft, kBottom);
+    for (size_t k = 0; k < columns; ++k) {
+      absl::StrAppendFormat(
+          &marks, "V%.1fH%.1f", y(errors[stage][k]),
+          kLeft + (kRight - kLeft) * static_cast<double>(k + 1) / static_cast<double>(columns));
+    }
+    absl::StrAppendFormat(&marks, R"(V%g"/>)", kBottom);
+  }
+  return Frame("Median error of each image", x, y, "", marks);
+}
+
+std::string TrackChart(const Reconstruction& reconstruction) {
+  constexpr int kMinBars = 8;
+  const auto& tracks = reconstruction.tracks;
+  int end = static_cast<int>(tracks.size());
+  while (end > kMinBars && tracks[end - 1] == 0) --end;
+  const Axis x(0.5, end - 0.5, false, kLeft, kRight);
+  const Axis y(0, 1.05 * static_cast<double>(*std::max_element(tracks.begin() + 1, tracks.end())),
+               false, kBottom, kTop);
+  std::string marks;
+  for (int length = 1; length < end; ++length) {
+    if (tracks[length] == 0) continue;
+    absl::StrAppendFormat(
+        &marks, R"(<path class="after" d="M%.1f %gV%.1fH%.1fV%g"><title>%d: %d</title></path>)",
+        x(length - 0.4), kBottom, y(static_cast<double>(tracks[length])), x(length + 0.4), kBottom,
+        length, tracks[length]);
+  }
+  return Frame("Lengths of the tracks", x, y, "", marks);
+}
+
+std::string FieldChart(const ErrorField& field, std::string& note) {
+  constexpr double kCell = kWidth / ErrorField::kColumns;
+  const double height = kWidth / std::clamp(field.aspect, 0.5, 4.0),
+               tall = height / ErrorField::kRows;
+  double longest = 1e-9, darkest = 1e-9;
+  for (const ErrorField::Cell& cell : field.cells) {
+    longest = std::max<double>(longest, std::hypot(cell.x, cell.y));
+    darkest = std::max<double>(darkest, cell.length);
+  }
+  std::string svg = absl::StrFormat(
+      R"(<svg viewBox="0 0 %g %.0f" role="img" aria-label="Errors across the image">)", kWidth,
+      height);
+  for (int row = 0, k = 0; row < ErrorField::kRows; ++row) {
+    for (int column = 0; column < ErrorField::kColumns; ++column) {
+      const ErrorField::Cell& cell = field.cells[k++];
+      if (cell.count == 0) continue;
+      const double x = kCell * (column + 0.5), y = tall * (row + 0.5), scale = kCell / longest;
+      absl::StrAppendFormat(
+          &svg,
+          R"(<rect class="accepted" x="%.1f" y="%.1f" width="%.1f" height="%.1f" opacity="%.2f"/>)"
+          R"(<circle class="arrow" cx="%.1f" cy="%.1f" r="1"/><path class="arrow" d="M%.1f %.1fl%.1f %.1f"/>)",
+          kCell * column, tall * row, kCell, tall, 0.6 * cell.length / darkest, x, y, x, y,
+          scale * cell.x, scale * cell.y);
+    }
+  }
+  note = absl::StrFormat("the longest line is %.2g pixels, and the darkest cell %.2g", longest,
+                         darkest);
+  return svg + "</svg>";
+}
+
 }  // namespace piazzi::report

@@ -56,6 +56,11 @@ std::string Headline(const Page& page, const Summary& summary) {
         tile("RMS " + page.measure, StrCat(before ? StrFormat("%.4g &rarr; ", before->rms()) : "",
                                            StrFormat("%.4g", after->rms())));
   }
+  if (page.reconstruction && page.reconstruction->median_error[kAfter] >= 0) {
+    const auto& [before, after] = page.reconstruction->median_error;
+    tiles += tile("Median error", StrCat(before >= 0 ? StrFormat("%.4g &rarr; ", before) : "",
+                                         StrFormat("%.4g", after)));
+  }
   tiles +=
       tile("Iterations", StrCat(summary.iterations.empty() ? 0 : summary.iterations.back().index));
   tiles += tile("Time", Seconds(summary.total_seconds));
@@ -100,25 +105,31 @@ std::string Warnings(const Page& page, const Summary& summary) {
 
 std::string Figures(const Page& page) {
   std::string panels;
-  bool thinned = false;
+  bool thinned = false, coloured = false;
   for (const Stage stage : {kBefore, kAfter}) {
     const std::optional<Figure>& figure = page.figures[stage];
     if (!figure) continue;
     thinned = thinned || figure->thinned;
+    coloured = coloured || !figure->colours.empty();
     StrAppendFormat(&panels,
                     R"(<figure><canvas class="scene" data-points="%s" data-lines="%s" )"
-                    R"(data-cameras="%s"></canvas><figcaption>%s</figcaption></figure>)",
+                    R"(data-cameras="%s" data-frusta="%s" data-colours="%s">)"
+                    R"(</canvas><figcaption>%s</figcaption></figure>)",
                     Base64(figure->points), Base64(figure->lines), Base64(figure->cameras),
+                    Base64(figure->frusta), Base64(figure->colours),
                     stage == kBefore ? "Before" : "After");
   }
   if (panels.empty()) return "";
-  return Section("scene", "Scene",
-                 StrCat(R"(<div class="panels">)", panels,
-                        R"(</div><p class="note"><span id="legend">)", Text(page.measure),
-                        " </span>Drag to turn, with Shift to move. Ctrl and the wheel zoom; a "
-                        "double click resets.",
-                        thinned ? " An even sample is shown." : "", "</p>"),
-                 true);
+  return Section(
+      "scene", "Scene",
+      StrCat(R"(<div class="panels">)", panels, R"(</div><p class="note">)",
+             coloured ? R"(<label><input type="checkbox" id="true" checked>true colours</label> )"
+                      : "",
+             R"(<span id="legend">)", Text(page.measure),
+             " </span>Drag to turn, with Shift to move. Ctrl and the wheel zoom; a "
+             "double click resets.",
+             thinned ? " An even sample is shown." : "", "</p>"),
+      true);
 }
 
 std::string Stacks(const Page& page) {
@@ -199,6 +210,74 @@ std::string Residuals(const Page& page) {
          Section("worst", "Worst residuals", StrCat("<table>", rows, "</table>"));
 }
 
+std::string IntrinsicsTable(const Reconstruction& reconstruction) {
+  constexpr size_t kShown = 6;
+  std::string rows[2];
+  for (size_t i = 0; i < reconstruction.intrinsics.size(); ++i) {
+    const auto& [camera, names, values] = reconstruction.intrinsics[i];
+    std::string& row = rows[i < kShown ? 0 : 1];
+    StrAppend(&row, "<tr><th>", Text(camera), "</th><td>");
+    for (size_t k = 0; k < values[kAfter].size(); ++k) {
+      const bool changed = k < values[kBefore].size() && values[kBefore][k] != values[kAfter][k];
+      StrAppendFormat(&row, R"(<span class="value">%s %s%.7g</span> )", Text(names[k]),
+                      changed ? StrFormat("%.7g &rarr; ", values[kBefore][k]) : "",
+                      values[kAfter][k]);
+    }
+    row += "</td></tr>";
+  }
+  std::string html = StrCat("<table>", rows[0], "</table>");
+  if (rows[1].empty()) return html;
+  return StrCat(html, "<details><summary>", reconstruction.intrinsics.size() - kShown,
+                " more of the ", reconstruction.cameras, " cameras</summary><table>", rows[1],
+                "</table></details>");
+}
+
+std::string WorstImages(const Reconstruction& reconstruction) {
+  constexpr size_t kListed = 10;
+  std::vector<const Reconstruction::Image*> images;
+  for (const Reconstruction::Image& image : reconstruction.images) {
+    if (image.median_error[kAfter] >= 0) images.push_back(&image);
+  }
+  std::stable_sort(images.begin(), images.end(), [](const auto* a, const auto* b) {
+    return a->median_error[kAfter] > b->median_error[kAfter];
+  });
+  std::string rows = "<tr><th>image<th>observations<th>median error";
+  for (size_t i = 0; i < std::min(kListed, images.size()); ++i) {
+    StrAppendFormat(
+        &rows, R"(<tr><td style="width:100%%">%s<td class="number">%d<td class="number">%.4g)",
+        Text(images[i]->name), images[i]->observations, images[i]->median_error[kAfter]);
+  }
+  return StrCat("<table>", rows, "</table>");
+}
+
+std::string ReconstructionSections(const Page& page) {
+  if (!page.reconstruction || page.reconstruction->median_error[kAfter] < 0) return "";
+  const Reconstruction& reconstruction = *page.reconstruction;
+  std::string fields;
+  for (const ErrorField& field : reconstruction.fields) {
+    std::string note;
+    const std::string chart = FieldChart(field, note);
+    StrAppend(&fields, "<figure>", chart, R"(<figcaption class="note">)", Text(field.caption), ": ",
+              note, "</figcaption></figure>");
+  }
+  return StrCat(
+      Section("intrinsics", "Intrinsics", IntrinsicsTable(reconstruction), true),
+      Section("images", "Error by image",
+              ImageErrorChart(reconstruction) +
+                  R"(<p class="note axis">median error in pixels, in the images' order)"
+                  R"(<i class="before"></i>before <i class="after"></i>after</p>)"),
+      Section("worst-images", "Worst images", WorstImages(reconstruction)),
+      Section(
+          "frame", "Error across the frame",
+          StrCat(R"(<div class="panels">)", fields,
+                 R"(</div><p class="note">Lines lead from observations to their projections, on )"
+                 "average. A pattern means that the camera model does not fit the lens.</p>")),
+      Section("tracks", "Track lengths",
+              StrCat(TrackChart(reconstruction),
+                     R"(<p class="note axis">points by their number of observations; )",
+                     Reconstruction::kLongestTrack, " takes all above it</p>")));
+}
+
 std::string Details(const Page& page, const Summary& summary) {
   constexpr size_t kMaxRows = 1000;
   std::string facts = Row("Stopped", summary.message), steps;
@@ -231,7 +310,8 @@ std::string ToHtml(const Page& page, const Summary& summary) {
       "<meta http-equiv=\"Content-Security-Policy\" content=\"default-src 'none'; "
       "style-src 'unsafe-inline'; script-src 'unsafe-inline'\">\n<title>",
       Text(page.title), "</title>\n<style>", kStyle, "</style></head><body><main>\n");
-  StrAppend(&html, Headline(page, summary), Warnings(page, summary), Figures(page), Stacks(page));
+  StrAppend(&html, Headline(page, summary), Warnings(page, summary), Figures(page), Stacks(page),
+            ReconstructionSections(page));
   StrAppend(
       &html,
       Section("cost", "Cost against time",

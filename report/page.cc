@@ -63,9 +63,12 @@ void Figure::AddLine(const Position& from, const Position& to, double error) {
   lines.push_back(static_cast<float>(error));
 }
 
-void Figure::AddCamera(const Position& centre, const Position& direction) {
+void Figure::AddCamera(const Position& centre, const Position& direction, const Position& right,
+                       const Position& down) {
   Append(cameras, centre, origin);
   Append(cameras, direction, {});
+  Append(frusta, right, {});
+  Append(frusta, down, {});
 }
 
 void Page::SetResiduals(Stage stage, const Tally& tally,

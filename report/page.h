@@ -10,6 +10,7 @@
 #include <vector>
 
 #include "piazzi/solver/summary.h"
+#include "report/reconstruction.h"
 
 namespace piazzi::report {
 
@@ -50,10 +51,14 @@ struct Figure {
   void Sample(int64_t count, int64_t most, const std::function<void(int64_t)>& add);
   void AddPoint(const Position& point, double error);
   void AddLine(const Position& from, const Position& to, double error);
-  void AddCamera(const Position& centre, const Position& direction);
+  // The edges of its image are at `direction`, plus or minus `right` and `down`.
+  void AddCamera(const Position& centre, const Position& direction, const Position& right,
+                 const Position& down);
 
   Position origin = {};
   std::vector<float> points, lines, cameras;  // 4, 7 and 6 numbers for each.
+  std::vector<float> frusta;                  // 6 numbers for each camera.
+  std::vector<uint8_t> colours;               // Red, green and blue for each point, or none.
   bool thinned = false;
 };
 
@@ -85,6 +90,7 @@ struct Page {
   std::vector<NamedResidual> worst;
 
   std::optional<Figure> figures[2];
+  std::optional<Reconstruction> reconstruction;
   std::string stacks_title, stacks_note;
   std::vector<Stack> stacks;
 };

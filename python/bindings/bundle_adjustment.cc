@@ -123,112 +123,6 @@ void DescribeScene(report::Page& page, bool after, nb::handle arrays) {
   WithoutGil([&] { AddScene(after ? report::kAfter : report::kBefore, scene.view(), page); });
 }
 
-ColmapModel ReadModel(nb::handle folder) {
-  const std::string name = ToBytes(folder);
-  ColmapModel model;
-  WithoutGil([&] { model = *ReadColmap(name); });
-  return model;
-}
-
-// The images' names and poses, and the points' ids and positions.
-nb::tuple ModelArrays(const ColmapModel& model) {
-  nb::list names;
-  std::vector<double> poses, points;
-  std::vector<int64_t> ids;
-  for (const ColmapModel::Image& image : model.images) {
-    const auto& [q, t] = image.camera_from_world;
-    names.append(ToText(image.name));
-    poses.insert(poses.end(), {t[0], t[1], t[2], q[1], q[2], q[3], q[0]});
-  }
-  for (const ColmapModel::Point& point : model.points) {
-    ids.push_back(static_cast<int64_t>(point.id));
-    points.insert(points.end(), point.position.begin(), point.position.end());
-  }
-  return nb::make_tuple(names, ToNumpy(std::move(poses)), ToNumpy(std::move(ids)),
-                        ToNumpy(std::move(points)));
-}
-
-// As the tuples that SolveModel takes.
-nb::list ReadPriors(nb::handle path, double sigma) {
-  const std::string name = ToBytes(path);
-  std::vector<PositionPrior> priors;
-  WithoutGil([&] { priors = *ReadPositionPriors(name, sigma); });
-  nb::list result;
-  for (const PositionPrior& prior : priors) {
-    const auto& [x, y, z] = prior.position;
-    result.append(nb::make_tuple(ToText(prior.image_name), x, y, z, prior.sigma, prior.geographic));
-  }
-  return result;
-}
-
-nb::tuple FindingsToPython(const ColmapFindings& findings) {
-  nb::object origin = nb::none();
-  if (findings.origin) {
-    const auto& [latitude, longitude, altitude] = *findings.origin;
-    origin = nb::make_tuple(latitude, longitude, altitude);
-  }
-  nb::list rejected, open;
-  for (const std::string& name : findings.rejected_priors) rejected.append(ToText(name));
-  for (const OpenIntrinsic& each : findings.open_intrinsics) {
-    open.append(nb::make_tuple(each.camera_id, ToText(each.name), each.deviation));
-  }
-  return nb::make_tuple(origin, rejected, open, findings.restored_points);
-}
-
-// Returns the adjusted model, the summary, the warnings of weak geometry and the findings.
-nb::tuple SolveModel(const ColmapModel& start, nb::list priors, nb::dict given,
-                     nb::handle watcher) {
-  Keywords keywords(given);
-  Options options;
-  ColmapOptions colmap;
-  ReadOptions(keywords, options);
-  colmap.loss = ReadLoss(keywords);
-  keywords.Read("refine_poses", colmap.refine_poses);
-  keywords.Read("refine_points", colmap.refine_points);
-  keywords.Read("refine_focal_length", colmap.refine_focal_length);
-  keywords.Read("refine_distortion", colmap.refine_distortion);
-  keywords.Read("refine_principal_point", colmap.refine_principal_point);
-  keywords.Read("refine_rigs", colmap.refine_rigs);
-  keywords.Read("max_error", colmap.max_error);
-  keywords.Read("prior_coordinates", colmap.prior_coordinates);
-  if (const nb::object loss = keywords.Get("prior_loss"); !loss.is_none()) {
-    Keywords of_priors(loss);
-    colmap.prior_loss = ReadLoss(of_priors);
-  }
-  for (const nb::handle prior : priors) {
-    const auto number = [&](int k) { return nb::cast<double>(prior[k]); };
-    colmap.priors.push_back({ToBytes(prior[0]),
-                             {number(1), number(2), number(3)},
-                             number(4),
-                             nb::cast<bool>(prior[5])});
-  }
-  Lease lease(keywords);
-  keywords.Finish();
-  Monitor monitor(watcher);
-  monitor.Attach(options);
-  ColmapModel model = start;
-  Summary summary;
-  ColmapFindings findings;
-  std::vector<std::string> weaknesses;
-  monitor.Run([&] {
-    summary = *Solve(model, options, lease.context(), colmap, &findings);
-    weaknesses = Weaknesses(findings.statistics);
-  });
-  nb::list lines;
-  for (const std::string& line : weaknesses) lines.append(ToText(line));
-  return nb::make_tuple(std::move(model), ToPython(summary), lines, FindingsToPython(findings));
-}
-
-void WriteModel(const ColmapModel& model, nb::handle folder) {
-  const std::string name = ToBytes(folder);
-  WithoutGil([&] { internal::ThrowIfError(WriteColmap(model, name)); });
-}
-
-void DescribeModel(const ColmapModel& model, report::Page& page, bool after) {
-  Context context;
-  WithoutGil([&] { AddScene(after ? report::kAfter : report::kBefore, model, context, page); });
-}
-
 }  // namespace
 
 void BindBundleAdjustment(nb::module_& module) {
@@ -238,13 +132,6 @@ void BindBundleAdjustment(nb::module_& module) {
   module.def("solve_bal", SolveScene);
   module.def("bal_marginals", Marginals);
   module.def("describe_bal", DescribeScene);
-  module.def("read_colmap", ReadModel);
-  module.def("read_position_priors", ReadPriors);
-  nb::class_<ColmapModel>(module, "ColmapModel")
-      .def("arrays", ModelArrays)
-      .def("solve", SolveModel)
-      .def("write", WriteModel)
-      .def("describe", DescribeModel);
 }
 
 }  // namespace piazzi::python

@@ -50,6 +50,7 @@ NB_MODULE(_core, module) {
 
   python::BindPage(module);
   python::BindBundleAdjustment(module);
+  python::BindColmap(module);
   python::BindPoseGraphs(module);
   python::BindProblem(module);
   python::BindLeastSquares(module);

@@ -7,6 +7,7 @@ namespace piazzi::python {
 
 void BindPage(nanobind::module_& module);
 void BindBundleAdjustment(nanobind::module_& module);
+void BindColmap(nanobind::module_& module);
 void BindPoseGraphs(nanobind::module_& module);
 void BindProblem(nanobind::module_& module);
 void BindLeastSquares(nanobind::module_& module);

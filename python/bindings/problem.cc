@@ -141,7 +141,11 @@ class BoundProblem {
     keywords.Read("cy", parameters.cy);
     keywords.Read("baseline", parameters.baseline);
     keywords.Read("sigma", parameters.sigma);
+    keywords.Read("refine_focal_length", parameters.refine_focal_length);
+    keywords.Read("refine_distortion", parameters.refine_distortion);
+    keywords.Read("refine_principal_point", parameters.refine_principal_point);
     const Borrowed<const double> measurements(data);
+    parameters.data_on_gpu = measurements.on_gpu();
     NoteSide(measurements);
     return Keep(
         AddReadyResiduals(problem_, ToBytes(name), parameters, measurements, Slots(selections)));

@@ -12,6 +12,8 @@ namespace piazzi::python {
 // What a functor may be made from.
 struct ReadyParameters {
   double fx = 1, fy = 1, cx = 0, cy = 0, baseline = 1, sigma = 1;
+  bool refine_focal_length = true, refine_distortion = true, refine_principal_point = false;
+  bool data_on_gpu = false;
 };
 
 // Throws a Failure if the problem refuses the batch.

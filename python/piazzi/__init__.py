@@ -9,7 +9,8 @@ from ._bundle_adjustment import (
     read_bal,
     write_bal,
 )
-from ._colmap import ColmapResult, adjust_colmap
+from ._colmap import ColmapCovariances, ColmapResult, ControlPoint, adjust_colmap
+from ._colmap_sources import ColmapScene
 from ._core import NumericalError
 from ._core import version as __version__
 from ._covariance import Covariance
@@ -26,7 +27,10 @@ from .tomography import Projector, reconstruct
 __all__ = [
     "BalScene",
     "BundleResult",
+    "ColmapCovariances",
     "ColmapResult",
+    "ColmapScene",
+    "ControlPoint",
     "Covariance",
     "Iteration",
     "NumericalError",

@@ -9,12 +9,13 @@ import math
 from dataclasses import dataclass
 from typing import NamedTuple
 
-from . import _checks
+from . import _checks, _core
 
 __all__ = [
     "BalReprojection",
     "Between",
     "BuiltIn",
+    "ColmapReprojection",
     "Landmark",
     "PinholeReprojection",
     "PointToPlane",
@@ -76,6 +77,27 @@ class BalReprojection(BuiltIn):
 
     def _forms(self) -> dict[tuple[str | int, ...], _Form]:
         return {(9, 3): _Form("bal", 2, 2)}
+
+
+@dataclass(frozen=True)
+class ColmapReprojection(BuiltIn):
+    """Of a camera's SE3 pose, its parameters and a point, with the observed pixel as data.
+
+    `model` is one of COLMAP's, such as "OPENCV". The pose is the inverse of COLMAP's. A solve
+    leaves the parameters that are not refined as they are.
+    """
+
+    model: str
+    refine_focal_length: bool = True
+    refine_distortion: bool = True
+    refine_principal_point: bool = False
+
+    def __post_init__(self) -> None:
+        _checks.choice("model", self.model, *_core.colmap_camera_models())
+
+    def _forms(self) -> dict[tuple[str | int, ...], _Form]:
+        size = len(_core.colmap_camera_models()[self.model])
+        return {("se3", size, 3): _Form(self.model, 2, 2)}
 
 
 @dataclass(frozen=True)

@@ -15,7 +15,10 @@ function decode(text) {
 
   const panels = Array.from(document.querySelectorAll(".scene"), (canvas) => {
     const read = (name) => new Float32Array(decode(canvas.dataset[name]).buffer);
-    return { canvas, points: read("points"), lines: read("lines"), cameras: read("cameras") };
+    return {
+      canvas, points: read("points"), lines: read("lines"), cameras: read("cameras"),
+      frusta: read("frusta"), colours: decode(canvas.dataset.colours),
+    };
   });
   if (panels.length === 0) return;
 
@@ -105,7 +108,20 @@ function decode(text) {
     return groups;
   }
 
+  // The offsets of the points, by their colour with four bits for each channel.
+  function byColour(panel) {
+    const groups = new Map();
+    for (let k = 0; 3 * k < panel.colours.length; ++k) {
+      const [red, green, blue] = panel.colours.subarray(3 * k, 3 * k + 3).map((c) => c | 15);
+      const colour = `rgb(${red},${green},${blue})`;
+      if (!groups.has(colour)) groups.set(colour, []);
+      groups.get(colour).push(POINT * k);
+    }
+    return groups;
+  }
+
   let view;
+  const trueColours = document.getElementById("true");
 
   function drawScaleBar(pen, scale, height) {
     const length = 10 ** Math.floor(Math.log10(120 / scale));
@@ -116,7 +132,7 @@ function decode(text) {
   }
 
   function draw(panel) {
-    const { canvas, points, lines, cameras } = panel;
+    const { canvas, points, lines, cameras, frusta } = panel;
     const width = canvas.clientWidth, height = canvas.clientHeight;
     if (width === 0) return;
     canvas.width = width * devicePixelRatio;
@@ -130,9 +146,14 @@ function decode(text) {
     const y = along(view.up, -scale, height / 2 + view.y + scale * dot(panel.centre, view.up));
 
     const size = points.length > 20000 * POINT ? 1 : points.length > 2000 * POINT ? 1.5 : 2.5;
+    const groups = trueColours?.checked
+      ? panel.colourGroups : colours.map((colour, shade) => [colour, panel.pointGroups[shade]]);
+    for (const [colour, group] of groups) {
+      pen.fillStyle = colour;
+      for (const i of group) pen.fillRect(x(points, i), y(points, i), size, size);
+    }
     colours.forEach((colour, shade) => {
-      pen.fillStyle = pen.strokeStyle = colour;
-      for (const i of panel.pointGroups[shade]) pen.fillRect(x(points, i), y(points, i), size, size);
+      pen.strokeStyle = colour;
       for (const i of panel.lineGroups[shade]) {
         pen.beginPath();
         pen.moveTo(x(lines, i), y(lines, i));
@@ -140,15 +161,23 @@ function decode(text) {
         pen.stroke();
       }
     });
-    const dx = along(view.right, 8, 0), dy = along(view.up, -8, 0);
+    // A frustum is smaller where there are many, and grows with the zoom up to a limit.
+    const depth = Math.min(40, view.zoom * Math.min(16, 130 / Math.sqrt(cameras.length / CAMERA)));
+    const dx = along(view.right, depth, 0), dy = along(view.up, -depth, 0);
     pen.fillStyle = "#fff";
     pen.strokeStyle = "rgba(255, 255, 255, 0.45)";
     for (let i = 0; i < cameras.length; i += CAMERA) {
       const u = x(cameras, i), v = y(cameras, i);
-      pen.fillRect(u - 1.25, v - 1.25, 2.5, 2.5);
+      const corners = [[-1, -1], [1, -1], [1, 1], [-1, 1]].map(([a, b]) => [
+        u + dx(cameras, i + 3) + a * dx(frusta, i) + b * dx(frusta, i + 3),
+        v + dy(cameras, i + 3) + a * dy(frusta, i) + b * dy(frusta, i + 3)]);
+      pen.fillRect(u - 1, v - 1, 2, 2);
       pen.beginPath();
-      pen.moveTo(u, v);
-      pen.lineTo(u + dx(cameras, i + 3), v + dy(cameras, i + 3));
+      corners.forEach((corner, k) => {
+        pen.moveTo(u, v);
+        pen.lineTo(...corner);
+        pen.lineTo(...corners[(k + 1) % 4]);
+      });
       pen.stroke();
     }
     drawScaleBar(pen, scale, height);
@@ -198,6 +227,7 @@ function decode(text) {
   for (const panel of panels) {
     panel.places = landmarks(panel);
     panel.pointGroups = byShade(panel.points, POINT);
+    panel.colourGroups = byColour(panel);
     panel.lineGroups = byShade(panel.lines, LINE);
     panel.canvas.onpointerdown = (event) => panel.canvas.setPointerCapture(event.pointerId);
     panel.canvas.onpointermove = drag;
@@ -207,7 +237,12 @@ function decode(text) {
   const legend = document.getElementById("legend"), ramp = document.createElement("i");
   ramp.style.background = `linear-gradient(to right, ${colours.slice(0, SHADES)})`;
   legend.append(Number(lowest.toPrecision(2)), ramp, Number(highest.toPrecision(2)));
-  legend.hidden = errors.length === 0;
+  const showLegend = () => (legend.hidden = errors.length === 0 || Boolean(trueColours?.checked));
+  showLegend();
+  trueColours?.addEventListener("change", () => {
+    showLegend();
+    redraw();
+  });
   reset();
   // A notebook may load the page before it gives it any room.
   let shownWidth = panels[0].canvas.clientWidth;

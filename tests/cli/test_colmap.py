@@ -25,6 +25,18 @@ LENSES = {
     "OPENCV_FISHEYE": [900, 920, 512, 384, 0.05, -0.02, 0.1, 0.3],
     "THIN_PRISM_FISHEYE": [900, 920, 512, 384, 0.05, -0.02, 0.003, -0.004, 0.1, 0.3, 0.01, -0.02],
     "FOV": [900, 920, 512, 384, 0.3],
+    "RAD_TAN_THIN_PRISM_FISHEYE": [
+        900,
+        920,
+        512,
+        384,
+        *np.arange(6, 0, -1) / 50,
+        *np.arange(1, 7) / 400,
+    ],
+    "SIMPLE_DIVISION": [900, 512, 384, -0.1],
+    "DIVISION": [900, 920, 512, 384, 0.1],
+    "EUCM": [900, 920, 512, 384, 0.6, 1.1],
+    "EQUIRECTANGULAR": [1024, 768],
 }
 
 
@@ -107,14 +119,14 @@ def test_real_model_survives_and_matches_pycolmap(name: str) -> None:
     assert stored == pytest.approx(after.compute_mean_reprojection_error(), abs=1e-6)
 
 
-@pytest.mark.parametrize("lens", [lens for lens in LENSES if lens != "FOV"])
+@pytest.mark.parametrize("lens", LENSES)
 def test_camera_model(lens: str) -> None:
     before = synthesize(lens)
     after, report = adjust(before)
     assert report["initial_cost"] == pytest.approx(cost(before), rel=1e-9)
     assert report["final_cost"] == pytest.approx(cost(after), rel=1e-9)
     assert cost(after) < 1.001 * peer_cost(before)
-    assert after.cameras[1].principal_point_x == 512
+    assert 512 in after.cameras[1].params or list(after.cameras[1].params) == [1024, 768]
 
 
 @pytest.mark.parametrize("binary", [False, True])
@@ -208,8 +220,9 @@ def test_formats_convert_without_loss() -> None:
 
 
 def test_refusals_name_their_cause() -> None:
-    save(synthesize("FOV"))
-    assert "FOV is not supported" in piazzi("solve", "in", "--output", "out", status=2).stderr
+    save(synthesize())
+    refusal = piazzi("solve", "in", "--output", "out", "--constant-images", "1,x.png", status=2)
+    assert '--constant-images: "x.png" is not in the model' in refusal.stderr
     assert "name the folder" in piazzi("solve", "in/images.bin", status=2).stderr
     assert "no cameras.bin or cameras.txt" in piazzi("solve", ".", status=2).stderr
     points = Path("in/points3D.bin")

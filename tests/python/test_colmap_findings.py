@@ -36,7 +36,7 @@ def test_a_file_that_cannot_be_used_is_a_value_error():
     Path("gps.csv").write_text("0.jpg,1,,3\n")
     with pytest.raises(ValueError, match="no value for y"):
         piazzi.adjust_colmap("in", position_priors="gps.csv")
-    scene.camera = "FOV 1000 1000 900 900 500 500 0.3"
+    scene.camera = "MAGIC 1000 1000 900"
     scene.write()
-    with pytest.raises(ValueError, match="FOV is not supported"):
+    with pytest.raises(ValueError, match="unknown camera model"):
         piazzi.adjust_colmap("in")

@@ -69,7 +69,7 @@ class Reader {
     const CameraModel* model = FindCameraModel(id);
     if (model == nullptr) Fail(absl::StrCat("unknown camera model number ", id));
     camera.model = model->name;
-    camera.parameters.resize(model->parameter_count);
+    camera.parameters.resize(model->parameter_count());
     for (double& value : camera.parameters) Fields(value);
   }
 
@@ -147,7 +147,7 @@ class Writer {
   void Name(const std::string& name) { bytes.append(name.c_str(), name.size() + 1); }
 
   void Lens(const Model::Camera& camera) {
-    Fields(FindCameraModel(camera.model)->id, camera.width, camera.height);
+    Fields(IdOf(*FindCameraModel(camera.model)), camera.width, camera.height);
     for (const double value : camera.parameters) Fields(value);
   }
 

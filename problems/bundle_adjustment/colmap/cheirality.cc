@@ -141,10 +141,13 @@ bool Cheirality::IsInsideOut(const ViewErrors& errors) const {
   return 2 * Crossed(errors).size() > errors.size();
 }
 
-double Cheirality::Restore(const std::vector<ColmapModel::Camera>& cameras, Geometry& geometry,
-                           ViewErrors& errors) {
+double Cheirality::Restore(const std::vector<ColmapModel::Camera>& cameras,
+                           const Constants& constants, Geometry& geometry, ViewErrors& errors) {
   const auto& starts = links_.track_starts;
   std::vector<int32_t> points = Crossed(errors);
+  points.erase(std::remove_if(points.begin(), points.end(),
+                              [&](int32_t point) { return constants.HasPoint(point); }),
+               points.end());
   for (const int32_t point : Held()) points.push_back(point);
   if (points.empty()) return 0;
   std::sort(points.begin(), points.end());

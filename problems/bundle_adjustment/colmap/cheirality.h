@@ -7,6 +7,7 @@
 #include <map>
 #include <vector>
 
+#include "problems/bundle_adjustment/colmap/constants.h"
 #include "problems/bundle_adjustment/colmap/errors.h"
 
 namespace piazzi::internal::colmap {
@@ -27,8 +28,8 @@ class Cheirality {
   // Finds the points that are behind a camera that they began in front of, and gives them, and
   // those that are held, their best place in front. Returns by how much that changes the points'
   // costs.
-  double Restore(const std::vector<ColmapModel::Camera>& cameras, Geometry& geometry,
-                 ViewErrors& errors);
+  double Restore(const std::vector<ColmapModel::Camera>& cameras, const Constants& constants,
+                 Geometry& geometry, ViewErrors& errors);
 
   // The points that a further solve would take across again, and must keep constant.
   std::vector<int32_t> Held() const;

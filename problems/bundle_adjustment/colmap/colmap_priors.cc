@@ -58,7 +58,23 @@ int64_t CountNumbers(const Cells& cells, char separator) {
   });
 }
 
-enum Column { kName, kX, kY, kZ, kLatitude, kLongitude, kSigma, kHemisphere, kOther };
+enum Column {
+  kName,
+  kX,
+  kY,
+  kZ,
+  kLatitude,
+  kLongitude,
+  kSigma,
+  kSigmaX,
+  kSigmaY,
+  kSigmaZ,
+  kSigmaLevel,
+  kHemisphere,
+  kOther
+};
+
+bool IsSigma(Column column) { return column >= kSigma && column <= kSigmaLevel; }
 
 // "GPS Latitude (deg)" is a latitude.
 Column ColumnOf(const std::string& title) {
@@ -70,9 +86,11 @@ Column ColumnOf(const std::string& title) {
        "z u up h alt altitude height elev elevation zaltitude absolutealtitude ellipsoidheight"},
       {kLatitude, "lat latitude ylatitude"},
       {kLongitude, "lon long lng longitude xlongitude"},
-      {kSigma,
-       "sigma sd std stddev accuracy sigmax sigmay sigmaz stdx stdy stdz accuracyx accuracyy "
-       "accuracyz horizontalaccuracy verticalaccuracy accuracyhorz accuracyvert"},
+      {kSigma, "sigma sd std stddev accuracy"},
+      {kSigmaX, "sigmax stdx accuracyx sde sigmaeast stdlon"},
+      {kSigmaY, "sigmay stdy accuracyy sdn sigmanorth stdlat"},
+      {kSigmaZ, "sigmaz stdz accuracyz sdu sigmaup stdalt verticalaccuracy accuracyvert"},
+      {kSigmaLevel, "horizontalaccuracy accuracyhorz"},
       {kHemisphere, "latituderef longituderef"}};
   std::string word;
   for (const char c : title.substr(0, title.find_first_of("([", 1))) {
@@ -167,7 +185,7 @@ class PriorReader {
       titles.erase(std::remove_if(titles.begin(), titles.end(),
                                   [](const std::string& word) {
                                     return (word[0] == '(' || word[0] == '[') &&
-                                           ColumnOf(word) != kSigma;
+                                           !IsSigma(ColumnOf(word));
                                   }),
                    titles.end());
     }
@@ -197,7 +215,8 @@ class PriorReader {
         Fail(Quoted(titles[i]) + " must be in metres");
       }
     }
-    if (comment && separator_ == kBlanks && !has(kSigma)) columns.push_back(kSigma);
+    if (comment && separator_ == kBlanks && std::none_of(columns.begin(), columns.end(), IsSigma))
+      columns.push_back(kSigma);
     columns_ = std::move(columns);
     geographic_ = !cartesian;
     return has_header_ = true;
@@ -265,12 +284,15 @@ class PriorReader {
                          Number(cell(kZ), geographic_ ? "the altitude" : "z")},
                         0,
                         geographic_};
+    double axes[3] = {};
     for (size_t i = 0; i < cells.size(); ++i) {
       if (cells[i].empty()) continue;
-      if (columns_[i] == kSigma) {
+      if (const Column column = columns_[i]; IsSigma(column)) {
         const double sigma = Number(cells[i], "sigma");
         if (sigma <= 0) Fail("sigma must be above 0");
         prior.sigma = std::max(prior.sigma, sigma);
+        if (column == kSigmaLevel) axes[0] = axes[1] = sigma;
+        if (column >= kSigmaX && column <= kSigmaZ) axes[column - kSigmaX] = sigma;
       } else if (const char side = absl::ascii_toupper(cells[i][0]);
                  columns_[i] == kHemisphere && geographic_ && (side == 'S' || side == 'W')) {
         double& degrees = prior.position[side == 'S' ? 0 : 1];
@@ -278,6 +300,11 @@ class PriorReader {
       }
     }
     if (prior.sigma == 0) prior.sigma = default_sigma_;
+    // An axis without a sigma of its own takes the largest.
+    for (double& sigma : axes) sigma = sigma > 0 ? sigma : prior.sigma;
+    if (const auto& [x, y, z] = axes; x != y || y != z) {
+      prior.covariance = {x * x, 0, 0, 0, y * y, 0, 0, 0, z * z};
+    }
     return prior;
   }
 

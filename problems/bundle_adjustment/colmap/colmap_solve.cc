@@ -7,9 +7,11 @@
 #include "piazzi/evaluation/manifolds.h"
 #include "piazzi/problems/bundle_adjustment/colmap_model.h"
 #include "problems/bundle_adjustment/colmap/cheirality.h"
+#include "problems/bundle_adjustment/colmap/control_points.h"
 #include "problems/bundle_adjustment/colmap/errors.h"
 #include "problems/bundle_adjustment/colmap/lens_groups.h"
 #include "problems/bundle_adjustment/colmap/linked_model.h"
+#include "problems/bundle_adjustment/colmap/marginals.h"
 #include "problems/bundle_adjustment/colmap/open_intrinsics.h"
 #include "problems/bundle_adjustment/colmap/priors.h"
 #include "problems/bundle_adjustment/partition.h"
@@ -24,13 +26,13 @@ using internal::colmap::LensGroup;
 using internal::colmap::Links;
 using internal::colmap::Priors;
 
-internal::Range OwnPoints(const ColmapModel& model, const internal::Ranks& ranks) {
-  const internal::Range all{0, static_cast<int64_t>(model.points.size())};
+internal::Range OwnPoints(const Links& links, const internal::Ranks& ranks) {
+  const internal::Range all{0, links.point_count()};
   if (ranks.size() == 1) return all;
   std::vector<int32_t> indices;
   const internal::Range part = all.Part(ranks.rank(), ranks.size());
   for (int64_t point = part.begin; point < part.end; ++point) {
-    indices.insert(indices.end(), model.points[point].track.size(), static_cast<int32_t>(point));
+    indices.insert(indices.end(), links.Track(point).size(), static_cast<int32_t>(point));
   }
   return DividePoints(ranks, all.end, indices)[ranks.rank()];
 }
@@ -42,6 +44,7 @@ struct Task {
   ColmapOptions options;  // The first adjustment makes its priors Cartesian.
   ColmapFindings findings = {};
   std::vector<std::string> warnings = {};
+  int64_t marked_points = 0;  // The model's last.
 };
 
 // One adjustment of a model, which it leaves alone until it has a result. Each rank has the whole
@@ -54,14 +57,15 @@ class Adjustment {
         options_(task.options),
         ranks_(task.context),
         threads_(task.context.host().threads()),
-        own_points_(OwnPoints(model, ranks_)),
+        own_points_(OwnPoints(links, ranks_)),
         links_(links),
         start_(model, links_, threads_),
         geometry_(start_),
+        constants_(model, links_, start_, options_),
         cheirality_(model, links_, start_, options_.loss) {
-    CheckSupported(model, links_);
-    Priors::MakeCartesian(model, links_, start_, task.options, task.findings, task.warnings);
-    Reset();
+    geometry_.LoadPoints(model);
+    Priors::MakeCartesian(model, links_, geometry_, task.options, task.findings, task.warnings);
+    Begin();
   }
 
   // A further round follows if the last has left priors to reject, or points behind their cameras.
@@ -77,41 +81,79 @@ class Adjustment {
       Minimize(options);
     }
     if (!priors_->empty() || cheirality_.restored() > 0) {
-      summary.final_cost = CostOf(errors_, options_.loss, threads_) + priors_->Cost(geometry_);
+      summary.final_cost = Cost();
     }
     if (cheirality_.restored() > 0 && summary.final_cost > initial_cost) {
-      Reset();
+      geometry_ = start_;
+      geometry_.LoadPoints(model_);
+      Begin();
       Measure();
       summary.final_cost = initial_cost;
     }
     task_.findings.restored_points += cheirality_.restored();
-    if (Floats() && priors_->empty()) geometry_.RestoreGauge(model_, start_, links_, ScaleIsFree());
+    if (const std::optional<size_t> anchor = Anchor(); anchor && priors_->empty()) {
+      geometry_.RestoreGauge(model_, start_, links_, *anchor, ScaleIsFree());
+    }
     geometry_.StorePoses(start_, links_, model_);
     model_.cameras.swap(cameras_);
     StorePoints(geometry_, errors_, links_, model_);
   }
 
   // After Run, and while the model is as that left it.
-  void Report() const {
+  void Report() {
     priors_->Report(geometry_, task_.findings, task_.warnings);
     auto& open = task_.findings.open_intrinsics;
-    open = FindOpenIntrinsics(model_, links_, geometry_, errors_, *priors_, options_);
+    open = FindOpenIntrinsics(model_, links_, geometry_, errors_, *priors_, constants_, options_);
     task_.findings.statistics = Summarize(errors_, links_, threads_);
+    if (options_.loss.kind != LossKind::kSquared) {
+      task_.findings.median_error = MedianOf(errors_, threads_);
+    }
+    if (options_.estimate_covariances) {
+      internal::colmap::ModelProblem built = BuildProblem();
+      task_.findings.covariances =
+          EstimateMarginals(model_, links_, geometry_, constants_, groups_, built, task_.context);
+    }
     if (!open.empty()) task_.warnings.push_back(internal::colmap::Describe(open));
   }
 
   bool RemoveOutliers() {
-    return internal::colmap::RemoveOutliers(errors_, links_, options_.max_error, threads_, model_);
+    return internal::colmap::RemoveOutliers(errors_, links_, FirstMarked(), options_.max_error,
+                                            threads_, model_, task_.findings);
   }
 
  private:
-  bool Floats() const { return options_.refine_poses && options_.refine_points; }
+  int64_t FirstMarked() const { return links_.point_count() - task_.marked_points; }
 
-  void Reset() {
-    geometry_ = start_;
-    geometry_.LoadPoints(model_);
+  // Whether the whole model may be moved.
+  bool Floats() const {
+    return options_.refine_points && constants_.points.empty() &&
+           std::count(constants_.poses.begin(), constants_.poses.end(), true) == 0;
+  }
+
+  // The pose about which the gauge is restored, unless constants fix all of that.
+  std::optional<size_t> Anchor() const {
+    std::vector<size_t> free, held;
+    for (size_t i = 0; i < start_.pose_seen.size(); ++i) {
+      if (start_.pose_seen[i]) (constants_.poses[i] ? held : free).push_back(i);
+    }
+    if (!options_.refine_points || !constants_.points.empty() || free.empty() || held.size() > 1) {
+      return std::nullopt;
+    }
+    return held.empty() ? free[0] : held[0];
+  }
+
+  void Begin() {
     priors_.emplace(model_, links_, options_, geometry_, Floats(), ScaleIsFree());
-    groups_ = LensGroup::Gather(model_, links_, geometry_, options_, own_points_);
+    groups_ = LensGroup::Gather(model_, links_, geometry_, constants_, options_, own_points_,
+                                FirstMarked());
+  }
+
+  double Cost() const {
+    const int64_t marks = links_.track_starts[FirstMarked()];
+    const Span<const internal::colmap::ViewError> errors = errors_;
+    return CostOf(errors.subspan(0, marks), options_.loss, threads_) +
+           CostOf(errors.subspan(marks, errors.size() - marks), {}, threads_) +
+           priors_->Cost(geometry_);
   }
 
   void Measure() {
@@ -135,7 +177,7 @@ class Adjustment {
     // Another round could win back no more than this change, and mostly wins a few percent of it.
     constexpr double kTolerances = 100;
     const double change =
-        options_.refine_points ? cheirality_.Restore(cameras_, geometry_, errors_) : 0;
+        options_.refine_points ? cheirality_.Restore(cameras_, constants_, geometry_, errors_) : 0;
     return priors_->Review(geometry_) ||
            change > kTolerances * options.function_tolerance * summary.final_cost;
   }
@@ -153,14 +195,14 @@ class Adjustment {
       control.Stop(Termination::kConverged, "the fit is exact: the RMS error is below %g pixels",
                    exact);
     });
-    Problem problem = BuildProblem();
-    internal::Solve(problem, options, task_.context, control);
+    internal::colmap::ModelProblem built = BuildProblem();
+    internal::Solve(built.problem, options, task_.context, control);
   }
 
   bool ScaleIsFree() const {
-    for (size_t i = 0; i < start_.mount_seen.size() && !options_.refine_rigs; ++i) {
+    for (size_t i = 0; i < start_.mount_seen.size(); ++i) {
       const Vector<double, 3> baseline = start_.Mount(i).translation;
-      if (start_.mount_seen[i] && Dot(baseline, baseline) > 0) return false;
+      if (start_.mount_seen[i] && constants_.mounts[i] && Dot(baseline, baseline) > 0) return false;
     }
     return true;
   }
@@ -169,31 +211,39 @@ class Adjustment {
     return {geometry_.points.data() + 3 * own_points_.begin, 3 * own_points_.size()};
   }
 
-  Problem BuildProblem() {
-    Problem problem;
-    const internal::colmap::GeometryVariables variables{
-        problem.AddVariables(geometry_.poses, SE3Manifold{}),
-        problem.AddVariables(geometry_.mounts, SE3Manifold{}),
-        problem.AddVariables<3>(OwnValues())};
+  internal::colmap::ModelProblem BuildProblem() {
+    internal::colmap::ModelProblem built;
+    Problem& problem = built.problem;
+    constant_poses_ = geometry_.poses;
+    const internal::colmap::GeometryVariables& variables =
+        built.geometry = {problem.AddVariables(geometry_.poses, SE3Manifold{}),
+                          problem.AddVariables(constant_poses_, SE3Manifold{}),
+                          problem.AddVariables(geometry_.mounts, SE3Manifold{}),
+                          problem.AddVariables<3>(OwnValues())};
     ThrowIfError(problem.TakeError());
     ThrowIfError(problem.SetLocal(variables.points));
+    ThrowIfError(problem.SetConstant(variables.constant_poses));
     for (int32_t i = 0; i < variables.poses.size(); ++i) {
-      if (options_.refine_poses && start_.pose_seen[i]) continue;
+      if (!constants_.poses[i] && start_.pose_seen[i]) continue;
       ThrowIfError(problem.SetConstant(variables.poses[i]));
     }
     for (int32_t i = 0; i < variables.mounts.size(); ++i) {
-      if (options_.refine_rigs && start_.mount_seen[i] && i > 0) continue;
+      if (!constants_.mounts[i] && start_.mount_seen[i]) continue;
       ThrowIfError(problem.SetConstant(variables.mounts[i]));
     }
-    if (!options_.refine_points) ThrowIfError(problem.SetConstant(variables.points));
-    for (const int32_t point : cheirality_.Held()) {
-      if (point < own_points_.begin || point >= own_points_.end) continue;
-      ThrowIfError(
-          problem.SetConstant(variables.points[static_cast<int32_t>(point - own_points_.begin)]));
+    if (constants_.all_points) ThrowIfError(problem.SetConstant(variables.points));
+    for (const std::vector<int32_t>& points : {constants_.points, cheirality_.Held()}) {
+      for (const int32_t point : points) {
+        if (point < own_points_.begin || point >= own_points_.end) continue;
+        ThrowIfError(
+            problem.SetConstant(variables.points[static_cast<int32_t>(point - own_points_.begin)]));
+      }
     }
-    for (LensGroup& group : groups_) group.AddTo(problem, variables, options_.loss);
-    if (ranks_.first()) priors_->AddTo(problem, variables);
-    return problem;
+    for (LensGroup& group : groups_) {
+      built.lenses.push_back(group.AddTo(problem, variables, options_.loss));
+    }
+    priors_->AddTo(problem, variables, own_points_, ranks_.first());
+    return built;
   }
 
   ColmapModel& model_;
@@ -205,6 +255,8 @@ class Adjustment {
   const Links& links_;
   const Geometry start_;  // Its points are the model's.
   Geometry geometry_;
+  std::vector<double> constant_poses_;
+  const internal::colmap::Constants constants_;
   internal::colmap::Cheirality cheirality_;
   std::optional<Priors> priors_;
   std::vector<LensGroup> groups_;
@@ -213,6 +265,8 @@ class Adjustment {
 };
 
 void SolveAndFilter(ColmapModel& model, Links& links, const Options& options, Task& task) {
+  internal::ThreadPool& threads = task.context.host().threads();
+  KeepLocalPoints(model, task.options, threads, links);
   Adjustment first(model, links, task);
   first.Run(options);
   const bool filters = std::isfinite(task.options.max_error);
@@ -220,12 +274,27 @@ void SolveAndFilter(ColmapModel& model, Links& links, const Options& options, Ta
     task.warnings.emplace_back("the solve was cut short, so no observation was removed");
   } else if (filters && first.RemoveOutliers()) {
     links = {};
-    links = internal::colmap::Link(model, task.context.host().threads());
+    links = internal::colmap::Link(model, threads);
+    KeepLocalPoints(model, task.options, threads, links);
     Adjustment second(model, links, task);
     second.Run(options);
     return second.Report();
   }
   first.Report();
+}
+
+// With control points, it changes the model even if it then fails.
+void SolveWithControl(ColmapModel& model, Links& links, const Options& options, Task& task) {
+  const internal::colmap::MarkedPoints marked(model, links, task.options.control_points,
+                                              task.context.host().threads(), task.warnings);
+  task.marked_points = marked.count();
+  SolveAndFilter(model, links, options, task);
+  marked.RemoveFrom(model);
+  auto& covariances = task.findings.covariances.points;
+  if (!covariances.empty()) covariances.resize(model.points.size());
+  if (marked.count() > 0 || !task.options.local_images.empty()) {
+    task.findings.statistics = *Inspect(model, task.context);
+  }
 }
 
 template <typename Record>
@@ -257,6 +326,9 @@ Result<Summary> internal::colmap::Solve(ColmapModel& model, Links links, const O
     if (!colmap.refine_poses && !colmap.priors.empty()) {
       return InvalidInput("position priors have no effect on fixed poses");
     }
+    if (colmap.estimate_covariances && internal::Ranks(context).size() > 1) {
+      return Unavailable("several ranks cannot estimate a model's covariances");
+    }
     if (options.update_values_for_callback) {
       return InvalidInput("a COLMAP model cannot be updated for the callback");
     }
@@ -265,9 +337,13 @@ Result<Summary> internal::colmap::Solve(ColmapModel& model, Links links, const O
     Task task{control, context, colmap};
     ThreadPool& threads = context.host().threads();
     if (links.track_starts.empty()) links = Link(model, threads);
-    std::optional<ColmapModel> copy;  // A second adjustment may fail.
-    if (std::isfinite(colmap.max_error)) copy = Copy(model, threads);
-    SolveAndFilter(copy ? *copy : model, links, options, task);
+    CheckIds(model, colmap);
+    std::optional<ColmapModel> copy;  // Where a step may fail after the model has changed.
+    if (std::isfinite(colmap.max_error) || !colmap.control_points.empty() ||
+        colmap.estimate_covariances) {
+      copy = Copy(model, threads);
+    }
+    SolveWithControl(copy ? *copy : model, links, options, task);
     if (copy) model = std::move(*copy);
     summary.warnings.insert(summary.warnings.end(), task.warnings.begin(), task.warnings.end());
     if (findings != nullptr) *findings = std::move(task.findings);

@@ -5,6 +5,16 @@
 
 namespace piazzi {
 
+Result<std::vector<double>> ReprojectionErrors(const ColmapModel& model, Context context) {
+  return internal::Guard([&]() -> Result<std::vector<double>> {
+    internal::ThreadPool& threads = context.host().threads();
+    const auto errors = MeasureErrors(model, internal::colmap::Link(model, threads), threads);
+    std::vector<double> lengths(errors.size());
+    for (size_t i = 0; i < errors.size(); ++i) lengths[i] = std::sqrt(errors[i].squared());
+    return lengths;
+  });
+}
+
 Result<SceneStatistics> Inspect(const ColmapModel& model, Context context) {
   return internal::Guard([&]() -> Result<SceneStatistics> {
     internal::ThreadPool& threads = context.host().threads();

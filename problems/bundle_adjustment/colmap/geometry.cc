@@ -110,9 +110,8 @@ void Geometry::StorePoses(const Geometry& start, const Links& links, ColmapModel
 }
 
 void Geometry::RestoreGauge(const ColmapModel& model, const Geometry& start, const Links& links,
-                            bool with_scale) {
-  const size_t anchor = std::find(pose_seen.begin(), pose_seen.end(), true) - pose_seen.begin();
-  if (anchor == pose_seen.size() || (poses == start.poses && mounts == start.mounts)) return;
+                            size_t anchor, bool with_scale) {
+  if (poses == start.poses && mounts == start.mounts) return;
   Similarity similarity{Pose(anchor), start.Pose(anchor)};
   if (with_scale) {
     double was = 0, is = 0;

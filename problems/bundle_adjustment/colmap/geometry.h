@@ -22,9 +22,10 @@ struct Geometry {
   // Rewrites the poses that differ from `start`, so that the rest keeps its digits.
   void StorePoses(const Geometry& start, const Links& links, ColmapModel& model) const;
 
-  // Gives what has observations the gauge that it has in the model, whose poses are `start`.
+  // Gives what has observations the gauge that it has in the model, whose poses are `start`. The
+  // anchor is a pose that has observations, and keeps its values.
   void RestoreGauge(const ColmapModel& model, const Geometry& start, const Links& links,
-                    bool with_scale);
+                    size_t anchor, bool with_scale);
   void Move(const Similarity& similarity);
   // Only what has observations.
   void MoveSeen(const Similarity& similarity, const Links& links);

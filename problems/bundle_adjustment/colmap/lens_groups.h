@@ -1,56 +1,49 @@
-// Cameras of one model, with their observations: each such group is one batch of residuals.
+// Cameras of one model, with their observations.
 #pragma once
 
 #include <vector>
 
 #include "piazzi/base/internal/integer.h"
+#include "piazzi/problems/bundle_adjustment/internal/lens.h"
 #include "piazzi/solver/problem.h"
-#include "problems/bundle_adjustment/colmap/geometry.h"
-#include "problems/bundle_adjustment/colmap/lens.h"
+#include "problems/bundle_adjustment/colmap/constants.h"
 
 namespace piazzi::internal::colmap {
 
 bool IsRefined(Term term, const ColmapOptions& options);
 
 struct GeometryVariables {
-  Variables<Geometry::kPoseSize> poses, mounts;
+  // The constant poses are a copy of all. A batch that reads them has no derivatives by them.
+  Variables<Geometry::kPoseSize> poses, constant_poses, mounts;
   Variables<3> points;
 };
 
 class LensGroup {
  public:
   // The groups of all cameras that have observations. They hold the observations of `points`, and
-  // count points from the first of those. They borrow from the links.
+  // count points from the first of those. They borrow from the links. Points from `first_marked` on
+  // are marked control points, whose observations get no loss.
   static std::vector<LensGroup> Gather(const ColmapModel& model, const Links& links,
-                                       const Geometry& geometry, const ColmapOptions& options,
-                                       Range points);
+                                       const Geometry& geometry, const Constants& constants,
+                                       const ColmapOptions& options, Range points,
+                                       int64_t first_marked);
 
   LensGroup(LensGroup&&) = default;
 
-  // The problem borrows this group's arrays.
-  void AddTo(Problem& problem, const GeometryVariables& geometry, const Loss& loss);
+  // The problem borrows this group's arrays. Returns the lenses.
+  VariableArray AddTo(Problem& problem, const GeometryVariables& geometry, const Loss& loss);
   void Store(const Links& links, std::vector<ColmapModel::Camera>& cameras) const;
+
+  int width() const { return width_; }
+  // The camera of each lens, or -1 if the lens is constant.
+  const std::vector<int32_t>& refined_cameras() const { return refined_cameras_; }
+  // The place among its camera's parameters of a lens's k-th value, or -1 if that is not refined.
+  int ParameterOf(size_t k) const {
+    return (layout_.fixed >> layout_.terms[k] & 1) == 0 ? parameters_[k] : -1;
+  }
 
  private:
   class Gatherer;
-
-  LensGroup(const LensLayout& model, bool mounted, const ColmapOptions& options);
-
-  template <bool kMounted, int kWidth>
-  Residuals AddBatch(Problem& problem, const GeometryVariables& geometry);
-  bool IsRefined(size_t term) const { return (layout_.fixed >> layout_.terms[term] & 1) == 0; }
-
-  LensLayout layout_;
-  bool mounted_;  // Whether some image is away from the origin of its rig.
-  int width_ = 0;
-  // For each term of the layout, its place among the camera's parameters. A fixed principal point
-  // is no term, since the pixels are measured from it.
-  std::vector<int> parameters_;
-
-  // For each lens, its camera, or -1 if it is padding. Where cameras and poses are one to one, a
-  // lens has the index of its pose, and the solver can treat the two as one block.
-  std::vector<int32_t> cameras_;
-  std::vector<double> values_;  // `width_` for each lens.
 
   // An array of the observations, which is part of the links where that serves.
   template <typename T>
@@ -62,8 +55,29 @@ class LensGroup {
     Span<const T> values;
     UninitializedVector<T> storage;
   };
-  Column<double> pixels_;
-  Column<int32_t> poses_, mounts_, lenses_, points_;
+  struct Batch {
+    Column<double> pixels;
+    Column<int32_t> poses, mounts, lenses, points;
+  };
+  enum Role { kUsual, kOfConstantPoses, kMarks, kRoles };
+
+  LensGroup(const LensLayout& model, bool mounted, const ColmapOptions& options);
+
+  template <typename Camera>
+  VariableArray AddBatches(Problem& problem, const GeometryVariables& geometry, const Loss& loss);
+
+  LensLayout layout_;
+  bool mounted_;  // Whether the functor reads a mount.
+  int width_ = 0;
+  // For each term of the layout, its place among the camera's parameters. A fixed principal point
+  // is no term, since the pixels are measured from it.
+  std::vector<int> parameters_;
+
+  // Where cameras and poses are one to one, a lens has the index of its pose, and the solver can
+  // treat the two as one block.
+  std::vector<int32_t> refined_cameras_;
+  std::vector<double> values_;  // `width_` for each lens.
+  Batch batches_[kRoles];
 };
 
 }  // namespace piazzi::internal::colmap

@@ -141,12 +141,12 @@ class Linker {
   void LinkCamera(const Model::Camera& camera) {
     const CameraModel* model = FindCameraModel(camera.model);
     if (model == nullptr) Fail(kCameras, camera.id, "unknown model ", Quoted(camera.model));
-    if (camera.parameters.size() != static_cast<size_t>(model->parameter_count) ||
+    if (camera.parameters.size() != static_cast<size_t>(model->parameter_count()) ||
         !AllFinite(camera.parameters)) {
-      Fail(kCameras, camera.id, model->name, " needs ", model->parameter_count,
+      Fail(kCameras, camera.id, model->name, " needs ", model->parameter_count(),
            " finite parameters");
     }
-    links_.centres.push_back(model->Centre(camera.parameters));
+    links_.centres.push_back(CentreOf(*model, camera.parameters));
   }
 
   void LinkImage(const Model::Image& image) {

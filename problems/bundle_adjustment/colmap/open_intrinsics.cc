@@ -115,17 +115,26 @@ class ReducedSystem {
 class Examiner {
  public:
   Examiner(const ColmapModel& model, const Links& links, const Geometry& geometry,
-           const ViewErrors& errors, const Priors& priors, const ColmapOptions& options)
+           const ViewErrors& errors, const Priors& priors, const Constants& constants,
+           const ColmapOptions& options)
       : model_(model),
         links_(links),
         geometry_(geometry),
         errors_(errors),
         priors_(priors),
+        constants_(constants),
         options_(options),
         frames_(geometry.pose_seen.size()) {
     for (size_t i = 0; i < links.images.size(); ++i) {
       frames_[FrameOf(i)].views += links.images[i].views;
       frames_[FrameOf(i)].images += links.images[i].views > 0 ? 1 : 0;
+    }
+    for (int32_t camera = 0; camera < static_cast<int32_t>(model.cameras.size()); ++camera) {
+      const LensLayout& layout = layouts_.emplace_back(ModelOf(camera).layout);
+      uint32_t& bits = refined_.emplace_back();
+      for (int k = 0; k < kMaxTerms && !constants.cameras[camera]; ++k) {
+        bits |= IsRefined(layout.terms[k], options) ? 1U << k : 0;
+      }
     }
     SamplePoints();
     MeasureNoise();
@@ -145,7 +154,7 @@ class Examiner {
     std::map<std::vector<int32_t>, std::map<int32_t, Evidence>> windows;
     std::vector<OpenIntrinsic> open;
     for (const auto& [views, camera] : order) {
-      if (views == 0 || windows.size() >= kMaxWindows) continue;
+      if (views == 0 || constants_.cameras[camera] || windows.size() >= kMaxWindows) continue;
       Evidence sum;
       std::vector<bool> covered(frames_.size());
       for (int turn = 0; turn < kWindowsPerCamera && !cleared[camera]; ++turn) {
@@ -163,7 +172,7 @@ class Examiner {
       }
       for (int k = 0; k < kMaxTerms && !cleared[camera]; ++k) {
         if (!sum.IsOpen(k)) continue;
-        open.push_back({model_.cameras[camera].id, k, Name(Layout(camera).terms[k]),
+        open.push_back({model_.cameras[camera].id, k, ParameterNames(ModelOf(camera))[k],
                         1 / std::sqrt(sum.information[k])});
       }
     }
@@ -181,15 +190,12 @@ class Examiner {
     int size = 0;
   };
 
-  static const char* Name(Term term) {
-    constexpr const char* kNames[] = {"",   "f",  "fx", "fy", "cx", "cy", "k1",  "k2", "k3",
-                                      "k4", "k4", "k5", "k6", "p1", "p2", "sx1", "sy1"};
-    return kNames[term];
-  }
   int32_t FrameOf(size_t image) const { return geometry_.PoseOf(links_.images[image], image); }
-  const LensLayout& Layout(int32_t camera) const {
-    return FindCameraModel(model_.cameras[camera].model)->layout;
+  const CameraModel& ModelOf(int32_t camera) const {
+    return *FindCameraModel(model_.cameras[camera].model);
   }
+  // Of its k-th parameter.
+  bool Refines(int32_t camera, int k) const { return (refined_[camera] >> k & 1) != 0; }
 
   // Every so many of an image's views. Each part of a large model starts at another phase.
   void SamplePoints() {
@@ -229,10 +235,13 @@ class Examiner {
     for (size_t i = 0; i < errors_.size(); i += errors_.size() / kSamples + 1) {
       squares.push_back(errors_[i].squared());
     }
+    int64_t seen_points = links_.point_count();
+    for (int64_t i = 0; i < links_.point_count() && !options_.local_images.empty(); ++i) {
+      seen_points -= links_.Track(i).size() == 0 ? 1 : 0;
+    }
     const double rows = 2.0 * static_cast<double>(errors_.size());
-    const double unknowns =
-        (options_.refine_points ? 3.0 * static_cast<double>(model_.points.size()) : 0) +
-        (options_.refine_poses ? 6.0 * static_cast<double>(frames_.size()) : 0);
+    const double unknowns = (options_.refine_points ? 3.0 * static_cast<double>(seen_points) : 0) +
+                            (options_.refine_poses ? 6.0 * static_cast<double>(frames_.size()) : 0);
     constexpr double kMinRedundancy = 0.1;
     noise_ = std::sqrt(Median(squares) / (2 * std::log(2)) /
                        std::max(1 - unknowns / rows, kMinRedundancy));
@@ -271,13 +280,11 @@ class Examiner {
       const ImageLinks& image = links_.images[i];
       if (image.views == 0 || !std::binary_search(window.begin(), window.end(), FrameOf(i)))
         continue;
-      const Term* terms = Layout(image.camera).terms;
-      add(columns.poses, FrameOf(i), options_.refine_poses ? 6 : 0);
-      if (options_.refine_rigs && image.sensor > 0)
-        add(columns.mounts, geometry_.MountOf(image), 6);
-      add(columns.lenses, image.camera,
-          static_cast<int>(std::count_if(terms, terms + kMaxTerms,
-                                         [&](Term term) { return IsRefined(term, options_); })));
+      add(columns.poses, FrameOf(i), constants_.poses[FrameOf(i)] ? 0 : 6);
+      if (const int32_t mount = geometry_.MountOf(image); !constants_.mounts[mount]) {
+        add(columns.mounts, mount, 6);
+      }
+      add(columns.lenses, image.camera, __builtin_popcount(refined_[image.camera]));
     }
     return columns;
   }
@@ -288,7 +295,7 @@ class Examiner {
     row.reserve(2 * 6 + kMaxTerms);
     const auto mounted = columns.mounts.find(mount);
     for (int k = 0, first = columns.poses.at(pose); k < 6; ++k) {
-      if (options_.refine_poses) row.emplace_back(first + k, by_pose[k]);
+      if (!constants_.poses[pose]) row.emplace_back(first + k, by_pose[k]);
       if (mounted != columns.mounts.end()) row.emplace_back(mounted->second + k, by_mount[k]);
     }
     return row;
@@ -297,16 +304,16 @@ class Examiner {
   void AddView(const Columns& columns, int32_t point, int32_t image, ReducedSystem& system,
                Evidence& evidence) const {
     const ImageLinks& link = links_.images[image];
-    const Reprojection<MountedCamera, kWide> functor{{Layout(link.camera)}};
+    const AnyCamera functor{{layouts_[link.camera]}};
     const std::vector<double>& parameters = model_.cameras[link.camera].parameters;
     const int32_t pose = FrameOf(image), mount = geometry_.MountOf(link);
-    double lens[kWide] = {}, centre[2] = {}, offset[2];
+    double lens[kMaxTerms] = {}, centre[2] = {}, offset[2];
     std::copy(parameters.begin(), parameters.end(), lens);
-    for (int k = 0; k < kWide; ++k) {
+    for (int k = 0; k < kMaxTerms; ++k) {
       const Term term = functor.layout.terms[k];
       if (term == kCx || term == kCy) centre[term - kCx] = lens[k];
     }
-    double by_pose[2 * 6], by_mount[2 * 6], by_lens[2 * kWide], by_point[2 * 3];
+    double by_pose[2 * 6], by_mount[2 * 6], by_lens[2 * kMaxTerms], by_point[2 * 3];
     functor.Linearize(centre, &geometry_.poses[size_t{Geometry::kPoseSize} * pose],
                       &geometry_.mounts[size_t{Geometry::kPoseSize} * mount], lens,
                       &geometry_.points[size_t{3} * point], offset, by_pose, by_mount, by_lens,
@@ -314,13 +321,13 @@ class Examiner {
     for (size_t axis = 0; axis < 2; ++axis) {
       ReducedSystem::Row row =
           PoseRow(columns, pose, by_pose + 6 * axis, mount, by_mount + 6 * axis);
-      for (int k = 0, column = columns.lenses.at(link.camera); k < kWide; ++k) {
-        if (!IsRefined(functor.layout.terms[k], options_)) continue;
-        row.emplace_back(column++, by_lens[kWide * axis + k]);
-        evidence.slopes[k] += std::pow(by_lens[kWide * axis + k], 2);
+      for (int k = 0, column = columns.lenses.at(link.camera); k < kMaxTerms; ++k) {
+        if (!Refines(link.camera, k)) continue;
+        row.emplace_back(column++, by_lens[kMaxTerms * axis + k]);
+        evidence.slopes[k] += std::pow(by_lens[kMaxTerms * axis + k], 2);
       }
       evidence.radii += offset[axis] * offset[axis];
-      system.Add(row, options_.refine_points ? Point::Load(by_point + 3 * axis) : Point{});
+      system.Add(row, constants_.HasPoint(point) ? Point{} : Point::Load(by_point + 3 * axis));
     }
   }
 
@@ -329,9 +336,9 @@ class Examiner {
     for (size_t i = 0; i < priors_.poses().size(); ++i) {
       const int32_t pose = priors_.poses()[i], mount = priors_.mounts()[i];
       if (columns.poses.count(pose) == 0) continue;
-      double prior[4], residual[3], by_pose[3 * 6], by_mount[3 * 6];
-      std::copy_n(&priors_.data()[4 * i], 4, prior);
-      prior[3] *= noise;
+      double prior[kPriorData], residual[3], by_pose[3 * 6], by_mount[3 * 6];
+      std::copy_n(&priors_.data()[kPriorData * i], kPriorData, prior);
+      for (int k = 3; k < kPriorData; ++k) prior[k] *= noise;
       CentreError().Linearize(prior, &geometry_.poses[size_t{Geometry::kPoseSize} * pose],
                               &geometry_.mounts[size_t{Geometry::kPoseSize} * mount], residual,
                               by_pose, by_mount);
@@ -374,7 +381,7 @@ class Examiner {
     const std::vector<double> variances = std::move(system).Variances();
     for (auto& [camera, found] : evidence) {
       for (int k = 0, column = columns.lenses.at(camera); k < kMaxTerms; ++k) {
-        if (!IsRefined(Layout(camera).terms[k], options_)) continue;
+        if (!Refines(camera, k)) continue;
         found.information[k] = 1 / (noise * noise * variances[column++]);
       }
     }
@@ -386,20 +393,27 @@ class Examiner {
   const Geometry& geometry_;
   const ViewErrors& errors_;
   const Priors& priors_;
+  const Constants& constants_;
   const ColmapOptions& options_;
   std::vector<Frame> frames_;
-  double noise_ = 0;  // Of a pixel's coordinate.
+  std::vector<LensLayout> layouts_;
+  std::vector<uint32_t> refined_;  // For each camera, a bit for each parameter.
+  double noise_ = 0;               // Of a pixel's coordinate.
 };
 
 }  // namespace
 
 std::vector<OpenIntrinsic> FindOpenIntrinsics(const ColmapModel& model, const Links& links,
                                               const Geometry& geometry, const ViewErrors& errors,
-                                              const Priors& priors, const ColmapOptions& options) {
+                                              const Priors& priors, const Constants& constants,
+                                              const ColmapOptions& options) {
   const bool refines =
       options.refine_focal_length || options.refine_distortion || options.refine_principal_point;
-  if (!refines || errors.empty()) return {};
-  return Examiner(model, links, geometry, errors, priors, options).Run();
+  const bool any_free = std::any_of(
+      links.images.begin(), links.images.end(),
+      [&](const ImageLinks& image) { return image.views > 0 && !constants.cameras[image.camera]; });
+  if (!refines || !any_free) return {};
+  return Examiner(model, links, geometry, errors, priors, constants, options).Run();
 }
 
 std::string Describe(const std::vector<OpenIntrinsic>& intrinsics) {

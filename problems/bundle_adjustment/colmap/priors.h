@@ -1,4 +1,5 @@
-// The position priors of one solve: where they put the model, and which of them are wrong.
+// The known positions of one solve, of cameras and of control points: where they put the model, and
+// which of them are wrong.
 #pragma once
 
 #include <string>
@@ -10,19 +11,21 @@ namespace piazzi::internal::colmap {
 
 class Priors {
  public:
-  // Makes the options' priors Cartesian, and says so in `findings` and `warnings`. Throws if one is
-  // not valid, or if none names an image that has observations.
+  // Makes the options' priors and control points Cartesian, and says so in `findings` and
+  // `warnings`. Throws if one is not valid, or if no prior names an image that has observations.
+  // Each control point has its point's id.
   static void MakeCartesian(const ColmapModel& model, const Links& links, const Geometry& geometry,
                             ColmapOptions& options, ColmapFindings& findings,
                             std::vector<std::string>& warnings);
 
-  // The options' priors are Cartesian. With `moves`, the geometry is moved onto them.
+  // The options' positions are Cartesian. With `moves`, the geometry is moved onto them.
   Priors(const ColmapModel& model, const Links& links, const ColmapOptions& options,
          Geometry& geometry, bool moves, bool with_scale);
 
-  bool empty() const { return poses_.empty(); }
-  // The problem borrows this object's arrays.
-  void AddTo(Problem& problem, const GeometryVariables& variables) const;
+  bool empty() const { return sets_[kCentres].empty() && sets_[kControl].empty(); }
+  // The problem borrows this object's arrays. It has these points, and may have the cameras'
+  // priors.
+  void AddTo(Problem& problem, const GeometryVariables& variables, Range points, bool cameras);
   // Only weak priors resist a similarity, so damped steps are slow to find the best. This does.
   void Settle(Geometry& geometry) const;
   double Cost(const Geometry& geometry) const;
@@ -32,24 +35,42 @@ class Priors {
               std::vector<std::string>& warnings) const;
 
   // The arrays of a batch of CentreError. A rejected prior has no weight.
-  const std::vector<double>& data() const { return data_; }
-  const std::vector<int32_t>& poses() const { return poses_; }
+  const std::vector<double>& data() const { return sets_[kCentres].data; }
+  const std::vector<int32_t>& poses() const { return sets_[kCentres].variables; }
   const std::vector<int32_t>& mounts() const { return mounts_; }
 
  private:
   enum class Which { kAll, kWithFix, kAccepted };
+  enum Kind { kCentres, kControl };
+
+  // The two kinds have errors of different causes and sizes, so each is judged among its own.
+  struct Set {
+    bool empty() const { return names.empty(); }
+    void Add(const std::string& name, const Match& match, int32_t variable);
+    void SetRejected(size_t i, bool is_rejected);
+
+    std::vector<const std::string*> names;
+    std::vector<Match> matches;  // Without their centres.
+    std::vector<bool> rejected;
+    std::vector<double> data;
+    std::vector<int32_t> variables;  // Poses or points.
+    Loss loss;
+  };
 
   Priors(const ColmapModel& model, const Links& links, const ColmapOptions& options,
          const Geometry& geometry);
 
-  bool IsRejected(size_t i) const { return data_[4 * i + 3] == 0; }
-  std::vector<Match> Matches(const Geometry& geometry, Which which) const;
+  std::vector<Match> Matches(const Geometry& geometry, Kind kind, Which which) const;
+  std::vector<Match> AllMatches(const Geometry& geometry, Which which) const;
+  bool Reject(const Geometry& geometry, Kind kind, const Similarity& move);
+  void ReportSet(const Geometry& geometry, Kind kind, std::vector<std::string>& rejected,
+                 std::vector<std::string>& warnings) const;
 
   const ColmapOptions& options_;
-  std::vector<const PositionPrior*> given_;  // Those of images that have observations.
-  std::vector<double> data_;
-  std::vector<int32_t> poses_, mounts_;
-  Loss loss_;
+  Set sets_[2];
+  std::vector<int32_t> mounts_;
+  std::vector<double> own_data_;  // Of the control points that are in the problem.
+  std::vector<int32_t> own_points_;
   bool moves_ = false, with_scale_ = false;
 };
 

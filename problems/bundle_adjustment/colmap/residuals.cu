@@ -1,16 +1,12 @@
 #include "piazzi/evaluation/compile.h"
 #include "problems/bundle_adjustment/colmap/residuals.h"
 
-using piazzi::internal::colmap::CentreError;
-using piazzi::internal::colmap::kMedium;
-using piazzi::internal::colmap::kNarrow;
-using piazzi::internal::colmap::kWide;
-using piazzi::internal::colmap::MountedCamera;
-using piazzi::internal::colmap::PosedCamera;
-using piazzi::internal::colmap::Reprojection;
+namespace colmap = piazzi::internal::colmap;
 
-PIAZZI_COMPILE_RESIDUAL(Reprojection<PosedCamera, kNarrow>, 7, kNarrow, 3);
-PIAZZI_COMPILE_RESIDUAL(Reprojection<PosedCamera, kMedium>, 7, kMedium, 3);
-PIAZZI_COMPILE_RESIDUAL(Reprojection<PosedCamera, kWide>, 7, kWide, 3);
-PIAZZI_COMPILE_RESIDUAL(Reprojection<MountedCamera, kWide>, 7, 7, kWide, 3);
-PIAZZI_COMPILE_RESIDUAL(CentreError, 7, 7);
+PIAZZI_COMPILE_RESIDUAL(colmap::NarrowCamera, 7, 2, 3);
+PIAZZI_COMPILE_RESIDUAL(colmap::MediumCamera, 7, 6, 3);
+PIAZZI_COMPILE_RESIDUAL(colmap::WideCamera, 7, 12, 3);
+PIAZZI_COMPILE_RESIDUAL(colmap::MediumMountedCamera, 7, 7, 6, 3);
+PIAZZI_COMPILE_RESIDUAL(colmap::AnyCamera, 7, 7, colmap::kMaxTerms, 3);
+PIAZZI_COMPILE_RESIDUAL(colmap::CentreError, 7, 7);
+PIAZZI_COMPILE_RESIDUAL(colmap::PointError, 3);

@@ -4,6 +4,8 @@
 #include <algorithm>
 #include <random>
 
+#include "piazzi/math/internal/small_cholesky.h"
+
 namespace piazzi::internal::colmap {
 namespace {
 
@@ -58,6 +60,40 @@ Similarity Fit(const std::vector<Match>& matches, const Similarity& start, bool 
   return similarity;
 }
 
+double WeightOf(const Match& match, const Similarity& move) {
+  return match.loss(Dual<double, 1>(std::pow(match.Distance(move), 2), 0)).partial[0];
+}
+
+double CostOf(const std::vector<Match>& matches, const Similarity& move) {
+  double sum = 0;
+  for (const Match& match : matches) sum += match.Cost(move);
+  return sum;
+}
+
+// A Gauss-Newton step in the shift, the turn and the scale, about the origin of `move.to`.
+Similarity Improve(const std::vector<Match>& matches, Similarity move, bool with_scale) {
+  Matrix<double, 7, 7> normal{};
+  Vector<double, 7> gradient{};
+  for (const Match& match : matches) {
+    const Point moved = move(match.centre), arm = moved - move.to.translation;
+    const Matrix<double, 3, 3> whitening = std::sqrt(WeightOf(match, move)) * match.Whitening();
+    Matrix<double, 3, 7> slope{};
+    slope.SetBlock(0, 0, whitening);
+    slope.SetBlock(0, 3, whitening * CrossMatrix(-arm));
+    if (with_scale) slope.SetBlock(0, 6, whitening * arm);
+    normal = normal + slope.Transposed() * slope;
+    gradient = gradient + slope.Transposed() * (whitening * (moved - match.target));
+  }
+  constexpr double kDamping = 1e-9;  // For matches on a line.
+  for (int i = 0; i < 7; ++i) normal(i, i) += normal(i, i) > 0 ? kDamping * normal(i, i) : 1;
+  InvertSymmetric(7, normal.entries);
+  const Vector<double, 7> step = -(normal * gradient);
+  move.to = {move.to.translation + Point::Load(step.entries),
+             SO3<double>::Exp(Point::Load(step.entries + 3)) * move.to.rotation};
+  move.scale *= std::exp(step[6]);
+  return move;
+}
+
 }  // namespace
 
 double Median(std::vector<double> values) {
@@ -103,14 +139,26 @@ Similarity FitMedian(const std::vector<Match>& matches, bool with_scale) {
   return best;
 }
 
-Similarity Refit(const std::vector<Match>& matches, const Similarity& start, const Loss& loss,
-                 bool with_scale) {
+Similarity Refit(const std::vector<Match>& matches, const Similarity& start, bool with_scale) {
   constexpr int kRounds = 20;
   Similarity similarity = start;
+  const bool round_errors = std::none_of(matches.begin(), matches.end(), [](const Match& match) {
+    return match.whitening.has_value();
+  });
+  if (!round_errors) {  // The same motion, but about a point within the scene.
+    similarity.from.translation = matches[0].centre;
+    similarity.to.translation = start(matches[0].centre);
+  }
+  // The closed form holds only where errors are alike in all directions.
   for (int round = 0; round < kRounds; ++round) {
-    similarity = Fit(matches, similarity, with_scale, [&](const Match& match) {
-      return loss(Dual<double, 1>(std::pow(match.Distance(similarity), 2), 0)).partial[0];
-    });
+    if (round_errors) {
+      similarity = Fit(matches, similarity, with_scale,
+                       [&](const Match& match) { return WeightOf(match, similarity); });
+      continue;
+    }
+    const Similarity next = Improve(matches, similarity, with_scale);
+    if (!(CostOf(matches, next) < CostOf(matches, similarity))) break;
+    similarity = next;
   }
   return similarity;
 }

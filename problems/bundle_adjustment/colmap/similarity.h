@@ -2,6 +2,7 @@
 // known positions.
 #pragma once
 
+#include <optional>
 #include <vector>
 
 #include "piazzi/math/lie_groups.h"
@@ -26,13 +27,24 @@ struct Similarity {
   }
 };
 
-// A camera's centre, and where it should be.
+// A camera's centre or a control point, and where it should be.
 struct Match {
   Point centre, target;
-  double sigma = 1;
+  double sigma = 1;  // Along an average axis.
+  // Takes an offset to standard deviations, where those differ between directions.
+  std::optional<Matrix<double, 3, 3>> whitening = std::nullopt;
+  Loss loss = {};  // Of the squared distance.
 
+  Matrix<double, 3, 3> Whitening() const {
+    const double w = 1 / sigma;
+    return whitening.value_or(Matrix<double, 3, 3>{w, 0.0, 0.0, 0.0, w, 0.0, 0.0, 0.0, w});
+  }
   // In standard deviations.
-  double Distance(const Similarity& move) const { return Length(move(centre) - target) / sigma; }
+  double Distance(const Similarity& move) const {
+    const Point offset = move(centre) - target;
+    return whitening ? Length(*whitening * offset) : Length(offset) / sigma;
+  }
+  double Cost(const Similarity& move) const { return loss(std::pow(Distance(move), 2)) / 2; }
 };
 
 // The upper median; 0 if there are no values.
@@ -45,7 +57,6 @@ double TypicalDistance(const std::vector<Match>& matches, const Similarity& move
 Similarity FitMedian(const std::vector<Match>& matches, bool with_scale);
 
 // Minimises the sum of the losses of the squared distances, by reweighting from `start`.
-Similarity Refit(const std::vector<Match>& matches, const Similarity& start, const Loss& loss,
-                 bool with_scale);
+Similarity Refit(const std::vector<Match>& matches, const Similarity& start, bool with_scale);
 
 }  // namespace piazzi::internal::colmap

@@ -49,8 +49,8 @@ void Read(TextScanner& text, Model::Camera& camera) {
   camera.width = text.Unsigned("the width");
   camera.height = text.Unsigned("the height");
   const std::string what =
-      absl::StrCat("one of the ", model->parameter_count, " parameters of ", model->name);
-  for (int i = 0; i < model->parameter_count; ++i) {
+      absl::StrCat("one of the ", model->parameter_count(), " parameters of ", model->name);
+  for (int i = 0; i < model->parameter_count(); ++i) {
     camera.parameters.push_back(text.Number(what.c_str()));
   }
   text.EndLine();

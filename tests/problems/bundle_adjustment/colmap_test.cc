@@ -2,7 +2,9 @@
 #include <gmock/gmock.h>
 
 #include "piazzi/evaluation/manifolds.h"
+#include "piazzi/problems/bundle_adjustment/colmap_cameras.h"
 #include "piazzi/problems/bundle_adjustment/colmap_model.h"
+#include "piazzi/solver/solve.h"
 #include "problems/bundle_adjustment/colmap/camera_models.h"
 #include "problems/bundle_adjustment/colmap/links.h"
 #include "problems/bundle_adjustment/colmap/residuals.h"
@@ -22,7 +24,9 @@ const Block kPoint = {0.9, -0.7, 0.4};
 
 Block LensOf(const LensLayout& layout) {
   Block lens;
-  for (const Term term : layout.terms) lens.push_back(term < kK1 ? 100.0 + term : 0.2 / term);
+  for (const Term term : layout.terms) {
+    lens.push_back(term < kK1 || term > kB ? 100.0 + term : (term >= kA ? 8.0 : 0.2) / term);
+  }
   return lens;
 }
 
@@ -53,18 +57,20 @@ void ExpectDerivatives(const std::vector<Block>& blocks, const std::vector<Block
 }
 
 TEST(ColmapResidualTest, JacobiansOfEveryCameraModel) {
+  constexpr int kPanorama = static_cast<int>(ColmapCamera::kEquirectangular);  // Its size is fixed.
   for (int id = 0; FindCameraModel(id) != nullptr; ++id) {
     const CameraModel& model = *FindCameraModel(id);
-    if (!model.supported()) continue;
     SCOPED_TRACE(model.name);
-    const Reprojection<MountedCamera, kWide> camera{{model.layout}};
+    AnyCamera camera{{model.layout}};
+    camera.layout.fixed = FixedTerms(true, true, true);
     const Block lens = LensOf(model.layout), pixel = {3, 4};
-    std::vector<Block> by = {Block(12), Block(12), Block(24), Block(6)};
+    std::vector<Block> by = {Block(12), Block(12), Block(32), Block(6)};
     double residual[2];
     camera.Linearize(pixel.data(), kPose.data(), kMount.data(), lens.data(), kPoint.data(),
                      residual, by[0].data(), by[1].data(), by[2].data(), by[3].data());
     ExpectDerivatives({kPose, kMount, lens, kPoint}, by, 2, [&](const auto& x, double* result) {
-      camera(pixel.data(), x[0].data(), x[1].data(), x[2].data(), x[3].data(), result);
+      camera(pixel.data(), x[0].data(), x[1].data(), (id == kPanorama ? lens : x[2]).data(),
+             x[3].data(), result);
     });
 
     // A point is on the ray of its own pixel.
@@ -76,9 +82,9 @@ TEST(ColmapResidualTest, JacobiansOfEveryCameraModel) {
 }
 
 TEST(ColmapResidualTest, AFisheyeIsSmoothFromItsAxisToBehindIt) {
-  const Reprojection<PosedCamera, kWide> camera{{FindCameraModel("SIMPLE_FISHEYE")->layout}};
+  const WideCamera camera{{FindCameraModel("SIMPLE_FISHEYE")->layout}};
   const Block pose = {0, 0, 0, 0, 0, 0, 1}, pixel = {0, 0};
-  Block lens(kWide);
+  Block lens(WideCamera::kWidth);
   lens[0] = 100;
   for (const double angle : {0.0, 5e-5, 2e-4, 0.02, kPi / 2, 2.0, 3.0}) {
     const Block point = {3 * std::sin(angle), 4 * std::sin(angle), 5 * std::cos(angle)};
@@ -94,13 +100,36 @@ TEST(ColmapResidualTest, AFisheyeIsSmoothFromItsAxisToBehindIt) {
 }
 
 TEST(ColmapResidualTest, JacobiansOfAPositionPrior) {
-  const double prior[] = {1, 2, 3, 4};
+  const double prior[] = {1, 2, 3, 4, 0, 0, 1, 2, 0, -1, 0.5, 3};
   std::vector<Block> by = {Block(18), Block(18)};
   double residual[3];
   CentreError().Linearize(prior, kPose.data(), kMount.data(), residual, by[0].data(), by[1].data());
   ExpectDerivatives({kPose, kMount}, by, 3, [&](const auto& x, double* result) {
     CentreError()(prior, x[0].data(), x[1].data(), result);
   });
+}
+
+TEST(ColmapResidualTest, APublicResidualCalibratesACamera) {
+  using Camera = ColmapReprojection<ColmapCamera::kEucm>;
+  Block pose = {0, 0, 0, 0, 0, 0, 1}, lens = {380, 420, 320, 240, 0.5, 1}, points, pixels;
+  std::vector<int32_t> first, each;
+  for (int32_t i = 0; i < 40; ++i) {
+    const double x = 2 * std::sin(i), y = std::cos(3 * i), z = 1 + std::sin(7 * i) / 2;
+    const double depth = 0.6 * std::sqrt(1.1 * (x * x + y * y) + z * z) + 0.4 * z;
+    points.insert(points.end(), {x, y, z});
+    pixels.insert(pixels.end(), {400 * x / depth + 320, 410 * y / depth + 240});
+    first.push_back(0);
+    each.push_back(i);
+  }
+  Problem problem;
+  const auto poses = problem.AddVariables(pose, SE3Manifold());
+  const auto lenses = problem.AddVariables<Camera::kParameters>(lens);
+  const auto places = problem.AddVariables<3>(points);
+  problem.AddResiduals(Camera(), pixels, poses.At(first), lenses.At(first), places.At(each));
+  ASSERT_TRUE(problem.SetConstant(places).ok());
+  ASSERT_OK(piazzi::Solve(problem));
+  EXPECT_THAT(
+      lens, ::testing::Pointwise(::testing::DoubleNear(1e-4), Block{400, 410, 320, 240, 0.6, 1.1}));
 }
 
 TEST(ColmapFileTest, ReadsRealModels) {
@@ -131,10 +160,25 @@ TEST_P(ColmapSolveTest, EveryFunctorReachesPycolmapsCost) {
     ColmapModel::Camera& camera = model.cameras[0];
     if (camera.model != name) camera.parameters.insert(camera.parameters.begin(), given[0]);
     camera.model = name;
-    camera.parameters.resize(FindCameraModel(name)->parameter_count);
+    camera.parameters.resize(FindCameraModel(name)->parameter_count());
     const Result<Summary> summary = Solve(model, options, testing::SharedContext());
     ASSERT_OK(summary);
     EXPECT_LT(summary->final_cost, 1.0001 * 5837.89) << name;
+  }
+
+  // The rarer projections, from where they are all but pinholes.
+  for (const char* name : {"FOV", "DIVISION", "EUCM", "RAD_TAN_THIN_PRISM_FISHEYE"}) {
+    ColmapModel model = start;
+    model.cameras[0].model = name;
+    model.cameras[0].parameters = {given[0], given[0], given[1],
+                                   given[2], 0.1,      name[0] == 'E' ? 1.0 : 0};
+    model.cameras[0].parameters.resize(FindCameraModel(name)->parameter_count());
+    const Result<Summary> summary = Solve(model, options, testing::SharedContext());
+    ASSERT_OK(summary);
+    const SceneStatistics after = *Inspect(model);
+    EXPECT_NEAR(after.rms_error, std::sqrt(2 * summary->final_cost / after.observations), 1e-6)
+        << name;
+    EXPECT_LT(summary->final_cost, 1.5 * 5837.89) << name;
   }
 
   // All images as one frame of a rig, which is free to bend.
@@ -186,6 +230,8 @@ TEST_P(ColmapSolveTest, DivergingRaysAndAWrongPriorDoNoHarm) {
   options.device = device();
   options.evaluate = device() == Device::kGpu ? Evaluation::kDevice : Evaluation::kAuto;
   options.polish = Polish::kAlways;
+  colmap.control_points.push_back({"mast", model.points[1].position});
+  colmap.control_points[0].point_id = 1;
   ColmapFindings findings;
   ASSERT_OK(Solve(model, options, testing::SharedContext(), colmap, &findings));
   EXPECT_EQ(Inspect(model)->observations_behind, 0);

@@ -104,6 +104,26 @@ struct PositionPrior {
       1;  // The standard deviation along each axis; in metres if the position is degrees.
   // The position is known to be latitude, longitude and altitude, whatever the options say.
   bool geographic = false;
+  // In place of `sigma`: row-major, and along east, north and up if the position is degrees.
+  std::optional<std::array<double, 9>> covariance = std::nullopt;
+};
+
+// A surveyed point, such as a target on the ground. Its position is given like a prior's.
+struct ControlPoint {
+  // Where an image shows it, in pixels.
+  struct Mark {
+    std::string image_name;
+    double x = 0, y = 0;
+  };
+
+  std::string name;
+  std::array<double, 3> position = {};
+  double sigma = 0.02;
+  bool geographic = false;
+  std::optional<std::array<double, 9>> covariance = std::nullopt;
+  // It is either marked in two or more images, or a point that the model already has.
+  std::vector<Mark> marks = {};
+  std::optional<uint64_t> point_id = std::nullopt;
 };
 
 // What the three numbers of a prior are. Degrees are those of WGS 84, with an altitude in metres.
@@ -135,6 +155,19 @@ struct ColmapOptions {
   // Of a prior's distance, in its standard deviations. With none, a Cauchy loss is scaled to the
   // priors' scatter, and those that end far outside it are rejected.
   std::optional<Loss> prior_loss;
+  // They move the model as priors do, and share their coordinates and their loss.
+  std::vector<ControlPoint> control_points;
+
+  // These keep their values, and fix the gauge as far as they can. An image holds its whole frame.
+  // The model as a whole is then never moved.
+  std::vector<uint32_t> constant_images, constant_cameras;
+  std::vector<uint64_t> constant_points;
+  // If there are any, the adjustment is local: only the frames of these images are refined, with
+  // the points that they see and the cameras that no other frame uses. The other images that see
+  // those points take part as constants. The costs are those of these points.
+  std::vector<uint32_t> local_images;
+
+  bool estimate_covariances = false;  // For the findings. That costs about four factorisations.
 };
 
 // A refined parameter of a camera that the observations hardly determine.
@@ -143,6 +176,30 @@ struct OpenIntrinsic {
   int index = 0;         // Among the camera's parameters.
   std::string name;      // Such as "f" or "k1".
   double deviation = 0;  // An estimate of its standard deviation.
+};
+
+// How far a control point has ended from its surveyed position.
+struct ControlError {
+  std::string name;
+  std::array<double, 3> offset = {};
+  bool rejected = false;
+};
+
+// An observation that ColmapOptions::max_error has removed.
+struct RemovedObservation {
+  uint64_t point_id = 0;
+  ColmapModel::View view;
+  double error = 0;  // In pixels, before the second solve.
+};
+
+// Row-major covariances in the model's order, for pixels with a standard deviation of 1. What is
+// constant has zeros, and what the observations do not determine has NaN. Where nothing fixes the
+// gauge, they are relative to all poses together.
+struct ColmapCovariances {
+  // Of each image's frame, by a shift along its own axes and then a turn about them.
+  std::vector<std::array<double, 36>> poses;
+  std::vector<std::vector<double>> cameras;  // Of all of a camera's parameters.
+  std::vector<std::array<double, 9>> points;
 };
 
 // What a solve has found out. The summary's warnings say the first three in words.
@@ -154,6 +211,11 @@ struct ColmapFindings {
   std::vector<OpenIntrinsic> open_intrinsics;
   int64_t restored_points = 0;  // They went behind their cameras, and were put back in front.
   SceneStatistics statistics;   // Of the adjusted model.
+  std::optional<double> median_error;  // In pixels, if there is a robust loss.
+  std::vector<ControlError> control_errors;
+  std::vector<RemovedObservation> removed_observations;
+  std::vector<uint64_t> removed_points;
+  ColmapCovariances covariances;  // Empty unless they were asked for.
 };
 
 // Reads a folder of .bin files or, without them, of .txt files. A model whose records contradict
@@ -170,6 +232,14 @@ Status CheckColmapWritable(const ColmapModel& model, const std::string& folder);
 // Reads lines of "IMAGE_NAME X Y Z [SIGMA]", or a CSV file whose header names such columns.
 Result<std::vector<PositionPrior>> ReadPositionPriors(const std::string& path,
                                                       double default_sigma = 1);
+
+// Reads lines of "X Y Z PIXEL_X PIXEL_Y IMAGE_NAME [NAME]", as in OpenDroneMap's gcp_list.txt.
+Result<std::vector<ControlPoint>> ReadControlPoints(const std::string& path,
+                                                    double sigma = ControlPoint().sigma);
+
+// The distance in pixels of each observation from its projection, track after track.
+Result<std::vector<double>> ReprojectionErrors(const ColmapModel& model,
+                                               Context context = Context());
 
 // Measures the reprojection errors and counts weak geometry.
 Result<SceneStatistics> Inspect(const ColmapModel& model, Context context = Context());
