@@ -295,7 +295,8 @@ class Reconstruction(Source):
             points = list(map(target.point3D, ids.tolist()))
             places = [point.xyz for point in points]
         for point, error in zip(points, errors.tolist(), strict=True):
-            point.error = error
+            if error >= 0:
+                point.error = error
         # Where `xyz` is a view of the C++ value, to fill it is quicker than to assign it.
         if places and places[0].flags.writeable and not places[0].flags.owndata:
             for place, position in zip(places, positions.reshape(-1, 3), strict=True):

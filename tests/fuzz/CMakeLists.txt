@@ -6,7 +6,8 @@ target_link_options(fuzz_parsers PRIVATE -fsanitize=fuzzer)
 
 # Only what reads and checks a file guides the search, and is worth optimising.
 set(parsers
-    base/files/file base/files/text base/tuning_cache solver/distributed/checkpoint
+    base/files/file base/files/text base/files/parallel_text
+    base/tuning_cache solver/distributed/checkpoint
     problems/bundle_adjustment/bal_reader problems/bundle_adjustment/colmap/colmap_files
     problems/bundle_adjustment/colmap/colmap_priors problems/bundle_adjustment/check_scene
     problems/bundle_adjustment/colmap/binary_format problems/bundle_adjustment/colmap/camera_models

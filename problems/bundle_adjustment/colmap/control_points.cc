@@ -157,6 +157,7 @@ Result<std::vector<ControlPoint>> ReadControlPoints(const std::string& path, dou
     internal::TextScanner text(path);
     bool more = text.NextLine(), geographic = false;
     if (more && !internal::colmap::StartsWithNumber(text.line())) {
+      if (text.line().find('\r') != std::string_view::npos) text.Fail("the first line runs on");
       geographic = internal::colmap::NamesDegrees(text.line());
       more = text.NextLine();
     }

@@ -8,9 +8,10 @@
 #include <algorithm>
 #include <map>
 #include <numeric>
+#include <set>
 
-#include "piazzi/math/internal/small_cholesky.h"
 #include "problems/bundle_adjustment/colmap/camera_models.h"
+#include "problems/bundle_adjustment/colmap/reduced_system.h"
 #include "problems/bundle_adjustment/colmap/residuals.h"
 
 namespace piazzi::internal::colmap {
@@ -45,73 +46,6 @@ struct Evidence {
   }
 };
 
-// The normal equations of everything but the points, as a packed triangle.
-class ReducedSystem {
- public:
-  using Row = std::vector<std::pair<int, double>>;
-
-  explicit ReducedSystem(int size) : size_(size), values_(TriangleSize(size)), diagonal_(size) {}
-
-  // Adds a row of the Jacobian, whose derivative by the present point is `by_point`.
-  void Add(const Row& row, const Point& by_point = {}) {
-    for (const auto& [i, a] : row) {
-      diagonal_[i] += a * a;
-      for (const auto& [j, b] : row) {
-        if (j <= i) values_[InTriangle(i, j)] += a * b;
-      }
-      if (Dot(by_point, by_point) > 0) coupling_.emplace_back(i, a * by_point);
-    }
-    for (int i = 0; i < 3; ++i) {
-      for (int j = 0; j <= i; ++j) point_[InTriangle(i, j)] += by_point[i] * by_point[j];
-    }
-  }
-
-  void EliminatePoint() {
-    std::stable_sort(coupling_.begin(), coupling_.end(),
-                     [](const auto& a, const auto& b) { return a.first < b.first; });
-    size_t count = 0;
-    for (const auto& [column, value] : coupling_) {
-      if (count > 0 && coupling_[count - 1].first == column) {
-        coupling_[count - 1].second = coupling_[count - 1].second + value;
-      } else {
-        coupling_[count++] = std::pair(column, value);
-      }
-    }
-    const double trace = point_[0] + point_[2] + point_[5];
-    for (int i = 0; i < 3; ++i) point_[InTriangle(i, i)] += kDamping * trace;
-    if (count > 0) InvertPackedFactor(3, point_.data());
-    for (size_t a = 0; a < count; ++a) {
-      Whiten(3, point_.data(), coupling_[a].second.entries);
-      for (size_t b = 0; b <= a; ++b) {
-        values_[InTriangle(coupling_[a].first, coupling_[b].first)] -=
-            Dot(coupling_[a].second, coupling_[b].second);
-      }
-    }
-    coupling_.clear();
-    point_ = {};
-  }
-
-  std::vector<double> Variances() && {
-    for (int i = 0; i < size_; ++i) {
-      values_[InTriangle(i, i)] += diagonal_[i] > 0 ? kDamping * diagonal_[i] : 1;
-    }
-    InvertPackedFactor(size_, values_.data());
-    std::vector<double> variances(size_);
-    for (int i = 0; i < size_; ++i) {
-      for (int j = 0; j <= i; ++j) variances[j] += std::pow(values_[InTriangle(i, j)], 2);
-    }
-    return variances;
-  }
-
- private:
-  static constexpr double kDamping = 1e-12;  // It holds the gauge.
-
-  int size_;
-  std::vector<double> values_, diagonal_;
-  std::array<double, 6> point_ = {};
-  std::vector<std::pair<int, Point>> coupling_;
-};
-
 class Examiner {
  public:
   Examiner(const ColmapModel& model, const Links& links, const Geometry& geometry,
@@ -131,6 +65,10 @@ class Examiner {
     }
     for (int32_t camera = 0; camera < static_cast<int32_t>(model.cameras.size()); ++camera) {
       const LensLayout& layout = layouts_.emplace_back(ModelOf(camera).layout);
+      const std::vector<double>& parameters = model.cameras[camera].parameters;
+      lenses_.push_back(Lens<double>::Load<kMaxTerms>(
+          layout,
+          TermsOf(ModelOf(camera), parameters, CentreOf(ModelOf(camera), parameters)).data()));
       uint32_t& bits = refined_.emplace_back();
       for (int k = 0; k < kMaxTerms && !constants.cameras[camera]; ++k) {
         bits |= IsRefined(layout.terms[k], options) ? 1U << k : 0;
@@ -151,23 +89,39 @@ class Examiner {
     }
     std::sort(order.begin(), order.end());
     std::vector<bool> cleared(seeds.size());
-    std::map<std::vector<int32_t>, std::map<int32_t, Evidence>> windows;
+    const auto seed_of = [&](int32_t camera, int turn) {
+      return seeds[camera][(2 * turn + 1) * seeds[camera].size() / (2 * size_t{kWindowsPerCamera})];
+    };
+    const auto is_wanted = [&](int32_t camera) {
+      return !seeds[camera].empty() && !constants_.cameras[camera] && !cleared[camera];
+    };
+    std::map<int32_t, Window> examined;  // By their seeds.
+    std::set<std::vector<int32_t>> used;
     std::vector<OpenIntrinsic> open;
-    for (const auto& [views, camera] : order) {
-      if (views == 0 || constants_.cameras[camera] || windows.size() >= kMaxWindows) continue;
+    for (size_t place = 0; place < order.size() && used.size() < kMaxWindows; ++place) {
+      const int32_t camera = order[place].second;
+      if (!is_wanted(camera)) continue;
       Evidence sum;
       std::vector<bool> covered(frames_.size());
       for (int turn = 0; turn < kWindowsPerCamera && !cleared[camera]; ++turn) {
-        const int32_t seed =
-            seeds[camera][(2 * turn + 1) * seeds[camera].size() / (2 * size_t{kWindowsPerCamera})];
+        const int32_t seed = seed_of(camera, turn);
         if (covered[seed] || frames_[seed].images > kWindowImages) continue;
-        const auto [window, is_new] = windows.try_emplace(Grow(seed));
-        if (is_new) window->second = Examine(window->first);
-        for (const int32_t frame : window->first) covered[frame] = true;
-        for (const auto& [other, evidence] : window->second) {
+        if (examined.count(seed) == 0) {
+          // Other threads take windows that may be wanted later, which changes no result.
+          std::vector<int32_t> batch = {seed};
+          const auto threads = static_cast<size_t>(geometry_.threads->size());
+          for (size_t k = place + 1; k < order.size() && batch.size() < threads; ++k) {
+            if (is_wanted(order[k].second)) batch.push_back(seed_of(order[k].second, 0));
+          }
+          ExamineAll(batch, examined);
+        }
+        Window& window = examined[seed];
+        used.insert(window.frames);
+        for (const int32_t frame : window.frames) covered[frame] = true;
+        for (const auto& [other, evidence] : window.evidence) {
           if (evidence.radii > 0 && !evidence.AnyOpen()) cleared[other] = true;
         }
-        sum.Add(window->second[camera]);
+        sum.Add(window.evidence[camera]);
         if (sum.radii > 0 && !sum.AnyOpen()) cleared[camera] = true;
       }
       for (int k = 0; k < kMaxTerms && !cleared[camera]; ++k) {
@@ -183,6 +137,10 @@ class Examiner {
   struct Frame {
     int64_t views = 0, images = 0;
     std::vector<int32_t> points;  // An even sample of those that it sees.
+  };
+  struct Window {
+    std::vector<int32_t> frames;
+    std::map<int32_t, Evidence> evidence;  // By camera.
   };
   // The first columns of the variables of a window.
   struct Columns {
@@ -292,11 +250,10 @@ class Examiner {
   ReducedSystem::Row PoseRow(const Columns& columns, int32_t pose, const double* by_pose,
                              int32_t mount, const double* by_mount) const {
     ReducedSystem::Row row;
-    row.reserve(2 * 6 + kMaxTerms);
     const auto mounted = columns.mounts.find(mount);
     for (int k = 0, first = columns.poses.at(pose); k < 6; ++k) {
-      if (!constants_.poses[pose]) row.emplace_back(first + k, by_pose[k]);
-      if (mounted != columns.mounts.end()) row.emplace_back(mounted->second + k, by_mount[k]);
+      if (!constants_.poses[pose]) row.Add(first + k, by_pose[k]);
+      if (mounted != columns.mounts.end()) row.Add(mounted->second + k, by_mount[k]);
     }
     return row;
   }
@@ -304,26 +261,21 @@ class Examiner {
   void AddView(const Columns& columns, int32_t point, int32_t image, ReducedSystem& system,
                Evidence& evidence) const {
     const ImageLinks& link = links_.images[image];
-    const AnyCamera functor{{layouts_[link.camera]}};
-    const std::vector<double>& parameters = model_.cameras[link.camera].parameters;
     const int32_t pose = FrameOf(image), mount = geometry_.MountOf(link);
-    double lens[kMaxTerms] = {}, centre[2] = {}, offset[2];
-    std::copy(parameters.begin(), parameters.end(), lens);
-    for (int k = 0; k < kMaxTerms; ++k) {
-      const Term term = functor.layout.terms[k];
-      if (term == kCx || term == kCy) centre[term - kCx] = lens[k];
-    }
+    const SE3<double> rig = geometry_.Pose(pose), camera = geometry_.Mount(mount);
+    const Point in_rig = rig.Local(geometry_.Position(point)), local = camera.Local(in_rig);
     double by_pose[2 * 6], by_mount[2 * 6], by_lens[2 * kMaxTerms], by_point[2 * 3];
-    functor.Linearize(centre, &geometry_.poses[size_t{Geometry::kPoseSize} * pose],
-                      &geometry_.mounts[size_t{Geometry::kPoseSize} * mount], lens,
-                      &geometry_.points[size_t{3} * point], offset, by_pose, by_mount, by_lens,
-                      by_point);
+    Matrix<double, 2, 3> by_local;
+    const Vector<double, 2> offset =
+        lenses_[link.camera].Linearize<kMaxTerms>(layouts_[link.camera], local, by_local, by_lens);
+    ChainThrough(rig, in_rig, ChainThrough(camera, local, by_local, by_mount), by_pose)
+        .Store(by_point);
     for (size_t axis = 0; axis < 2; ++axis) {
       ReducedSystem::Row row =
           PoseRow(columns, pose, by_pose + 6 * axis, mount, by_mount + 6 * axis);
       for (int k = 0, column = columns.lenses.at(link.camera); k < kMaxTerms; ++k) {
         if (!Refines(link.camera, k)) continue;
-        row.emplace_back(column++, by_lens[kMaxTerms * axis + k]);
+        row.Add(column++, by_lens[kMaxTerms * axis + k]);
         evidence.slopes[k] += std::pow(by_lens[kMaxTerms * axis + k], 2);
       }
       evidence.radii += offset[axis] * offset[axis];
@@ -346,6 +298,19 @@ class Examiner {
         system.Add(PoseRow(columns, pose, by_pose + 6 * axis, mount, by_mount + 6 * axis));
       }
     }
+  }
+
+  void ExamineAll(const std::vector<int32_t>& seeds, std::map<int32_t, Window>& examined) const {
+    std::vector<std::pair<int32_t, Window*>> work;
+    for (const int32_t seed : seeds) {
+      const auto [entry, is_new] = examined.try_emplace(seed);
+      if (is_new && frames_[seed].images <= kWindowImages) work.emplace_back(seed, &entry->second);
+    }
+    geometry_.threads->For(static_cast<int64_t>(work.size()), [&](int64_t task, int) {
+      Window& window = *work[task].second;
+      window.frames = Grow(work[task].first);
+      window.evidence = Examine(window.frames);
+    });
   }
 
   // By camera. Each observation stands in for those of its frames that the sample leaves out.
@@ -397,8 +362,9 @@ class Examiner {
   const ColmapOptions& options_;
   std::vector<Frame> frames_;
   std::vector<LensLayout> layouts_;
-  std::vector<uint32_t> refined_;  // For each camera, a bit for each parameter.
-  double noise_ = 0;               // Of a pixel's coordinate.
+  std::vector<Lens<double>> lenses_;  // Their pixels are measured from the principal point.
+  std::vector<uint32_t> refined_;     // For each camera, a bit for each parameter.
+  double noise_ = 0;                  // Of a pixel's coordinate.
 };
 
 }  // namespace

@@ -106,6 +106,7 @@ bool ReadImage(TextScanner& text, DeferredLines& lines, std::vector<Model::Image
   image.camera_id = ReadId(text, "the image's camera");
   image.name = text.Rest();
   if (image.name.empty()) text.Fail("the line ends before the image's name");
+  if (image.name.find('\r') != std::string::npos) text.Fail("the image's name runs on");
   const int64_t line = text.line_number();
   if (!text.NextLine()) return false;
   if (text.line_number() > line + 1 && !HasKeypoints(text.line())) return true;
