@@ -1,10 +1,12 @@
 // Pose graphs in g2o files.
 #include <absl/strings/match.h>
 #include <absl/strings/str_cat.h>
+#include <absl/strings/str_format.h>
 #include <absl/strings/str_join.h>
 
 #include <algorithm>
 #include <filesystem>
+#include <numeric>
 
 #include "base/files/file.h"
 #include "base/guard.h"
@@ -26,10 +28,12 @@ std::string Count(const PoseGraph& graph) {
   std::string text;
   for (const auto& [kind, name] : {std::pair{PoseGraph::Kind::kPose2, " planar poses, "},
                                    std::pair{PoseGraph::Kind::kPose3, " poses in space, "},
-                                   std::pair{PoseGraph::Kind::kPoint2, " landmarks, "}}) {
+                                   std::pair{PoseGraph::Kind::kSim3, " similarities, "},
+                                   std::pair{PoseGraph::Kind::kPoint2, " landmarks, "},
+                                   std::pair{PoseGraph::Kind::kPoint3, " landmarks in space, "}}) {
     if (count(kind) > 0) absl::StrAppend(&text, count(kind), name);
   }
-  return absl::StrCat(text, graph.edges.size(), " edges");
+  return absl::StrCat(text, graph.edges.size() + graph.factors.size(), " edges");
 }
 
 // In a file that defines some vertices, one that it leaves out may be a slip.
@@ -42,12 +46,18 @@ void WarnOfMissingVertices(const PoseGraph& graph, Job& job) {
                         std::find_if(graph.vertices.begin(), graph.vertices.end(), missing)->id));
 }
 
-void ReportRejected(const PoseGraph& graph, const std::vector<int64_t>& rejected, Job& job) {
+void ReportRejected(const PoseGraph& graph, const PoseGraphSummary& summary, Job& job) {
+  std::vector<PoseGraph::Edge> rejected;
+  for (const int64_t edge : summary.rejected) rejected.push_back(graph.edges[edge]);
+  for (const int64_t index : summary.rejected_factors) {
+    const PoseGraph::Factor& factor = graph.factors[index];
+    rejected.push_back({factor.from, factor.to, {}, {}, factor.line});
+  }
   constexpr size_t kListed = 8;
   std::vector<std::string> lines;
   job.report().SetArray("/rejected_edges");
   for (size_t i = 0; i < rejected.size(); ++i) {
-    const PoseGraph::Edge& edge = graph.edges[rejected[i]];
+    const PoseGraph::Edge& edge = rejected[i];
     const std::string at = absl::StrCat("/rejected_edges/", i);
     job.report().Set(at + "/from", graph.vertices[edge.from].id);
     job.report().Set(at + "/to", graph.vertices[edge.to].id);
@@ -55,8 +65,22 @@ void ReportRejected(const PoseGraph& graph, const std::vector<int64_t>& rejected
     if (i < kListed) lines.push_back(absl::StrCat(edge.line));
   }
   if (rejected.size() > kListed) lines.emplace_back("... (--report lists them all)");
-  job.Note("Rejected", absl::StrCat(rejected.size(), " of ", graph.edges.size(), " edges",
-                                    lines.empty() ? "" : "; lines ", absl::StrJoin(lines, ", ")));
+  job.Note("Rejected",
+           absl::StrCat(rejected.size(), " of ", graph.edges.size() + graph.factors.size(),
+                        " edges", lines.empty() ? "" : "; lines ", absl::StrJoin(lines, ", ")));
+}
+
+void ReportUpdates(std::vector<double> seconds, Job& job) {
+  job.report().SetArray("/update_seconds");
+  for (size_t i = 0; i < seconds.size(); ++i)
+    job.report().Set(absl::StrCat("/update_seconds/", i), seconds[i]);
+  if (seconds.empty()) return;
+  std::sort(seconds.begin(), seconds.end());
+  job.Note("Updates",
+           absl::StrFormat("%d in %.3g s; median %.3g ms, 99%% within %.3g ms, worst %.3g ms",
+                           seconds.size(), std::accumulate(seconds.begin(), seconds.end(), 0.0),
+                           1e3 * seconds[seconds.size() / 2],
+                           1e3 * seconds[seconds.size() * 99 / 100], 1e3 * seconds.back()));
 }
 
 class G2o final : public InputKind {
@@ -68,12 +92,17 @@ class G2o final : public InputKind {
     const std::string plain(internal::WithoutCompressionSuffix(path));
     if (absl::EndsWithIgnoreCase(plain, ".g2o")) return true;
     const std::string tag = FirstWord(path);
-    return tag.rfind("VERTEX", 0) == 0 || tag.rfind("EDGE", 0) == 0 || tag == "FIX";
+    const auto starts = {"VERTEX", "EDGE", "PARAMS_SE", "ODOMETRY", "LANDMARK"};
+    return tag == "FIX" || tag == "BR" ||
+           std::any_of(starts.begin(), starts.end(),
+                       [&](const char* start) { return absl::StartsWith(tag, start); });
   }
 
   std::vector<Flag> Flags() override {
     return {EnumFlag("--start", options_.start,
                      "The first guess; auto solves from both and keeps the lower result"),
+            SwitchFlag("--incremental", options_.incremental,
+                       "Replay the graph pose by pose, and time each update"),
             SwitchFlag("--reject-outliers", options_.reject_outliers,
                        "Find false loop closures, and solve without them"),
             NumberFlag("--inlier-probability", "P", options_.inlier_probability,
@@ -127,9 +156,13 @@ class G2o final : public InputKind {
     if (!settings.output.empty()) internal::ThrowIfError(WriteG2o(graph, settings.output));
 
     const bool chordal = summary.start == Start::kChordal;
-    job.Note("Start", chordal ? "chordal initialisation" : "the file");
-    job.report().Set("/start", internal::NameOf(summary.start));
-    if (options.reject_outliers) ReportRejected(graph, summary.rejected, job);
+    if (options.incremental) {
+      ReportUpdates(summary.update_seconds, job);
+    } else {
+      job.Note("Start", chordal ? "chordal initialisation" : "the file");
+      job.report().Set("/start", internal::NameOf(summary.start));
+    }
+    if (options.reject_outliers) ReportRejected(graph, summary, job);
     if (job.page()) AddGraphAfter(graph, summary, *job.page());
     job.Finish(summary);
   }

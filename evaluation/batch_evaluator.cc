@@ -6,8 +6,15 @@ namespace piazzi::internal {
 
 BatchInput InputOf(const ProgramBatch& batch, Span<const SlotInput> slots) {
   const KernelTraits& traits = batch.kernel->traits();
-  return {batch.kernel, traits.rows, traits.data_size,  traits.has_loss,
-          slots,        nullptr,     batch.data.data(), batch.settings->view()};
+  return {batch.kernel,
+          traits.rows,
+          traits.data_size,
+          traits.has_loss,
+          slots,
+          nullptr,
+          batch.data.data(),
+          batch.settings->view(),
+          batch.settings->limits_or_null()};
 }
 
 BatchEvaluator::BatchEvaluator(Backend& host, Backend& side, const Program& program,
@@ -84,6 +91,7 @@ BatchInput BatchEvaluator::GuessInput(const Member& member) {
   input.rows = guess.traits().rows;
   input.has_loss = guess.traits().has_loss;
   input.settings = {};
+  input.limits = nullptr;
   input.settings.weights = member.input.settings.weights;
   return input;
 }

@@ -21,7 +21,7 @@ Evaluator::Evaluator(Backend& host, Backend& backend, const Program& program,
   std::vector<int> host_batches, device_batches;
   for (int index = 0; index < static_cast<int>(program.batches.size()); ++index) {
     const ProgramBatch& batch = program.batches[index];
-    if (on_device && batch.kernel->OnGpu(backend)) {
+    if (on_device && batch.settings->limits.empty() && batch.kernel->OnGpu(backend)) {
       device_batches.push_back(index);
       on_gpu_[index] = OrderBatch(backend, program, batch);
       continue;

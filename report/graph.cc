@@ -6,46 +6,56 @@
 #include <cmath>
 
 #include "base/guard.h"
+#include "problems/pose_graph/factors.h"
 #include "problems/pose_graph/graph_problem.h"
 #include "report/conditioning.h"
 
 namespace piazzi::report {
 namespace {
 
-using Kind = PoseGraph::Kind;
-
 Position PositionOf(const PoseGraph::Vertex& vertex) {
-  return {vertex.value[0], vertex.value[1], vertex.kind == Kind::kPose3 ? vertex.value[2] : 0};
+  return {vertex.value[0], vertex.value[1],
+          internal::Traits(vertex.kind).space == 3 ? vertex.value[2] : 0};
 }
 
 // Rejected edges are drawn, but are no part of the result's residuals.
-void Add(Stage stage, const PoseGraph& graph, const std::vector<int64_t>& rejected,
+void Add(Stage stage, const PoseGraph& graph, const PoseGraphSummary& summary,
          internal::GraphProblem& problem, Page& page) {
   const internal::Vertices vertices = internal::PlaceVertices(graph);
   problem.SetValues(vertices);
-  std::vector<double> errors(graph.edges.size());
-  for (const int64_t edge : rejected) errors.at(edge) = Figure::kRejected;
+  // The factors are numbered after the edges.
+  const size_t edges = graph.edges.size();
+  const auto ends = [&](size_t i) {
+    return i < edges ? std::pair(graph.edges[i].from, graph.edges[i].to)
+                     : std::pair(graph.factors[i - edges].from, graph.factors[i - edges].to);
+  };
+  std::vector<double> errors(edges + graph.factors.size());
+  for (const int64_t edge : summary.rejected) errors.at(edge) = Figure::kRejected;
+  for (const int64_t factor : summary.rejected_factors)
+    errors.at(edges + factor) = Figure::kRejected;
   Tally tally;
   std::vector<size_t> links, landmarks;
-  for (size_t edge = 0; edge < errors.size(); ++edge) {
-    if (vertices[graph.edges[edge].to].kind != Kind::kPoint2) links.push_back(edge);
-    if (errors[edge] == Figure::kRejected) continue;
-    errors[edge] = std::sqrt(2 * problem.problem().Evaluate(problem.residual(edge))->cost);
-    tally.Add(static_cast<int64_t>(edge), errors[edge]);
+  for (size_t i = 0; i < errors.size(); ++i) {
+    if (ends(i).first >= 0 && !internal::IsPoint(vertices[ends(i).second])) links.push_back(i);
+    if (errors[i] == Figure::kRejected) continue;
+    const ResidualId residual = i < edges ? problem.residual(i) : problem.factor(i - edges);
+    errors[i] = std::sqrt(2 * problem.problem().Evaluate(residual)->cost);
+    tally.Add(static_cast<int64_t>(i), errors[i]);
   }
   page.measure = "error in standard deviations";
-  page.SetResiduals(stage, tally,
-                    [&](int64_t edge) { return internal::Describe(graph, graph.edges[edge]); });
+  page.SetResiduals(stage, tally, [&](size_t i) {
+    return i < edges ? internal::Describe(graph, graph.edges[i])
+                     : internal::Describe(graph, graph.factors[i - edges]);
+  });
 
   for (size_t vertex = 0; vertex < vertices.size(); ++vertex) {
-    if (vertices[vertex].kind == Kind::kPoint2) landmarks.push_back(vertex);
+    if (internal::IsPoint(vertices[vertex])) landmarks.push_back(vertex);
   }
   Figure& figure = page.figures[stage].emplace(static_cast<int64_t>(vertices.size()),
                                                [&](int64_t i) { return PositionOf(vertices[i]); });
   figure.Sample(static_cast<int64_t>(links.size()), Figure::kMaxLines, [&](int64_t i) {
-    const PoseGraph::Edge& edge = graph.edges[links[i]];
-    figure.AddLine(PositionOf(vertices[edge.from]), PositionOf(vertices[edge.to]),
-                   errors[links[i]]);
+    const auto [from, to] = ends(links[i]);
+    figure.AddLine(PositionOf(vertices[from]), PositionOf(vertices[to]), errors[links[i]]);
   });
   figure.Sample(static_cast<int64_t>(landmarks.size()), Figure::kMaxPoints / 2, [&](int64_t i) {
     figure.AddPoint(PositionOf(vertices[landmarks[i]]), Figure::kUnmeasured);
@@ -80,16 +90,19 @@ void WarnOfParts(const PoseGraph& graph, Page& page) {
 void AddGraphBefore(const PoseGraph& graph, Page& page) {
   internal::CheckGraph(graph);
   internal::GraphProblem problem(graph, {});
-  Add(kBefore, graph, {}, problem, page);
+  Add(kBefore, graph, PoseGraphSummary(), problem, page);
 }
 
 void AddGraphAfter(const PoseGraph& graph, const PoseGraphSummary& summary, Page& page) {
   internal::CheckGraph(graph);
   internal::GraphProblem problem(graph, {});
-  Add(kAfter, graph, summary.rejected, problem, page);
+  Add(kAfter, graph, summary, problem, page);
   WarnOfParts(graph, page);
   for (const int64_t edge : summary.rejected) {
     internal::ThrowIfError(problem.problem().SetEnabled(problem.residual(edge), false));
+  }
+  for (const int64_t factor : summary.rejected_factors) {
+    internal::ThrowIfError(problem.problem().SetEnabled(problem.factor(factor), false));
   }
   if (!summary.rejected.empty()) {
     page.warnings.push_back(

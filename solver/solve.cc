@@ -5,9 +5,11 @@
 #include <utility>
 
 #include "base/guard.h"
+#include "solver/constraints/augmented_lagrangian.h"
 #include "solver/distributed/partition.h"
 #include "solver/distributed/sparse_checkpoint.h"
 #include "solver/minimizer/minimizer.h"
+#include "solver/planning/ordering_memory.h"
 #include "solver/planning/planner.h"
 #include "solver/problem/problem_data.h"
 #include "solver/sparse_solve.h"
@@ -74,6 +76,7 @@ SparseSolve::SparseSolve(Problem& problem, const Options& options, Context& cont
   }
   control.AgreeAmong(ranks_);
   data_.solving = true;
+  data_.smoother.reset();  // The values are about to change.
 }
 
 SparseSolve::~SparseSolve() {
@@ -93,6 +96,10 @@ SparseModel& SparseSolve::Preprocess(const Requests& requests) {
     preprocessed_ = nullptr;
     Program program = *CompileProgram(data_, ranks_, requests.evaluate == Evaluation::kDevice);
     RequireSameProblem(program, options_);
+    // A checkpoint goes on with the same bits in a process that has no such memory.
+    if (data_.ordering == nullptr || !options_.checkpoint.path.empty())
+      data_.ordering = std::make_shared<OrderingMemory>();
+    program.ordering = data_.ordering.get();
     preprocessed_ =
         std::make_unique<Preprocessed>(PlanProgram(std::move(program), requests, context_));
   }
@@ -166,6 +173,8 @@ bool SparseSolve::IsWorthKeeping() const {
 }
 
 void Solve(Problem& problem, const Options& options, Context& context, IterationControl& control) {
+  if (HasConstraints(problem.data()))
+    return SolveWithConstraints(problem, options, context, control);
   ThrowIfError(Ranks(context).Together([&] {
     SparseSolve solve(problem, options, context, control);
     solve.Preprocess(options);

@@ -81,7 +81,7 @@ void AddGraph(PoseGraph& graph, ceres::Problem& problem) {
       case PoseGraph::Kind::kPoint2:
         Add<2, 3, 2>(problem, PlanarEdge<2>(edge), a, b);
         break;
-      case PoseGraph::Kind::kPose3:
+      default:
         Add<6, 7, 7>(problem, SpatialEdge(edge), a, b);
         break;
     }

@@ -15,6 +15,7 @@ namespace ceres::internal {
 
 NativeProblem::NativeProblem(const ProblemStore& store, const Rules& rules)
     : store_(store), rules_(rules), places_(store.slot_count()) {
+  problem_.data().ordering = store.ordering();
   FindNeighbours();
   AddVariables();
   if (counts_.bounds) AddBounds();

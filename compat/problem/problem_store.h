@@ -20,6 +20,7 @@
 #include "compat/problem/address_index.h"
 #include "compat/problem/large_vector.h"
 #include "piazzi/base/span.h"
+#include "solver/planning/ordering_memory.h"
 
 namespace ceres::internal {
 
@@ -80,6 +81,9 @@ class ProblemStore {
   int64_t value_count() const { return value_count_; }
   int64_t row_count() const { return row_count_; }
 
+  // The order of elimination that the solves of this problem pass on.
+  const std::shared_ptr<piazzi::internal::OrderingMemory>& ordering() const { return ordering_; }
+
   // -1 if there is none.
   int32_t SlotOf(const double* values) const { return addresses_.Find(values); }
   // These two refuse `call` and give null if the problem has no such block.
@@ -115,6 +119,8 @@ class ProblemStore {
   void Release(const ResidualBlock& residual);
 
   Problem::Options options_;
+  std::shared_ptr<piazzi::internal::OrderingMemory> ordering_ =
+      std::make_shared<piazzi::internal::OrderingMemory>();
 
   LargeVector<ParameterBlock> blocks_;
   std::vector<int32_t> slots_in_order_, unused_slots_;

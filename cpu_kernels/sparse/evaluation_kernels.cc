@@ -54,6 +54,7 @@ class Chunk {
       batch_.function->Evaluate(chunk);
       if (derivatives) ToTangent();
       if (batch_.settings.information != nullptr) ApplyInformation(derivatives);
+      if (batch_.limits != nullptr) ApplyLimits(derivatives);
       EvaluateLoss(chunk);
       if (derivatives) {
         ApplyLoss(chunk);
@@ -268,6 +269,28 @@ class Chunk {
       sum += LoadLanes(column + row * stride + lane) * LoadLanes(residual(row) + lane);
     }
     return sum;
+  }
+
+  void ApplyLimits(bool derivatives) {
+    for (int row = 0; row < rows_; ++row) {
+      double slopes[kChunk] = {};
+      for (int lane = 0; lane < count_; ++lane) {
+        const RowLimits& limits = batch_.limits[int64_t{positions_[lane]} * rows_ + row];
+        double& value = residuals_[row * kChunk + lane];
+        const double shifted = value + limits.shift;
+        value = limits.scale * (shifted - std::clamp(shifted, limits.lower, limits.upper));
+        slopes[lane] = shifted > limits.lower && shifted < limits.upper ? 0 : limits.scale;
+      }
+      ForFreeSlots([&](const SlotInput& slot, int, int column) {
+        for (int t = 0; derivatives && t < slot.tangent; ++t) {
+          double* entries = derivative(row, column + t);
+          ForLanes([&](int lane) {
+            const Lanes slope = LoadLanes(slopes + lane);
+            StoreLanes(Select(slope > 0.0, slope * LoadLanes(entries + lane), 0.0), entries + lane);
+          });
+        }
+      });
+    }
   }
 
   void EvaluateLoss(const ResidualChunk& chunk) {

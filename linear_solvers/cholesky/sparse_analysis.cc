@@ -34,6 +34,7 @@ struct EliminationTree {
   std::vector<int32_t> block_at;
   std::vector<Column> columns;  // By position.
   double flops = 0;
+  int32_t fence = 0;  // No supernode has columns on both sides of this position.
 };
 
 // Row i of the factor has a block in each column on the tree's paths from the matrix's blocks in
@@ -84,6 +85,7 @@ std::vector<int32_t> Amalgamate(const BlockGraph& graph, const EliminationTree& 
     last[j] = j;
     width[j] = graph.size[tree.block_at[j]];
     for (int32_t child = first_child[j]; child != kNone; child = sibling[child]) {
+      if (child < tree.fence && j >= tree.fence) continue;
       const auto apart = static_cast<double>(tree.columns[child].rows_below);
       const double joined = width[j] + static_cast<double>(tree.columns[j].rows_below);
       const double wasted =
@@ -210,15 +212,20 @@ bool MetisMayPay(const BlockGraph& graph, double amd_flops) {
   return amd_flops > kMinFlopsPerLink * static_cast<double>(graph.neighbours.size());
 }
 
+SparseAnalysis Finish(const BlockGraph& graph, const EliminationTree& tree, FillOrdering ordering,
+                      FactorForm form) {
+  return form == FactorForm::kSimplicial && SimplicialPays(graph, tree)
+             ? KeepBlocksApart(graph, tree, ordering)
+             : FindSupernodes(graph, tree, ordering);
+}
+
 }  // namespace
 
 SparseAnalysis AnalyzePattern(const BlockPatternView& pattern, FillOrdering ordering,
                               FactorForm form) {
   const BlockGraph graph(pattern);
   const auto finish = [&](const EliminationTree& tree, FillOrdering taken) {
-    return form == FactorForm::kSimplicial && SimplicialPays(graph, tree)
-               ? KeepBlocksApart(graph, tree, taken)
-               : FindSupernodes(graph, tree, taken);
+    return Finish(graph, tree, taken, form);
   };
   if (ordering == FillOrdering::kMetis) {
     return finish(BuildTree(graph, OrderByMetis(graph)), ordering);
@@ -229,6 +236,25 @@ SparseAnalysis AnalyzePattern(const BlockPatternView& pattern, FillOrdering orde
     if (metis.flops < amd.flops) return finish(metis, FillOrdering::kMetis);
   }
   return finish(amd, FillOrdering::kAmd);
+}
+
+SparseAnalysis AnalyzeInOrder(const BlockPatternView& pattern, std::vector<int32_t> order,
+                              FillOrdering ordering, FactorForm form) {
+  const BlockGraph graph(pattern);
+  return Finish(graph, BuildTree(graph, std::move(order)), ordering, form);
+}
+
+SparseAnalysis AnalyzeWithLast(const BlockPatternView& pattern, const std::vector<int32_t>& last) {
+  const BlockGraph graph(pattern);
+  std::vector<int32_t> order = OrderByAmd(graph);
+  std::vector<bool> is_last(order.size());
+  for (const int32_t block : last) is_last[block] = true;
+  const auto others =
+      std::remove_if(order.begin(), order.end(), [&](int32_t block) { return is_last[block]; });
+  std::copy(last.begin(), last.end(), others);
+  EliminationTree tree = BuildTree(graph, std::move(order));
+  tree.fence = graph.blocks() - static_cast<int32_t>(last.size());
+  return FindSupernodes(graph, tree, FillOrdering::kAmd);
 }
 
 }  // namespace piazzi::internal

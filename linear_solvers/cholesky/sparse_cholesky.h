@@ -35,6 +35,12 @@ SparseAnalysis AnalyzePattern(const BlockPatternView& pattern,
                               FillOrdering ordering = FillOrdering::kAuto,
                               FactorForm form = FactorForm::kSupernodal);
 
+// For an order that is given, and that came from this `ordering`.
+SparseAnalysis AnalyzeInOrder(const BlockPatternView& pattern, std::vector<int32_t> order,
+                              FillOrdering ordering, FactorForm form);
+// With the `last` blocks at the end, in this order and in supernodes apart from the others.
+SparseAnalysis AnalyzeWithLast(const BlockPatternView& pattern, const std::vector<int32_t>& last);
+
 // The result keeps no reference to the pattern or to its analysis.
 std::unique_ptr<Factorization> MakeSparseCholesky(Backend& host, const BlockPatternView& pattern,
                                                   const SparseAnalysis& analysis,

@@ -2,13 +2,14 @@
 
 #include <algorithm>
 #include <cmath>
+#include <map>
 #include <type_traits>
 
 #include "linear_solvers/cholesky/clique_pattern.h"
 #include "linear_solvers/cholesky/sparse_cholesky.h"
 #include "piazzi/math/lie_groups.h"
+#include "problems/pose_graph/factors.h"
 #include "problems/pose_graph/information.h"
-#include "problems/pose_graph/kinds.h"
 #include "problems/pose_graph/outliers/headings.h"
 
 namespace piazzi::internal {
@@ -244,10 +245,79 @@ class Chordal {
   std::vector<std::vector<Point>> sides_;
 };
 
+// Moves each connected part that has priors, and no fixed vertex, as one body to meet them.
+template <typename Pose>
+void MeetPriors(const PoseGraph& graph, DisjointSets& parts, Vertices& vertices) {
+  constexpr int N = Pose::kSpace;
+  using Point = Vector<double, N>;
+  struct Sums {
+    double count = 0;
+    Point first_place{}, first_goal{}, places{}, goals{};  // The origin may be very far away.
+    Matrix<double, N, N> turn{};
+  };
+  std::map<int32_t, Sums> sums;
+  for (const PoseGraph::Factor& factor : graph.factors) {
+    const PoseGraph::Vertex& vertex = vertices[factor.to];
+    if (factor.from >= 0 || Traits(vertex.kind).space != N) continue;
+    Sums& own = sums[parts.Find(factor.to)];
+    Point place = Point::Load(vertex.value.data());
+    const Point goal = Point::Load(factor.measurement.data());
+    if (factor.type == FactorType::kPrior) {
+      const Pose sensor = Pose::Load(vertex.value.data()) *
+                          Pose::Load(OffsetOf(graph, factor.to_offset, vertex.kind).data());
+      place = sensor.translation;
+      own.turn =
+          own.turn +
+          (Pose::Load(factor.measurement.data()).rotation * sensor.rotation.Inverse()).ToMatrix();
+    }
+    if (own.count++ == 0) {
+      own.first_place = place;
+      own.first_goal = goal;
+    }
+    own.places = own.places + (place - own.first_place);
+    own.goals = own.goals + (goal - own.first_goal);
+    own.turn = own.turn + (goal - own.first_goal) * (place - own.first_place).Transposed();
+  }
+  for (size_t v = 0; v < vertices.size(); ++v) {
+    if (vertices[v].fixed) sums.erase(parts.Find(static_cast<int32_t>(v)));
+  }
+  std::map<int32_t, Pose> motions;
+  for (const auto& [part, own] : sums) {
+    const double share = 1 / own.count;
+    const auto rotation = NearestRotation(1e-9 * Matrix<double, N, N>::Identity() + own.turn -
+                                          (share * own.goals) * own.places.Transposed());
+    motions[part] = {
+        own.first_goal + share * own.goals - rotation * (own.first_place + share * own.places),
+        rotation};
+  }
+  for (size_t v = 0; v < vertices.size(); ++v) {
+    const auto motion = motions.find(parts.Find(static_cast<int32_t>(v)));
+    if (motion == motions.end()) continue;
+    double* value = vertices[v].value.data();
+    if (IsPoint(vertices[v])) {
+      (motion->second * Point::Load(value)).Store(value);
+    } else {
+      (motion->second * Pose::Load(value)).Store(value);
+    }
+  }
+}
+
 }  // namespace
 
 void InitializeChordally(const PoseGraph& graph, const std::vector<bool>& used, Context& context,
                          Vertices& vertices) {
+  if (!graph.factors.empty()) {
+    const PoseGraph skeleton = Skeleton(graph);
+    std::vector<bool> all_used = used;
+    all_used.resize(skeleton.edges.size(), true);
+    InitializeChordally(skeleton, all_used, context, vertices);
+    DisjointSets parts(vertices.size());
+    for (size_t i = 0; i < all_used.size(); ++i) {
+      if (all_used[i]) parts.Join(skeleton.edges[i].from, skeleton.edges[i].to);
+    }
+    MeetPriors<SE2<double>>(graph, parts, vertices);
+    return MeetPriors<SE3<double>>(graph, parts, vertices);
+  }
   Chordal<SE2<double>>(graph, used, vertices).Run(context);
   Chordal<SE3<double>>(graph, used, vertices).Run(context);
 }

@@ -139,6 +139,7 @@ struct Whitened {
 
 using PlanarEdge = Whitened<PlanarError>;
 using LandmarkEdge = Whitened<Landmark<SE2>>;
+using SpatialLandmarkEdge = Whitened<Landmark<SE3>>;
 using SpatialEdge = Whitened<SpatialError>;
 
 }  // namespace piazzi::internal

@@ -14,11 +14,13 @@ Result<std::vector<double>> EstimateMarginals(const PoseGraph& graph, Span<const
     CheckGraph(graph);
     GraphProblem problem(graph, loss);
     problem.SetValues(graph.vertices);
+    const auto edges = static_cast<int64_t>(graph.edges.size());  // Factors count on from there.
     for (const int64_t edge : rejected) {
-      if (edge < 0 || edge >= static_cast<int64_t>(graph.edges.size())) {
+      if (edge < 0 || edge >= edges + static_cast<int64_t>(graph.factors.size())) {
         return InvalidInput("a rejected edge is not among the graph's");
       }
-      PIAZZI_RETURN_IF_ERROR(problem.problem().SetEnabled(problem.residual(edge), false));
+      PIAZZI_RETURN_IF_ERROR(problem.problem().SetEnabled(
+          edge < edges ? problem.residual(edge) : problem.factor(edge - edges), false));
     }
     const Covariance covariance = *EstimateCovariance(problem.problem(), {}, context);
     std::vector<double> marginals;

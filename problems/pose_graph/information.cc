@@ -40,10 +40,12 @@ bool FactorDefinite(const double* information, double* root) {
 bool SquareRootOfInformation(const double* information, int size, double* root) {
   const auto factor = size == 2   ? FactorDefinite<2>
                       : size == 3 ? FactorDefinite<3>
-                                  : FactorDefinite<6>;
+                      : size == 6 ? FactorDefinite<6>
+                      : size == 7 ? FactorDefinite<7>
+                                  : FactorDefinite<1>;
   if (factor(information, root)) return true;
 
-  using Square = Eigen::Matrix<double, Eigen::Dynamic, Eigen::Dynamic, 0, 6, 6>;
+  using Square = Eigen::Matrix<double, Eigen::Dynamic, Eigen::Dynamic, 0, 7, 7>;
   Square lower = Square::Zero(size, size);
   for (int row = 0; row < size; ++row) {
     for (int column = row; column < size; ++column) lower(column, row) = *information++;

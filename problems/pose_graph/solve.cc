@@ -5,7 +5,9 @@
 
 #include "base/guard.h"
 #include "problems/pose_graph/chordal.h"
+#include "problems/pose_graph/factors.h"
 #include "problems/pose_graph/graph_problem.h"
+#include "problems/pose_graph/online/replay.h"
 #include "problems/pose_graph/outliers/closures.h"
 #include "problems/pose_graph/outliers/error_limits.h"
 #include "solver/sparse_solve.h"
@@ -26,9 +28,13 @@ class GraphSolver {
 
   PoseGraphSummary Run(Vertices& result) {
     problem_.SetValues(given_);
-    const bool elsewhere = options_.start != Start::kGiven || options_.reject_outliers;
+    const bool elsewhere =
+        options_.start != Start::kGiven || options_.reject_outliers || options_.incremental;
     const double given_cost = elsewhere ? *problem_.problem().Cost() : 0;
-    if (options_.reject_outliers) {
+    if (options_.incremental) {
+      best_ = given_;
+      Replay(graph_, options_, context_, clock_, best_, summary_);
+    } else if (options_.reject_outliers) {
       RejectOutliers();
     } else if (options_.start == Start::kGiven) {
       SolveFrom(problem_, Start::kGiven, given_);
@@ -36,7 +42,7 @@ class GraphSolver {
       SolveFromGuess(given_cost);
     }
     if (elsewhere) summary_.initial_cost = given_cost;
-    const std::vector<std::string>& warnings = problem_.warnings();
+    const std::vector<std::string> warnings = problem_.warnings();
     summary_.warnings.insert(summary_.warnings.begin(), warnings.begin(), warnings.end());
     clock_.EndSetUp();
     clock_.WriteTimes(summary_);
@@ -129,6 +135,31 @@ class GraphSolver {
     if (options_.start == Start::kAuto && *part.problem().Cost() < summary_.final_cost) {
       Challenge(part, Start::kGiven, given_);
     }
+    if (!graph_.factors.empty() && !WasCutShort(summary_)) RejectFactors(part);
+  }
+
+  // The search among edges trusts all factors. Those that close loops are now the suspects.
+  void RejectFactors(GraphProblem& part) {
+    const PoseGraph skeleton = Skeleton(graph_);
+    const std::vector<bool> odometry = FindOdometry(skeleton);
+    std::vector<int64_t> factors;
+    std::vector<ResidualId> suspects;
+    for (size_t i = 0, edge = graph_.edges.size(); i < graph_.factors.size(); ++i) {
+      if (graph_.factors[i].from < 0 || odometry[edge++]) continue;
+      factors.push_back(static_cast<int64_t>(i));
+      suspects.push_back(part.factor(i));
+    }
+    if (suspects.empty()) return;
+    // False factors have bent the solution, and so the search starts from the first guess.
+    part.SetValues(given_);
+    Options options = options_;
+    options.time_limit_seconds = std::max(0.0, options.time_limit_seconds - clock_.seconds());
+    const OutlierSummary found = *SolveWithoutOutliers(part.problem(), suspects, options, context_,
+                                                       options_.inlier_probability);
+    if (found.rejected.empty() && found.final_cost >= summary_.final_cost) return;
+    for (const int64_t suspect : found.rejected)
+      summary_.rejected_factors.push_back(factors[suspect]);
+    Keep(part, Start::kGiven, given_, found);
   }
 
   const PoseGraph& graph_;

@@ -6,15 +6,14 @@
 #include <tuple>
 
 #include "piazzi/math/lie_groups.h"
-#include "problems/pose_graph/kinds.h"
+#include "problems/pose_graph/factors.h"
 
 namespace piazzi::internal {
 namespace {
 
 // Poses come before landmarks, and low ids before high ones.
 bool Precedes(const PoseGraph::Vertex& a, const PoseGraph::Vertex& b) {
-  return std::make_tuple(a.kind == VertexKind::kPoint2, a.id) <
-         std::make_tuple(b.kind == VertexKind::kPoint2, b.id);
+  return std::make_tuple(IsPoint(a), a.id) < std::make_tuple(IsPoint(b), b.id);
 }
 
 std::vector<int32_t> InOrder(const Vertices& vertices) {
@@ -31,28 +30,36 @@ void Follow(const double* start, const double* measurement, bool forwards, doubl
   (Pose::Load(start) * (forwards ? step : step.Inverse())).Store(end);
 }
 
-// Gives a value to the end of the edge that has none, and returns that end.
-int32_t PlaceAcross(const PoseGraph::Edge& edge, Vertices& vertices) {
-  const bool forwards = vertices[edge.from].has_value;
-  const int32_t placed = forwards ? edge.to : edge.from;
-  const double* start = vertices[forwards ? edge.from : edge.to].value.data();
-  double* end = vertices[placed].value.data();
-  const double* measurement = edge.measurement.data();
-  using Point = Vector<double, 2>;
-  if (vertices[edge.to].kind == VertexKind::kPose2) {
-    Follow<SE2<double>>(start, measurement, forwards, end);
-  } else if (vertices[edge.to].kind == VertexKind::kPose3) {
-    Follow<SE3<double>>(start, measurement, forwards, end);
-  } else if (forwards) {
-    (SE2<double>::Load(start) * Point::Load(measurement)).Store(end);
-  } else {  // One landmark does not tell the heading.
-    SE2<double>{Point::Load(start) - Point::Load(measurement), {0}}.Store(end);
-  }
-  vertices[placed].has_value = true;
-  return placed;
+// One landmark does not tell a pose's heading.
+template <typename Pose>
+void FollowSighting(const double* start, const double* measurement, bool forwards, double* end) {
+  using Point = Vector<double, Pose::kSpace>;
+  if (forwards) return (Pose::Load(start) * Point::Load(measurement)).Store(end);
+  Pose{Point::Load(start) - Point::Load(measurement), Pose::Identity().rotation}.Store(end);
 }
 
 }  // namespace
+
+int32_t PlaceAcross(const PoseGraph::Edge& edge, Vertices& vertices) {
+  const bool forwards = vertices[edge.from].has_value;
+  const int32_t placed = forwards ? edge.to : edge.from;
+  double start[8], measurement[8], end[8] = {};
+  StoreVertex(vertices[forwards ? edge.from : edge.to], start);
+  *std::copy_n(edge.measurement.data(), 7, measurement) = edge.information[0];
+  const VertexKind kind = vertices[edge.to].kind;
+  if (IsPoint(vertices[edge.from])) {
+    for (int k = 0; k < Traits(kind).space; ++k)
+      end[k] = start[k] + (forwards ? 1 : -1) * measurement[k];
+  } else {
+    constexpr decltype(&Follow<SE2<double>>) kByKind[kKindCount] = {
+        Follow<SE2<double>>, FollowSighting<SE2<double>>, Follow<SE3<double>>,
+        FollowSighting<SE3<double>>, Follow<Sim3<double>>};
+    kByKind[static_cast<int>(kind)](start, measurement, forwards, end);
+  }
+  LoadVertex(end, vertices[placed]);
+  vertices[placed].has_value = true;
+  return placed;
+}
 
 std::vector<int32_t> RankVertices(const PoseGraph& graph) {
   const std::vector<int32_t> order = InOrder(graph.vertices);
@@ -66,7 +73,7 @@ std::vector<bool> FindOdometry(const PoseGraph& graph) {
   std::vector<bool> odometry;
   odometry.reserve(graph.edges.size());
   for (const PoseGraph::Edge& edge : graph.edges) {
-    odometry.push_back(graph.vertices[edge.to].kind != VertexKind::kPoint2 &&
+    odometry.push_back(!IsPoint(graph.vertices[edge.to]) &&
                        std::abs(rank[edge.to] - rank[edge.from]) == 1);
   }
   return odometry;
@@ -76,17 +83,26 @@ std::vector<bool> FindAnchors(const PoseGraph& graph, const std::vector<bool>& u
   // Disjoint sets, each led by a fixed vertex if it has one, and else by its first.
   const Vertices& vertices = graph.vertices;
   DisjointSets parts(vertices.size());
-  for (size_t i = 0; i < graph.edges.size(); ++i) {
-    if (!used[i]) continue;
-    const int32_t a = parts.Find(graph.edges[i].from), b = parts.Find(graph.edges[i].to);
+  const auto join = [&](int32_t from, int32_t to) {
+    const int32_t a = parts.Find(from), b = parts.Find(to);
     const bool a_leads = vertices[a].fixed != vertices[b].fixed
                              ? vertices[a].fixed
                              : Precedes(vertices[a], vertices[b]);
     parts.Join(a_leads ? a : b, a_leads ? b : a);
+  };
+  for (size_t i = 0; i < graph.edges.size(); ++i) {
+    if (used[i]) join(graph.edges[i].from, graph.edges[i].to);
+  }
+  for (const PoseGraph::Factor& factor : graph.factors) {
+    if (factor.from >= 0) join(factor.from, factor.to);
   }
   std::vector<bool> anchors(vertices.size());
   for (int32_t i = 0; i < static_cast<int32_t>(vertices.size()); ++i) {
     anchors[i] = vertices[i].fixed || parts.Find(i) == i;
+  }
+  for (const PoseGraph::Factor& factor : graph.factors) {
+    const int32_t leader = parts.Find(factor.to);
+    if (factor.from < 0) anchors[leader] = vertices[leader].fixed;
   }
   return anchors;
 }
@@ -97,6 +113,7 @@ Vertices Place(const PoseGraph& graph, Vertices vertices) {
   if (std::all_of(vertices.begin(), vertices.end(), [](auto& v) { return v.has_value; })) {
     return vertices;
   }
+  if (!graph.factors.empty()) return Place(Skeleton(graph), std::move(vertices));
   std::vector<std::vector<const PoseGraph::Edge*>> edges_at(vertices.size());
   for (const PoseGraph::Edge& edge : graph.edges) {
     edges_at[edge.from].push_back(&edge);
@@ -107,7 +124,7 @@ Vertices Place(const PoseGraph& graph, Vertices vertices) {
   std::deque<const PoseGraph::Edge*> frontier[3];
   const auto reach = [&](int32_t vertex) {
     for (const PoseGraph::Edge* edge : edges_at[vertex]) {
-      const bool sighting = vertices[edge->to].kind == VertexKind::kPoint2;
+      const bool sighting = IsPoint(vertices[edge->to]);
       frontier[odometry[edge - graph.edges.data()] ? 0 : sighting ? 2 : 1].push_back(edge);
     }
   };
@@ -133,8 +150,8 @@ Vertices Place(const PoseGraph& graph, Vertices vertices) {
   std::stable_partition(order.begin(), order.end(), [&](int32_t v) { return vertices[v].fixed; });
   for (const int32_t root : order) {
     if (vertices[root].has_value) continue;
-    vertices[root].value = {
-        0, 0, 0, 0, 0, 0, vertices[root].kind == VertexKind::kPose3 ? 1.0 : 0.0};
+    vertices[root].value = Origin(vertices[root].kind);
+    vertices[root].scale = 1;
     vertices[root].has_value = true;
     reach(root);
     spread();

@@ -39,8 +39,12 @@ std::vector<int32_t> RankVertices(const PoseGraph& graph);
 std::vector<bool> FindOdometry(const PoseGraph& graph);
 
 // For each vertex, whether it must be constant for the `used` edges to determine the others: the
-// fixed vertices, and the pose of lowest id in each connected part that has none.
+// fixed vertices, and the pose of lowest id in each connected part that has neither one of those
+// nor a prior. All factors count as used.
 std::vector<bool> FindAnchors(const PoseGraph& graph, const std::vector<bool>& used);
+
+// Gives a value to the end of the edge that has none, and returns that end.
+int32_t PlaceAcross(const PoseGraph::Edge& edge, Vertices& vertices);
 
 // The vertices, with those that had no value placed along a spanning tree that prefers odometry. A
 // connected part without any value starts at the origin.

@@ -27,6 +27,7 @@ void ForNumbers(SummaryType& summary, const Visit& visit) {
   visit("context_seconds", summary.context_seconds);
   visit("peak_device_bytes", summary.peak_device_bytes);
   visit("peak_host_bytes", summary.peak_host_bytes);
+  visit("violation", summary.violation);
 }
 
 template <typename Choices>
@@ -159,6 +160,7 @@ void ReadOptions(Keywords& keywords, Options& options) {
   keywords.Read("function_tolerance", options.function_tolerance);
   keywords.Read("gradient_tolerance", options.gradient_tolerance);
   keywords.Read("parameter_tolerance", options.parameter_tolerance);
+  keywords.Read("constraint_tolerance", options.constraint_tolerance);
   keywords.Read("linear_tolerance", options.linear_tolerance);
   keywords.Read("max_linear_iterations", options.max_linear_iterations);
 }

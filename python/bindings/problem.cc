@@ -10,6 +10,7 @@
 #include "piazzi/solver/covariance.h"
 #include "piazzi/solver/solve.h"
 #include "python/bindings/module.h"
+#include "python/bindings/online.h"
 #include "python/bindings/ready_residuals.h"
 #include "python/bindings/running.h"
 #include "report/conditioning.h"
@@ -18,26 +19,6 @@ namespace piazzi::python {
 namespace {
 
 using internal::ThrowIfError;
-using VariableArrays = std::map<int32_t, VariableArray>;
-
-std::vector<VariableId> Select(const VariableArrays& arrays, nb::handle selections) {
-  std::vector<VariableId> variables;
-  for (const nb::handle selection : selections) {
-    const VariableArray& array = arrays.at(nb::cast<int32_t>(selection[0]));
-    const Borrowed<const int32_t> indices(selection[1]);
-    for (const int32_t index : indices.span()) variables.push_back(array[index]);
-  }
-  return variables;
-}
-
-std::shared_ptr<const Manifold> ManifoldNamed(const std::string& name) {
-  if (name == "so2") return MakeManifold(SO2Manifold{});
-  if (name == "se2") return MakeManifold(SE2Manifold{});
-  if (name == "so3") return MakeManifold(SO3Manifold{});
-  if (name == "se3") return MakeManifold(SE3Manifold{});
-  if (name == "sim3") return MakeManifold(Sim3Manifold{});
-  return nullptr;
-}
 
 // The handles are borrowed from the Python object that owns the problem. Were they owned here, a
 // function that refers to its problem would make a cycle that the collector cannot see.
@@ -87,9 +68,15 @@ struct BoundCovariance {
 
   // Its dimension, and pairs of an array's number and an index.
   nb::tuple NullSpace() const {
+    std::map<uint64_t, int32_t> singles;
+    for (const auto& [number, array] : arrays) {
+      if (number < 0) singles[array.first.serial] = number;
+    }
     std::vector<int32_t> pairs;
     for (const VariableId variable : covariance->null_space().free_variables) {
-      pairs.insert(pairs.end(), {variable.set, variable.index});
+      const auto single = singles.find(variable.serial);
+      pairs.push_back(single != singles.end() ? single->second : variable.set);
+      pairs.push_back(single != singles.end() ? 0 : variable.index);
     }
     return nb::make_tuple(covariance->null_space().dimension, ToNumpy(std::move(pairs)));
   }
@@ -115,6 +102,8 @@ class BoundProblem {
     return added.first.set;
   }
 
+  OnlineProblem Online() { return {problem_, variables_, residuals_}; }
+
   void SetConstant(nb::handle selections, bool constant) {
     for (const VariableId variable : Select(variables_, selections)) {
       ThrowIfError(problem_.SetConstant(variable, constant));
@@ -133,17 +122,7 @@ class BoundProblem {
   }
 
   int32_t AddReady(nb::handle name, nb::dict given, nb::handle data, nb::handle selections) {
-    Keywords keywords(given);
-    ReadyParameters parameters;
-    keywords.Read("fx", parameters.fx);
-    keywords.Read("fy", parameters.fy);
-    keywords.Read("cx", parameters.cx);
-    keywords.Read("cy", parameters.cy);
-    keywords.Read("baseline", parameters.baseline);
-    keywords.Read("sigma", parameters.sigma);
-    keywords.Read("refine_focal_length", parameters.refine_focal_length);
-    keywords.Read("refine_distortion", parameters.refine_distortion);
-    keywords.Read("refine_principal_point", parameters.refine_principal_point);
+    ReadyParameters parameters = ReadReadyParameters(given);
     const Borrowed<const double> measurements(data);
     parameters.data_on_gpu = measurements.on_gpu();
     NoteSide(measurements);
@@ -155,7 +134,7 @@ class BoundProblem {
     const std::vector<internal::ArraySlot> slots = Slots(selections);
     std::vector<int> sizes;
     for (const internal::ArraySlot& slot : slots) {
-      sizes.push_back(problem_.data().FindWhole(slot.variables.first)->size);
+      sizes.push_back(problem_.data().FindArray(slot.variables.first)->size);
     }
     auto batch = MakeArrayResiduals(FunctionOf(rows, functions[0], functions[1]), std::move(sizes),
                                     static_cast<int32_t>(slots.at(0).indices.size()));
@@ -289,7 +268,10 @@ class BoundProblem {
     std::vector<internal::ArraySlot> slots;
     for (const nb::handle selection : selections) {
       const Borrowed<const int32_t> indices(selection[1]);
-      slots.push_back({variables_.at(nb::cast<int32_t>(selection[0])), indices});
+      const VariableArray& array = variables_.at(nb::cast<int32_t>(selection[0]));
+      slots.push_back({array, indices});
+      if (array.first.index > 0)
+        slots.back().indices = repeats_.Of(array.first.index, indices.span().size());
       NoteSide(indices);
     }
     return slots;
@@ -306,12 +288,14 @@ class BoundProblem {
   Summary summary_;
   VariableArrays variables_;
   std::map<int32_t, Residuals> residuals_;
+  RepeatedIndices repeats_;
   std::set<const void*> on_gpu_;
 };
 
 }  // namespace
 
 void BindProblem(nb::module_& module) {
+  BindOnline(module);
   nb::class_<BoundCovariance>(module, "Covariance")
       .def("joint", &BoundCovariance::Joint)
       .def("marginals", &BoundCovariance::Marginals)
@@ -319,6 +303,7 @@ void BindProblem(nb::module_& module) {
   nb::class_<BoundProblem>(module, "Problem")
       .def(nb::init<>())
       .def("add_variables", &BoundProblem::AddVariables)
+      .def("online", &BoundProblem::Online, nb::keep_alive<0, 1>())
       .def("set_constant", &BoundProblem::SetConstant)
       .def("set_bounds", &BoundProblem::SetBounds)
       .def("add_ready", &BoundProblem::AddReady)

@@ -1,16 +1,36 @@
 #include "python/bindings/ready_residuals.h"
 
 #include <algorithm>
+#include <memory>
 
 #include "base/guard.h"
 #include "evaluation/array_residuals.h"
 #include "piazzi/math/lie_groups.h"
 #include "piazzi/problems/bundle_adjustment/bal_camera.h"
+#include "piazzi/problems/pose_graph/positioning.h"
 #include "piazzi/problems/pose_graph/residuals.h"
 #include "problems/bundle_adjustment/colmap/camera_models.h"
 
 namespace piazzi::python {
 namespace {
+
+// x - z for plain numbers of any size.
+class AnyPriors final : public internal::ResidualKernel {
+ public:
+  explicit AnyPriors(int size) : ResidualKernel({&typeid(AnyPriors), size, size, 1}) {}
+
+  void Evaluate(const internal::ResidualChunk& chunk) const override {
+    constexpr int kChunk = internal::kChunk;
+    const int64_t size = traits().rows;
+    for (int64_t k = 0; k < size * kChunk; ++k)
+      chunk.residuals[k] = chunk.variables[k] - chunk.data[k];
+    for (int64_t k = 0; chunk.jacobian != nullptr && k < size * size; ++k) {
+      std::fill_n(chunk.jacobian + k * kChunk, kChunk, k % (size + 1) == 0 ? 1.0 : 0.0);
+    }
+  }
+  void EvaluateLoss(const internal::ResidualChunk& /*chunk*/, const double* /*squared_norm*/,
+                    double* /*rho*/, double* /*slope*/) const override {}
+};
 
 struct Batch {
   template <int kFirst, int... kSecond, typename F>
@@ -18,6 +38,16 @@ struct Batch {
     const Residuals added = problem.AddResiduals(functor, data, At<kFirst>(0), At<kSecond>(1)...);
     internal::ThrowIfError(problem.TakeError());
     return added;
+  }
+
+  Residuals AddPrior() const {
+    const auto& [variables, indices] = slots.at(0);
+    auto set = std::make_unique<internal::ResidualSet>();
+    set->kernel = std::make_unique<AnyPriors>(problem.data().FindArray(variables.first)->size);
+    set->variable_sets = {variables.first.set};
+    set->borrowed_indices.emplace_back(indices);
+    set->borrowed_data = data;
+    return *InsertBatch(problem.data(), std::move(set), indices.size());
   }
 
   template <int N>
@@ -89,29 +119,68 @@ class ColmapArrays {
   Span<const double> pixels_;
 };
 
+struct Single {
+  template <int kFirst, int... kSecond, typename F>
+  ResidualId Add(const F& functor) const {
+    std::array<double, F::kData> numbers{};
+    std::copy_n(data.begin(), F::kData, numbers.begin());
+    return problem.AddResidual(functor, numbers, Variable<kFirst>{variables.at(0)},
+                               Variable<kSecond>{variables.at(1)}...);
+  }
+
+  ResidualId AddPrior() const {
+    return AddPooled(problem.data(), std::make_unique<AnyPriors>(static_cast<int>(data.size())),
+                     data.data(), variables);
+  }
+
+  Problem& problem;
+  Span<const double> data;
+  const std::vector<VariableId>& variables;
+};
+
+template <typename Adder>
+auto AddNamed(const Adder& adder, const std::string& name, const ReadyParameters& parameters) {
+  const double baseline = parameters.baseline, sigma = parameters.sigma, *lever = parameters.lever;
+  const PinholeCamera camera{parameters.fx, parameters.fy, parameters.cx, parameters.cy};
+  if (name == "prior") return adder.AddPrior();
+  if (name == "bal") return adder.template Add<9, 3>(BalReprojection{});
+  if (name == "pinhole") return adder.template Add<7, 3>(PinholeReprojection{camera, sigma});
+  if (name == "stereo")
+    return adder.template Add<7, 3>(StereoReprojection{camera, baseline, sigma});
+  if (name == "point_to_plane") return adder.template Add<7>(PointToPlane{sigma});
+  if (name == "prior_se2") return adder.template Add<3>(Prior<SE2>{});
+  if (name == "prior_so3") return adder.template Add<4>(Prior<SO3>{});
+  if (name == "prior_se3") return adder.template Add<7>(Prior<SE3>{});
+  if (name == "between_se2") return adder.template Add<3, 3>(Between<SE2>{});
+  if (name == "between_so3") return adder.template Add<4, 4>(Between<SO3>{});
+  if (name == "between_se3") return adder.template Add<7, 7>(Between<SE3>{});
+  if (name == "landmark_se2") return adder.template Add<3, 2>(Landmark<SE2>{});
+  if (name == "landmark_se3") return adder.template Add<7, 3>(Landmark<SE3>{});
+  if (name == "prior_1") return adder.template Add<1>(VectorPrior<1>{});
+  if (name == "prior_2") return adder.template Add<2>(VectorPrior<2>{});
+  if (name == "prior_3") return adder.template Add<3>(VectorPrior<3>{});
+  if (name == "prior_sim3") return adder.template Add<8>(Prior<Sim3>{});
+  if (name == "between_sim3") return adder.template Add<8, 8>(Between<Sim3>{});
+  if (name == "position_se2")
+    return adder.template Add<3>(Position<SE2>{sigma, {lever[0], lever[1]}});
+  if (name == "position_se3")
+    return adder.template Add<7>(Position<SE3>{sigma, {lever[0], lever[1], lever[2]}});
+  if (name == "bearing_se2") return adder.template Add<3, 2>(Bearing<SE2>{sigma});
+  if (name == "bearing_se3") return adder.template Add<7, 3>(Bearing<SE3>{sigma});
+  if (name == "distance_2_2") return adder.template Add<2, 2>(Distance<2>{sigma});
+  if (name == "distance_se2_2") return adder.template Add<3, 2>(Distance<2>{sigma});
+  if (name == "distance_se2_se2") return adder.template Add<3, 3>(Distance<2>{sigma});
+  if (name == "distance_3_3") return adder.template Add<3, 3>(Distance<3>{sigma});
+  if (name == "distance_se3_3") return adder.template Add<7, 3>(Distance<3>{sigma});
+  if (name == "distance_se3_se3") return adder.template Add<7, 7>(Distance<3>{sigma});
+  throw Failure(InvalidInput("there is no residual named " + name));
+}
+
 }  // namespace
 
 Residuals AddReadyResiduals(Problem& problem, const std::string& name,
                             const ReadyParameters& parameters, Span<const double> data,
                             const std::vector<internal::ArraySlot>& slots) {
-  const Batch batch{problem, data, slots};
-  const double baseline = parameters.baseline, sigma = parameters.sigma;
-  const PinholeCamera camera{parameters.fx, parameters.fy, parameters.cx, parameters.cy};
-  if (name == "bal") return batch.Add<9, 3>(BalReprojection{});
-  if (name == "pinhole") return batch.Add<7, 3>(PinholeReprojection{camera, sigma});
-  if (name == "stereo") return batch.Add<7, 3>(StereoReprojection{camera, baseline, sigma});
-  if (name == "point_to_plane") return batch.Add<7>(PointToPlane{sigma});
-  if (name == "prior_1") return batch.Add<1>(VectorPrior<1>{});
-  if (name == "prior_2") return batch.Add<2>(VectorPrior<2>{});
-  if (name == "prior_3") return batch.Add<3>(VectorPrior<3>{});
-  if (name == "prior_se2") return batch.Add<3>(Prior<SE2>{});
-  if (name == "prior_so3") return batch.Add<4>(Prior<SO3>{});
-  if (name == "prior_se3") return batch.Add<7>(Prior<SE3>{});
-  if (name == "between_se2") return batch.Add<3, 3>(Between<SE2>{});
-  if (name == "between_so3") return batch.Add<4, 4>(Between<SO3>{});
-  if (name == "between_se3") return batch.Add<7, 7>(Between<SE3>{});
-  if (name == "landmark_se2") return batch.Add<3, 2>(Landmark<SE2>{});
-  if (name == "landmark_se3") return batch.Add<7, 3>(Landmark<SE3>{});
   if (const colmap::CameraModel* model = colmap::FindCameraModel(name)) {
     if (parameters.data_on_gpu) {
       throw Failure(Unavailable("ColmapReprojection needs its pixels in host memory"));
@@ -123,7 +192,16 @@ Residuals AddReadyResiduals(Problem& problem, const std::string& name,
                                      static_cast<int32_t>(data.size() / 2)),
         slots);
   }
-  throw Failure(InvalidInput("there is no residual named " + name));
+  return AddNamed(Batch{problem, data, slots}, name, parameters);
+}
+
+ResidualId AddReadyResidual(Problem& problem, const std::string& name,
+                            const ReadyParameters& parameters, Span<const double> data,
+                            const std::vector<VariableId>& variables) {
+  if (colmap::FindCameraModel(name) != nullptr) {
+    throw Failure(InvalidInput("ColmapReprojection is for batches; use add_residuals"));
+  }
+  return AddNamed(Single{problem, data, variables}, name, parameters);
 }
 
 }  // namespace piazzi::python

@@ -11,11 +11,13 @@ from ._bundle_adjustment import (
 )
 from ._colmap import ColmapCovariances, ColmapResult, ControlPoint, adjust_colmap
 from ._colmap_sources import ColmapScene
-from ._core import NumericalError
+from ._core import NumericalError, Residual
 from ._core import version as __version__
 from ._covariance import Covariance
+from ._imu import ImuModel, ImuPreintegration
 from ._least_squares import OptimizeResult, least_squares
-from ._pose_graph import PoseGraph, PoseGraphResult, read_g2o, solve_pose_graph, write_g2o
+from ._online import UpdateSummary
+from ._pose_graph import Factor, PoseGraph, PoseGraphResult, read_g2o, solve_pose_graph, write_g2o
 from ._problem import Problem, Residuals
 from ._problem_result import ProblemResult
 from ._results import Iteration, Plan, Result, Summary
@@ -32,6 +34,9 @@ __all__ = [
     "ColmapScene",
     "ControlPoint",
     "Covariance",
+    "Factor",
+    "ImuModel",
+    "ImuPreintegration",
     "Iteration",
     "NumericalError",
     "OptimizeResult",
@@ -41,10 +46,12 @@ __all__ = [
     "Problem",
     "ProblemResult",
     "Projector",
+    "Residual",
     "Residuals",
     "Result",
     "Selection",
     "Summary",
+    "UpdateSummary",
     "Variables",
     "__version__",
     "adjust_colmap",

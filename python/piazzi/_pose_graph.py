@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 import dataclasses
+import math
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, Literal, NamedTuple
 
@@ -17,29 +19,83 @@ from ._running import Loss, SolverOptions, Watcher
 if TYPE_CHECKING:
     from typing_extensions import Unpack
 
-_TANGENTS = {2: 2, 3: 3, 7: 6}
+_TANGENTS = {2: 2, 3: 3, 7: 6, 8: 7}
+_KINDS = ("prior", "position", "relative", "bearing", "bearing_range")
+
+
+@dataclass(eq=False)
+class Factor:
+    """A measurement of a `PoseGraph` that is no plain edge or sighting.
+
+    A "prior" measures one pose, and a "position" where one pose or landmark is. "relative" is an
+    edge between sensors on two poses, or the difference of two landmarks. A "bearing" is the angle
+    at which a planar pose sees a landmark, and a "bearing_range" has the distance too.
+    """
+
+    kind: Literal["prior", "position", "relative", "bearing", "bearing_range"]
+    ids: Sequence[int]  # Of its one or two vertices. Landmarks count on from the poses by default.
+    measurement: Array
+    information: Array  # A square matrix.
+    offsets: Sequence[Array] = ()  # For each vertex, None or the sensor's pose in its frame.
+
+    def _packed(self) -> tuple[Any, ...]:
+        _checks.choice("a factor's kind", self.kind, *_KINDS)
+        ids = _checks.integers("a factor's ids", self.ids, (1,), (2,)).tolist()
+        matrix = np.atleast_2d(
+            _checks.reals("a factor's information", self.information, ("n", "n"), ())
+        )
+        if (
+            matrix.shape != matrix.T.shape
+            or abs(matrix - matrix.T).sum() > 1e-5 * abs(matrix).sum()
+        ):
+            raise ValueError("a factor's information must be square and symmetric")
+        if len(self.offsets) not in (0, len(ids)):
+            raise ValueError("a factor's offsets must be none, or one for each of its ids")
+        offsets = [
+            None if each is None else _checks.reals("an offset", each, (3,), (7,))
+            for each in self.offsets
+        ]
+        measurement = _checks.reals("a factor's measurement", self.measurement).ravel()
+        return (
+            _KINDS.index(self.kind),
+            ids,
+            measurement,
+            matrix[np.triu_indices(len(matrix))],
+            offsets or [None] * len(ids),
+        )
+
+
+def _unpacked(kind: int, ids: list[int], z: Floats, upper: Floats, offsets: list[Any]) -> Factor:
+    matrix = np.empty((math.isqrt(2 * len(upper)),) * 2)
+    matrix[np.triu_indices(len(matrix))] = matrix.T[np.triu_indices(len(matrix))] = upper
+    return Factor(_KINDS[kind], tuple(ids), z, matrix, tuple(offsets))  # type: ignore[arg-type]
 
 
 @dataclass(eq=False)
 class PoseGraph:
-    """Poses, joined by relative measurements. A planar graph may have landmarks too.
+    """Poses and landmarks, joined by measurements.
 
-    A pose is (x, y, angle) or (x, y, z, qx, qy, qz, qw). A row of NaN is placed from the edges.
+    A pose is (x, y, angle) or (x, y, z, qx, qy, qz, qw), or for a similarity that and a scale.
+    A row of NaN is placed from the edges.
     """
 
-    poses: Array  # (n, 3) or (n, 7)
+    poses: Array  # (n, 3), (n, 7) or (n, 8)
     edges: Array  # (m, 2): the rows in `poses` of A and B
-    measurements: Array  # (m, 3) or (m, 7): B as seen from A
-    information: Array = None  # (m, 3, 3) or (m, 6, 6), or one for all; by default the identity
+    measurements: Array  # Rows like those of `poses`: B as seen from A
+    information: Array = (
+        None  # (m, k, k) for k = 3, 6 or 7, or one for all; by default the identity
+    )
     fixed: Array = ()  # Rows of `poses`. Without any, the pose of lowest id stays where it is.
     ids: Array = None  # For files and messages; by default the rows' numbers
 
-    landmarks: Array = None  # (l, 2)
+    landmarks: Array = None  # (l, 2), or (l, 3) in space
     sightings: Array = None  # (s, 2): a row of `poses` and a row of `landmarks`
-    sighting_measurements: Array = None  # (s, 2): the landmark in the pose's frame
+    sighting_measurements: Array = None  # The landmark in the pose's frame
     sighting_information: Array = None
     fixed_landmarks: Array = ()
     landmark_ids: Array = None
+
+    factors: Sequence[Factor] = ()  # Priors and other measurements.
 
 
 class _Part(NamedTuple):
@@ -51,6 +107,7 @@ class _Part(NamedTuple):
     ends: Any
     measurements: Any
     information: Any
+    factors: Any = ()
 
 
 _POSES = _Part("poses", "ids", "fixed", "edges", "measurements", "information")
@@ -66,7 +123,7 @@ _LANDMARKS = _Part(
 
 def _part(graph: PoseGraph, names: _Part, shapes: tuple[Shape, ...], first_id: int = 0) -> _Part:
     """Plain arrays of the right shapes. It makes no pass over those that already are."""
-    values, ids, fixed, ends, measurements, information = map(graph.__getattribute__, names)
+    values, ids, fixed, ends, measurements, information = map(graph.__getattribute__, names[:6])
     values = _checks.reals(names.values, values, *shapes)
     count, size = values.shape
     ids = (
@@ -90,12 +147,17 @@ def _part(graph: PoseGraph, names: _Part, shapes: tuple[Shape, ...], first_id: i
 
 def _parts(graph: PoseGraph) -> list[_Part]:
     _checks.instance("graph", graph, PoseGraph)
-    poses = _part(graph, _POSES, (("n", 3), ("n", 7)))
+    poses = _part(graph, _POSES, (("n", 3), ("n", 7), ("n", 8)))
+    if len(graph.factors) > 0:
+        for factor in graph.factors:
+            _checks.instance("a factor", factor, Factor)
+        poses = poses._replace(factors=[factor._packed() for factor in graph.factors])
     if graph.landmarks is None and graph.sightings is None:
         return [poses]
-    if poses.values.shape[1] != 3:
-        raise ValueError("landmarks need planar poses; in space, use a Problem")
-    return [poses, _part(graph, _LANDMARKS, (("n", 2),), poses.ids.max(initial=-1) + 1)]
+    if poses.values.shape[1] == 8:
+        raise ValueError("landmarks need rigid poses; with similarities, use a Problem")
+    space = 2 if poses.values.shape[1] == 3 else 3
+    return [poses, _part(graph, _LANDMARKS, (("n", space),), poses.ids.max(initial=-1) + 1)]
 
 
 def _check_contents(parts: list[_Part]) -> None:
@@ -115,15 +177,17 @@ def _fields(names: _Part, flat: tuple[Any, ...], size: int) -> dict[str, Any]:
     shapes = (size,), (), (), (2,), (size,), (rows, rows)
     return {
         name: array.reshape(-1, *shape)
-        for name, array, shape in zip(names, flat, shapes, strict=True)
+        for name, array, shape in zip(names[:6], flat, shapes, strict=True)
     }
 
 
 def read_g2o(path: PathLike) -> PoseGraph:
-    """Reads a g2o file, plain or compressed."""
-    in_space, poses, landmarks = _core.read_g2o(_checks.file_name("path", path, exists=True))
-    more = _fields(_LANDMARKS, landmarks, 2) if landmarks[0].size > 0 else {}
-    return PoseGraph(**_fields(_POSES, poses, 7 if in_space else 3), **more)
+    """Reads a file in the format of g2o, TORO or Victoria Park, plain or compressed."""
+    size, poses, landmarks, factors = _core.read_g2o(_checks.file_name("path", path, exists=True))
+    more = _fields(_LANDMARKS, landmarks, 2 if size == 3 else 3) if landmarks[0].size > 0 else {}
+    return PoseGraph(
+        **_fields(_POSES, poses, size), **more, factors=[_unpacked(*each) for each in factors]
+    )
 
 
 def write_g2o(graph: PoseGraph, path: PathLike) -> None:
@@ -141,6 +205,8 @@ class PoseGraphResult(Result):
     landmarks: Array  # None if the graph has none.
     rejected_edges: Array  # Rows of the graph's edges, which `reject_outliers` found to be false.
     rejected_sightings: Array
+    rejected_factors: Array
+    update_seconds: Floats  # For each pose of an `incremental` solve.
     summary: Summary
     _start: PoseGraph
     # On the host, so that arrays of a GPU are downloaded only once: as given, and as solved.
@@ -154,7 +220,7 @@ class PoseGraphResult(Result):
         return dataclasses.replace(self._start, poses=self.poses, landmarks=self.landmarks)
 
     def covariances(self) -> tuple[Array, Array]:
-        """The marginals of the poses, (n, 3, 3) or (n, 6, 6), and the landmarks, (l, 2, 2).
+        """The marginals of the poses, (n, k, k), and of the landmarks, (l, 2, 2) or (l, 3, 3).
 
         A pose's is in its own frame, with the translation first. Those of fixed vertices are zero,
         and those of vertices that the edges do not determine are NaN.
@@ -162,11 +228,11 @@ class PoseGraphResult(Result):
         parts = self._solved_parts()
         flat = _core.graph_marginals(parts, self._rejected(), self._loss)
         count, size = parts[0].values.shape
-        rows = _TANGENTS[size]
+        rows, space = _TANGENTS[size], 2 if size == 3 else 3
         poses, landmarks = np.split(flat, [count * rows * rows])
         library = library_of(self.poses)
         return library.from_host(poses.reshape(-1, rows, rows)), library.from_host(
-            landmarks.reshape(-1, 2, 2)
+            landmarks.reshape(-1, space, space)
         )
 
     def _solved_parts(self) -> list[_Part]:
@@ -174,9 +240,10 @@ class PoseGraphResult(Result):
         return [part._replace(values=values) for part, values in pairs]
 
     def _rejected(self) -> Array:
-        return np.concatenate(
-            [self.rejected_edges, self.rejected_sightings + len(self._start.edges)]
-        )
+        edges, both = len(self._parts[0].ends), sum(len(part.ends) for part in self._parts)
+        return np.r_[
+            self.rejected_edges, self.rejected_sightings + edges, self.rejected_factors + both
+        ]
 
     def _describe(self, page: _core.Page, summary: dict[str, Any]) -> tuple[str, str]:
         parts = self._parts
@@ -196,12 +263,14 @@ def solve_pose_graph(
     loss_scale: float = 1.0,
     reject_outliers: bool = False,
     inlier_probability: float = 0.999,
+    incremental: bool = False,
     **options: Unpack[SolverOptions],
 ) -> PoseGraphResult:
     """Finds the poses that best meet the measurements. The graph stays as it is.
 
     "auto" starts both from the given poses and by chordal initialisation, and keeps the better.
     `reject_outliers` finds false loop closures, trusting only edges between consecutive ids.
+    `incremental` replays the graph pose by pose with an update after each, and has no `start`.
     """
     parts = _parts(graph)
     robust = {"loss": loss, "loss_scale": loss_scale}
@@ -211,18 +280,22 @@ def solve_pose_graph(
         "start": start,
         "reject_outliers": reject_outliers,
         "inlier_probability": inlier_probability,
+        "incremental": incremental,
     }
     values = [np.empty(part.values.shape) for part in parts]
     with Watcher(settings) as watcher, _checks.Explained(_check_contents, parts):
-        rejected, summary = _core.solve_graph(parts, values, settings, watcher)
+        rejected, seconds, summary = _core.solve_graph(parts, values, settings, watcher)
     library, edges = library_of(graph.poses), len(parts[0].ends)
+    both = edges + (len(parts[1].ends) if len(parts) > 1 else 0)
     given = object.__new__(type(graph))  # As copy.copy, but in a fraction of its time.
     vars(given).update(vars(graph))
     return PoseGraphResult(
         library.from_host(values[0]),
         library.from_host(values[1]) if len(parts) > 1 else None,
         np.array([edge for edge in rejected if edge < edges], np.int64),
-        np.array([edge - edges for edge in rejected if edge >= edges], np.int64),
+        np.array([edge - edges for edge in rejected if edges <= edge < both], np.int64),
+        np.array([edge - both for edge in rejected if edge >= both], np.int64),
+        seconds,
         make_summary(summary),
         given,
         parts,

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import re
 import threading
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
@@ -16,11 +15,12 @@ from ._array_libraries import NUMPY, ArrayLibrary, library_for_solve, library_of
 from ._checks import Array, Floats
 from ._covariance import Covariance
 from ._functions import Function
+from ._online import OnlineMethods
 from ._problem_result import ProblemResult
 from ._results import make_summary
 from ._running import Loss, SolverOptions, Watcher
-from ._variables import MANIFOLDS, Selection, Variables, numbered, rename, select, select_anywhere
-from .residuals import BuiltIn, _Form
+from ._variables import MANIFOLDS, Selection, Variables, numbered, select, select_anywhere
+from .residuals import BuiltIn
 
 if TYPE_CHECKING:
     from typing_extensions import Unpack
@@ -53,17 +53,6 @@ class Residuals:
         return f"{self.name}[{index}] of {read}"
 
 
-def _form_of(residual: BuiltIn, slots: list[Selection]) -> _Form:
-    kinds = tuple(slot.variables.manifold or slot.variables.size for slot in slots)
-    forms = residual._forms()
-    if kinds not in forms:
-        raise ValueError(
-            f"the variables of {type(residual).__name__} must have these manifolds or sizes: "
-            f"{' or '.join(map(str, forms))}, not {kinds}"
-        )
-    return forms[kinds]
-
-
 def _weights(weights: Array, count: int) -> Floats:
     array = _checks.repeated("weights", weights, count, ())
     if (array < 0).any():
@@ -71,7 +60,7 @@ def _weights(weights: Array, count: int) -> Floats:
     return array
 
 
-class Problem:
+class Problem(OnlineMethods):
     """Minimises half the sum of weight * loss(|W r|^2) over its residuals r.
 
     It may be changed and solved again. It keeps its own copies of all arrays on the host, unless it
@@ -88,6 +77,7 @@ class Problem:
         self._residuals: dict[int, Residuals] = {}
         self._lock = threading.Lock()
         self._edition = 0
+        self._start_online()
 
     def add_variables(
         self,
@@ -158,7 +148,9 @@ class Problem:
         count = len(slots[0].indices)
         functions: tuple[Any, ...] = ()
         if isinstance(residual, BuiltIn):
-            form = _form_of(residual, slots)
+            form = residual._form_for(
+                tuple(s.variables.manifold or s.variables.size for s in slots)
+            )
             if jacobian is not None:
                 raise ValueError("jacobian is for functions; a built-in residual has its own")
             if not self._in_place or table is None or table.ndim != 2:
@@ -215,11 +207,11 @@ class Problem:
     def set_bounds(
         self, variables: Variables | Selection, lower: Array = -np.inf, upper: Array = np.inf
     ) -> None:
-        """Bounds the values of variables without a manifold. A start outside moves onto them."""
+        """Bounds the stored values. Without a manifold, a start outside moves onto them."""
         selection = select("variables", variables, self._variables)
         count, size = len(selection.indices), selection.variables.size
-        if selection.variables.manifold is not None or selection.variables.tangent_size != size:
-            raise ValueError("variables with a manifold or fixed columns cannot have bounds")
+        if selection.variables.manifold is None and selection.variables.tangent_size != size:
+            raise ValueError("variables with fixed columns cannot have bounds")
         bounds = np.empty((count, size, 2))
         bounds[..., 0] = _checks.reals("lower", lower, (count, size), (size,), ())
         bounds[..., 1] = _checks.reals("upper", upper, (count, size), (size,), ())
@@ -254,6 +246,7 @@ class Problem:
             except Exception:
                 self._restore(before)
                 raise
+            self._describe_constraints(summary)
             if self._in_place:
                 return ProblemResult(summary, self, self._edition, None, None)
             return ProblemResult(summary, self, self._edition, before, self._snapshot())
@@ -289,11 +282,7 @@ class Problem:
             self._edition += changes
             yield
         except _core.NumericalError as error:
-            pattern = r"residual (\d+) of batch (\d+) \([^()]*\)"
-            text = re.sub(
-                pattern, lambda at: f"{self._residuals[int(at[2])].name}[{at[1]}]", str(error)
-            )
-            error.args = (rename(text, self._variables),)
+            error.args = (self._with_names(str(error)),)
             raise
         finally:
             self._lock.release()

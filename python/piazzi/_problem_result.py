@@ -38,13 +38,13 @@ class ProblemResult(Result):
                     problem._restore(values)
                     self._add_residuals(page, after, queue)
                     self._add_figure(page, after)
-                known = problem._variables
-                problem._core.add_conditioning(
-                    page, summary, lambda array, index: known[array]._label(index), queue
-                )
+                problem._core.add_conditioning(page, summary, problem._label_at, queue)
             finally:
                 problem._restore(present)
-        parts: list[Variables | Residuals] = [*known.values(), *problem._residuals.values()]
+        parts: list[Variables | Residuals] = [
+            *problem._variables.values(),
+            *problem._residuals.values(),
+        ]
         return "Problem", ", ".join(f"{part.name} ({len(part)})" for part in parts[:12])
 
     def _add_residuals(self, page: _core.Page, after: bool, queue: dict[str, Any]) -> None:

@@ -41,7 +41,9 @@ class Summary:
 
     initial_cost: float
     final_cost: float
-    termination: Literal["converged", "max_iterations", "time_limit", "interrupted", "stalled"]
+    termination: Literal[
+        "converged", "max_iterations", "time_limit", "interrupted", "stalled", "infeasible"
+    ]
     message: str
     plan: Plan
     iterations: list[Iteration] = field(repr=False)
@@ -58,6 +60,9 @@ class Summary:
     context_seconds: float  # Starting threads and the GPU, which the total leaves out.
     peak_device_bytes: int
     peak_host_bytes: int
+    violation: float = 0.0  # The largest distance of a constraint from its limits.
+    # For each batch of constraints by its name, an (n, rows) array.
+    multipliers: dict[str, _checks.Floats] = field(default_factory=dict, repr=False)
 
     def __str__(self) -> str:
         steps = self.iterations[-1].number if self.iterations else 0

@@ -51,6 +51,7 @@ class Tuning(TypedDict, total=False):
     ordering: Literal["auto", "amd", "metis"]
     polish: Literal["auto", "always", "never"]
     initial_radius: float
+    constraint_tolerance: float
     linear_tolerance: float
     max_linear_iterations: int
 

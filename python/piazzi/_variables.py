@@ -116,7 +116,9 @@ def select_anywhere(name: str, given: object, known: Mapping[int, Variables]) ->
     if not isinstance(given, Selection):
         raise TypeError(f"{name} must be variables from add_variables, not {type(given).__name__}")
     if known.get(given.variables._number) is not given.variables:
-        raise ValueError(f"{name} has {given.variables.name}, which belong to another problem")
+        raise ValueError(
+            f"{name} has {given.variables.name}, which were removed or belong to another problem"
+        )
     return given
 
 
@@ -131,6 +133,7 @@ def rename(message: str, known: Mapping[int, Variables]) -> str:
     """Puts the user's names in place of the library's numbers."""
 
     def label(match: re.Match[Any]) -> str:
-        return known[int(match[2])]._label(int(match[1]))
+        array = known.get(int(match[2]))  # Single variables carry their names.
+        return str(match[0]) if array is None else array._label(int(match[1]))
 
     return re.sub(r"variable (\d+) of set (\d+)", label, message)

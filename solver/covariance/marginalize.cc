@@ -194,6 +194,14 @@ Result<Replacement> FindReplacement(Problem& problem, Span<const VariableId> var
       SelectResiduals(data, [&](const ResidualSet& set, int32_t position) {
         return IsSwitchedOn(set, position) && Reads(set, position, leaving);
       });
+  for (const auto& [set, positions] : residuals) {
+    for (const int32_t position : positions) {
+      if (!IsConstraint(*data.residual_sets[set], position)) continue;
+      return InvalidInput("Marginalize: a prior cannot stand for " +
+                          BatchOf(data, set).Describe(position) +
+                          ", which is a constraint; remove it first");
+    }
+  }
   Replacement replacement = MakePrior(problem, residuals, leaving);
   replacement.leaving = leaving.variables();
   replacement.replaced = HandlesOf(data, residuals);

@@ -61,8 +61,7 @@ double SubsetJacobian::LinearizeList(const ResidualList& list, const BatchView& 
   };
   const auto plus_size = [&](int s) -> int64_t {
     const VariableSet& own = variables(s);
-    const bool curved = own.manifold != nullptr || !own.own_manifolds.empty();
-    return curved && traits.tangent_sizes == nullptr ? own.size * own.tangent : 0;
+    return own.HasManifold() && traits.tangent_sizes == nullptr ? own.size * own.tangent : 0;
   };
   int32_t lanes[kChunk];
   std::iota(lanes, lanes + kChunk, 0);
@@ -72,8 +71,15 @@ double SubsetJacobian::LinearizeList(const ResidualList& list, const BatchView& 
   pointers_.resize(kChunk * slots.size());
   inputs_.resize(slots.size());
   outputs_.resize(slots.size());
-  BatchInput input{set.kernel.get(), traits.rows, traits.data_size, traits.has_loss,
-                   inputs_,          nullptr,     set.data(),       set.settings.view()};
+  BatchInput input{set.kernel.get(),
+                   traits.rows,
+                   traits.data_size,
+                   traits.has_loss,
+                   inputs_,
+                   nullptr,
+                   set.data(),
+                   set.settings.view(),
+                   set.settings.limits_or_null()};
   if (!losses) {
     input.settings.loss = {};
     input.settings.losses = nullptr;

@@ -66,7 +66,8 @@ ProblemShape ShapeOf(const Program& program, const Backend* gpu) {
     shape.data_bytes += static_cast<int64_t>(
         sizeof(double) * (count * data + settings.weights.size() + settings.information.size()) +
         sizeof(Loss) * settings.losses.size());
-    if (batch.kernel->traits().may_run_on_gpu && (gpu == nullptr || batch.kernel->OnGpu(*gpu))) {
+    if (batch.settings->limits.empty() && batch.kernel->traits().may_run_on_gpu &&
+        (gpu == nullptr || batch.kernel->OnGpu(*gpu))) {
       shape.gpu_residuals += count;
     }
     if (batch.eliminated_slot < 0) continue;

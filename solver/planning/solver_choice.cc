@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "evaluation/system_pattern.h"
+#include "solver/planning/ordering_memory.h"
 #include "solver/planning/sparse_work.h"
 
 namespace piazzi::internal {
@@ -51,8 +52,10 @@ class Chooser {
     Candidate best;
     BlockPattern& pattern = best.method.pattern;
     pattern = SparsePattern(evaluator_.host().threads(), planned_.program, eliminate_);
+    OrderingMemory blank, *memory = planned_.program.ordering;
     const SparseAnalysis& analysis = best.method.analysis.emplace(
-        AnalyzePattern(pattern.view(), ordering, FactorForm::kSimplicial));
+        (memory != nullptr ? memory : &blank)
+            ->Analyze(planned_.program, pattern.view(), ordering, FactorForm::kSimplicial));
     const Work work = SparseFactorWork(analysis.flops, analysis.factor_entries);
     best.method.factor_backend = &evaluator_.host();
     best.seconds = Seconds(work);

@@ -143,7 +143,8 @@ VariableGroup MakeGroup(const ProblemData& data, int32_t place, std::vector<int3
     group.lower[k] = -HUGE_VAL;
     group.upper[k] = HUGE_VAL;
   }
-  if (!group.free) group.lower = group.upper = {};
+  // Bounds on a manifold are constraints.
+  if (!group.free || set.HasManifold()) group.lower = group.upper = {};
   return group;
 }
 

@@ -61,6 +61,24 @@ Status ProblemData::Restructure(const char* call) {
   return {};
 }
 
+// Where notes cannot be kept, or nobody seems to read them, the next update starts afresh.
+void ProblemData::Note(const Edit& edit) noexcept {
+  constexpr size_t kMaxEdits = 1 << 20;
+  if (smoother == nullptr) return;
+  try {
+    edits.push_back(edit);
+    if (edits.size() < kMaxEdits) return;
+  } catch (const std::bad_alloc&) {  // NOLINT(bugprone-empty-catch)
+  }
+  smoother.reset();
+  edits = {};
+}
+
+bool IsConstraint(const ResidualSet& set, int32_t position) {
+  const std::vector<RowLimits>& limits = set.settings.limits;
+  return !limits.empty() && limits[int64_t{position} * set.kernel->traits().rows].constraint;
+}
+
 bool IsSwitchedOn(const ResidualSet& set, int32_t position) {
   return set.settings.weights.empty() || set.settings.weights[position] > 0;
 }

@@ -1,4 +1,5 @@
 // The calls of Problem that evaluate residuals at the caller's values, outside any solve.
+#include <utility>
 #include <vector>
 
 #include "base/guard.h"
@@ -33,7 +34,16 @@ double EvaluateSet(const ProblemData& data, int32_t set, Range range, const Use&
                      variables.values.data(),
                      variables.handles.bulk() ? nullptr : variables.pointers.data()});
   }
-  const BatchInput input = InputOf(batch, slots);
+  BatchInput input = InputOf(batch, slots);
+  std::vector<double> weights;  // Constraints show their plain values, and cost nothing.
+  if (std::exchange(input.limits, nullptr) != nullptr) {
+    weights = batch.settings->weights;
+    weights.resize(batch.count, 1);
+    for (auto i = static_cast<int32_t>(range.begin); i < range.end; ++i) {
+      if (IsConstraint(*data.residual_sets[set], i)) weights[i] = 0;
+    }
+    input.settings.weights = weights.data();
+  }
   std::vector<double> scratch(ResidualScratchSize(input));
   std::vector<double> residuals(std::min(kPiece, range.size()) * input.rows);
   double cost = 0;
@@ -46,6 +56,17 @@ double EvaluateSet(const ProblemData& data, int32_t set, Range range, const Use&
 }
 
 }  // namespace
+
+std::vector<double> ResidualsOf(const ProblemData& data, int32_t set) {
+  const int rows = data.residual_sets[set]->kernel->traits().rows;
+  std::vector<double> all;
+  EvaluateSet(data, set, {0, data.residual_sets[set]->count()},
+              [&](Range piece, const std::vector<double>& values) {
+                all.insert(all.end(), values.begin(), values.begin() + piece.size() * rows);
+              });
+  return all;
+}
+
 }  // namespace internal
 
 using internal::Range;

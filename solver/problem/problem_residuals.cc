@@ -105,6 +105,7 @@ void MakeRoomForOne(ResidualSet& pool) {
   ResidualSettings& settings = pool.settings;
   if (!settings.losses.empty()) MakeRoom(settings.losses, 1);
   if (!settings.weights.empty()) MakeRoom(settings.weights, 1);
+  if (!settings.limits.empty()) MakeRoom(settings.limits, traits.rows);
   if (!settings.information.empty())
     MakeRoom(settings.information, size_t{1} * traits.rows * traits.rows);
 }
@@ -135,9 +136,12 @@ ResidualId Append(ProblemData& data, int32_t set, void* functor, const double* n
   ResidualSettings& settings = pool.settings;
   if (!settings.losses.empty()) settings.losses.emplace_back();
   if (!settings.weights.empty()) settings.weights.push_back(1);
+  if (!settings.limits.empty()) settings.limits.resize(settings.limits.size() + traits.rows);
   if (!settings.information.empty())
     AppendIdentities(settings.information, traits.rows, position + 1);
-  return {{set, id, pool.handles.serial(id)}};
+  const ResidualId added{{set, id, pool.handles.serial(id)}};
+  data.Note(added);
+  return added;
 }
 
 // Overwrites the entry at `position` with the last, for an array that has `count` entries or none.
@@ -171,12 +175,24 @@ Result<Residuals> internal::InsertBatch(ProblemData& data, std::unique_ptr<Resid
   PIAZZI_RETURN_IF_ERROR(data.Restructure("AddResiduals"));
   set->handles.MakeBulk(static_cast<int32_t>(count));
   const uint64_t serial = set->handles.serial(0);
-  return Residuals{{{ProblemData::Insert(data.residual_sets, std::move(set)), 0, serial}}, count};
+  const Residuals added{{{ProblemData::Insert(data.residual_sets, std::move(set)), 0, serial}},
+                        count};
+  data.Note(added);
+  return added;
+}
+
+ResidualId internal::AddPooled(ProblemData& data, std::unique_ptr<ResidualKernel> kernel,
+                               const double* numbers, Span<const VariableId> variables) {
+  ThrowIfError(data.Restructure("AddResidual"));
+  const KernelTraits traits = kernel->traits();
+  const int32_t pool = PoolFor(data, traits, &traits, variables, [&] { return std::move(kernel); });
+  return Append(data, pool, nullptr, numbers, variables);
 }
 
 void internal::RemoveFromPool(ProblemData& data, int32_t set, int32_t position) {
   ResidualSet& pool = *data.residual_sets[set];
   const size_t count = pool.count();
+  data.Note(Edit{Edit::kResidual, set, pool.id_at_position[position]});
   if (count == 1) return DropPool(data, set);
   pool.handles.Remove(pool.id_at_position[position]);
   pool.position_of_id[pool.id_at_position.back()] = position;
@@ -186,6 +202,7 @@ void internal::RemoveFromPool(ProblemData& data, int32_t set, int32_t position) 
   for (std::vector<int32_t>& indices : pool.own_indices) MoveLastTo(indices, position, count);
   MoveLastTo(pool.settings.losses, position, count);
   MoveLastTo(pool.settings.weights, position, count);
+  MoveLastTo(pool.settings.limits, position, count);
   MoveLastTo(pool.settings.information, position, count);
 }
 
@@ -203,7 +220,7 @@ Residuals Problem::AddBatch(FunctorFactory make, const void* functor, Span<const
                           count * traits.data_size, data.size()));
     }
     for (int slot = 0; slot < arrays.size(); ++slot) {
-      const VariableSet* variables = data_->FindWhole(arrays[slot]);
+      const VariableSet* variables = data_->FindArray(arrays[slot]);
       if (variables == nullptr) return Unknown("AddResiduals", arrays[slot]);
       PIAZZI_RETURN_IF_ERROR(CheckSlot("AddResiduals", traits, slot, sizes[slot], *variables));
       if (indices[slot].size() != count) {
@@ -259,6 +276,7 @@ ResidualId Problem::AddResidual(std::shared_ptr<const ResidualFunction> function
 Status Problem::SetLoss(ResidualId residual, const Loss& loss) {
   ResidualSet* set = data_->Find(residual);
   if (set == nullptr) return Unknown("SetLoss", residual);
+  data_->Note(residual);
   PIAZZI_RETURN_IF_ERROR(CheckLoss(loss));
   return Guard([&] {
     set->settings.losses.resize(set->count(), set->settings.loss);
@@ -274,12 +292,14 @@ Status Problem::SetLoss(const Residuals& residuals, const Loss& loss) {
   PIAZZI_RETURN_IF_ERROR(CheckLoss(loss));
   set->settings.loss = loss;
   set->settings.losses.clear();
+  data_->Note(residuals);
   return {};
 }
 
 Status Problem::SetWeight(ResidualId residual, double weight) {
   ResidualSet* set = data_->Find(residual);
   if (set == nullptr) return Unknown("SetWeight", residual);
+  data_->Note(residual);
   if (!(weight >= 0 && std::isfinite(weight))) {
     return InvalidInput(absl::StrFormat("SetWeight: %g is negative or not finite", weight));
   }
@@ -293,6 +313,7 @@ Status Problem::SetWeight(ResidualId residual, double weight) {
 Status Problem::SetEnabled(ResidualId residual, bool enabled) {
   ResidualSet* set = data_->Find(residual);
   if (set == nullptr) return Unknown("SetEnabled", residual);
+  data_->Note(residual);
   return Guard([&] {
     double& stored = WeightOf(*set, residual.index);
     stored = std::copysign(stored, enabled ? 1.0 : -1.0);
@@ -303,6 +324,7 @@ Status Problem::SetEnabled(ResidualId residual, bool enabled) {
 Status Problem::SetSqrtInformation(ResidualId residual, Span<const double> matrix) {
   ResidualSet* set = data_->Find(residual);
   if (set == nullptr) return Unknown("SetSqrtInformation", residual);
+  data_->Note(residual);
   const int64_t rows = set->kernel->traits().rows;
   if (matrix.size() != rows * rows ||
       !std::all_of(matrix.begin(), matrix.end(), [](double x) { return std::isfinite(x); })) {
@@ -321,6 +343,7 @@ Status Problem::SetSqrtInformation(ResidualId residual, Span<const double> matri
 Status Problem::SetData(ResidualId residual, Span<const double> data) {
   ResidualSet* set = data_->Find(residual);
   if (set == nullptr) return Unknown("SetData", residual);
+  data_->Note(residual);
   if (set->handles.bulk()) {
     return InvalidInput("SetData: a batch of AddResiduals reads the caller's array; write to that");
   }
@@ -349,6 +372,7 @@ Status Problem::Remove(const Residuals& residuals) {
   if (data_->FindWhole(residuals.first) == nullptr) return Unknown("Remove", residuals.first);
   PIAZZI_RETURN_IF_ERROR(data_->Restructure("Remove"));
   data_->residual_sets[residuals.first.set].reset();
+  data_->Note(residuals);
   return {};
 }
 

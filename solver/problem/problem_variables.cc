@@ -131,7 +131,7 @@ Status RemoveReaders(ProblemData& data, int32_t set, int32_t index) {
   };
   const auto places = static_cast<int32_t>(data.residual_sets.size());
   for (int32_t place = 0; place < places; ++place) {
-    if (!reads_set(place) || !data.residual_sets[place]->handles.bulk()) continue;
+    if (index >= 0 || !reads_set(place) || !data.residual_sets[place]->handles.bulk()) continue;
     return InvalidInput(absl::StrFormat(
         "Remove: batch %d reads the variables of set %d; remove that batch first", place, set));
   }
@@ -139,7 +139,13 @@ Status RemoveReaders(ProblemData& data, int32_t set, int32_t index) {
   for (int32_t pool = 0; pool < places; ++pool) {
     if (!reads_set(pool)) continue;
     for (int32_t position = data.residual_sets[pool]->count() - 1; position >= 0; --position) {
-      if (reads(*data.residual_sets[pool], position)) RemoveFromPool(data, pool, position);
+      if (!reads(*data.residual_sets[pool], position)) continue;
+      if (data.residual_sets[pool]->handles.bulk()) {
+        data.residual_sets[pool].reset();
+        data.Note(internal::Edit{internal::Edit::kResidual, pool, internal::Edit::kAll});
+        break;
+      }
+      RemoveFromPool(data, pool, position);
     }
   }
   return {};
@@ -204,6 +210,7 @@ Status Problem::SetConstant(VariableId variable, bool constant) {
   if (set == nullptr) return Unknown("SetConstant", variable);
   if (set->IsConstant(variable.index) == constant) return {};
   PIAZZI_RETURN_IF_ERROR(data_->Restructure("SetConstant"));
+  data_->Note(variable);
   return Guard([&] {
     set->constant.resize(set->handles.capacity());
     set->constant[variable.index] = static_cast<uint8_t>(constant);
@@ -231,9 +238,6 @@ Status Problem::SetLocal(const VariableArray& variables) {
 Status Problem::SetBounds(VariableId variable, int coordinate, double lower, double upper) {
   VariableSet* set = data_->Find(variable);
   if (set == nullptr) return Unknown("SetBounds", variable);
-  if (set->ManifoldOf(variable.index) != nullptr) {
-    return InvalidInput("SetBounds: a variable with a manifold cannot have bounds");
-  }
   if (coordinate < 0 || coordinate >= set->size) {
     return InvalidInput(absl::StrFormat("SetBounds: a variable of size %d has no coordinate %d",
                                         set->size, coordinate));
@@ -242,6 +246,7 @@ Status Problem::SetBounds(VariableId variable, int coordinate, double lower, dou
     return InvalidInput(absl::StrFormat("SetBounds: [%g, %g] holds no number", lower, upper));
   }
   PIAZZI_RETURN_IF_ERROR(data_->Restructure("SetBounds"));
+  data_->Note(variable);
   return Guard([&] {
     SizeBounds(*set);
     const int64_t value = int64_t{variable.index} * set->size + coordinate;

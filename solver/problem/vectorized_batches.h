@@ -5,6 +5,7 @@
 #include <vector>
 
 #include "evaluation/vectorized_batch.h"
+#include "piazzi/base/internal/function_ref.h"
 #include "solver/problem/problem_data.h"
 
 namespace piazzi::internal {
@@ -21,5 +22,8 @@ Result<Residuals> AddVectorizedBatch(ProblemData& data, std::unique_ptr<Vectoriz
 
 // Readies a set, if it is of this kind, for evaluation at the caller's values, outside a solve.
 void ComputeVectorizedBatch(const ProblemData& data, int32_t set, bool derivatives);
+// The same where values(variable set, index) says.
+void ComputeVectorizedBatch(const ProblemData& data, int32_t set, bool derivatives,
+                            FunctionRef<const double*(int32_t, int32_t)> values);
 
 }  // namespace piazzi::internal

@@ -59,3 +59,22 @@ def test_a_program_that_only_solves_does_not_load_libarchive() -> None:
     loaded = subprocess.run(command, capture_output=True, text=True, check=True).stderr
     assert "libpiazzi.so" in loaded
     assert "libarchive" not in loaded
+
+
+def test_a_fixed_lag_smoother_errs_as_much_as_it_expects() -> None:
+    errors, expected = np.array(
+        [re.findall(r"\d\.\d+", line) for line in example("fixed_lag")], float
+    ).T
+    assert expected.max() < 0.2
+    assert 0.4 < np.sqrt(np.mean((errors / expected) ** 2)) < 2
+
+
+@pytest.mark.parametrize("page", ["incremental", "constraints"])
+def test_the_online_pages_quote_the_examples(page: str) -> None:
+    files = [*(ROOT / "examples").glob("*.cc"), *(ROOT / "examples/python").glob("*.py")]
+    sources = "".join("".join(path.read_text() for path in files).split())
+    blocks = re.findall(
+        r"```(?:cpp|python)\n(.*?)```", (ROOT / f"docs/{page}.md").read_text(), re.DOTALL
+    )
+    assert blocks
+    assert [block for block in blocks if "".join(block.split()) not in sources] == []

@@ -80,7 +80,7 @@ std::vector<std::vector<int64_t>> GroupClosures(const PoseGraph& graph,
     const VertexKind kind = graph.vertices[own->edge->to].kind;
     const auto close =
         kind == VertexKind::kPose2 ? CloseCycle<SE2<double>> : CloseCycle<SE3<double>>;
-    for (int32_t back = 0; back <= (kind == VertexKind::kPoint2 ? 0 : kNear); ++back) {
+    for (int32_t back = 0; back <= (Traits(kind).is_point() ? 0 : kNear); ++back) {
       const Closure first{own->later - back, own->earlier - kNear, 0, nullptr, false};
       auto other = std::lower_bound(closures.begin(), own, first, precedes);
       for (int k = 0; k < kMaxLinksInRow && other != own; ++k, ++other) {
@@ -88,8 +88,8 @@ std::vector<std::vector<int64_t>> GroupClosures(const PoseGraph& graph,
         if (graph.vertices[other->edge->to].kind != kind) continue;
         // A false run is in step, though it disagrees with itself wherever one of its paths bends.
         const bool in_step = back == 1 && std::abs(other->earlier - own->earlier) == 1;
-        if (in_step || kind == VertexKind::kPoint2) sets.Join(other->index, own->index);
-        if (kind == VertexKind::kPoint2) continue;
+        if (in_step || Traits(kind).is_point()) sets.Join(other->index, own->index);
+        if (Traits(kind).is_point()) continue;
         const Link link = close(odometry, *other, *own);
         if (std::isfinite(link.shift + link.turn)) links.push_back(link);
       }

@@ -28,7 +28,7 @@ double Extent(const Vertices& vertices) {
   const auto count = static_cast<double>(vertices.size());
   for (int k = 0; k < 3; ++k) {
     const auto at = [k](const PoseGraph::Vertex& vertex) {
-      return k < 2 || vertex.kind == VertexKind::kPose3 ? vertex.value[k] : 0;
+      return k < Traits(vertex.kind).space ? vertex.value[k] : 0;
     };
     double centre = 0;
     for (const PoseGraph::Vertex& vertex : vertices) centre += at(vertex) / count;
@@ -130,7 +130,7 @@ class Closures final : public Suspects {
   bool IsWild(int64_t suspect, double /*excess*/) const override {
     constexpr double kWildShare = 0.3;
     const PoseGraph::Edge& edge = graph_.edges[edges_[suspect]];
-    const int space = vertices_[edge.to].kind == VertexKind::kPose3 ? 3 : 2;
+    const int space = Traits(vertices_[edge.to].kind).space;
     double apart = 0, measured = 0;
     for (int k = 0; k < space; ++k) {
       apart += std::pow(vertices_[edge.to].value[k] - vertices_[edge.from].value[k], 2);
@@ -149,8 +149,9 @@ class Closures final : public Suspects {
     std::vector<SharedError> errors;
     for (const int64_t member : members) {
       const auto [pose, other] = Ends(member);
-      if (vertices_[other].kind == VertexKind::kPoint2) {
-        errors.push_back({member, 1, {1, 0, 0, 1}});
+      if (IsPoint(vertices_[other])) {
+        const std::vector<double> planar{1, 0, 0, 1}, spatial{1, 0, 0, 0, 1, 0, 0, 0, 1};
+        errors.push_back({member, 1, pivot.kind == VertexKind::kPose2 ? planar : spatial});
         continue;
       }
       errors.push_back({member, pose == graph_.edges[edges_[member]].from ? 0 : 1,
@@ -182,7 +183,7 @@ class Closures final : public Suspects {
     std::vector<const std::vector<int64_t>*> longest(vertices_.size());
     for (const std::vector<int64_t>& group : groups_) {
       const int32_t end = Ends(group[0]).second;
-      if (vertices_[end].kind != VertexKind::kPoint2 || vertices_[end].fixed) continue;
+      if (!IsPoint(vertices_[end]) || vertices_[end].fixed) continue;
       if (longest[end] == nullptr || longest[end]->size() < group.size()) longest[end] = &group;
     }
     std::vector<bool> accepted(edges_.size());

@@ -1,5 +1,5 @@
-// g2o's text format: VERTEX_SE2, VERTEX_XY, VERTEX_SE3:QUAT, EDGE_SE2, EDGE_SE2_XY, EDGE_SE3:QUAT
-// and FIX. Files may be compressed.
+// Graph files in the text formats of g2o and TORO, and in that of the Victoria Park data.
+// docs/pose_graphs.md lists their records. Files may be compressed.
 #pragma once
 
 #include <string>
@@ -13,8 +13,9 @@ namespace piazzi {
 // An error gives the file, the line and the cause.
 Result<PoseGraph> ReadG2o(const std::string& path);
 
-// Writes a graph so that every number reads back exactly. Records that came from a file keep their
-// order, after other vertices and before other edges.
+// Writes a graph with g2o's records. Every number reads back exactly, but for the rounding of
+// similarities and of what a sensor with an offset has seen. Records that came from a file keep
+// their order, after other vertices and before other edges.
 Status WriteG2o(const PoseGraph& graph, const std::string& path);
 
 }  // namespace piazzi

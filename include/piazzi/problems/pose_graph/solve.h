@@ -26,6 +26,12 @@ struct PoseGraphOptions : Options {
   // edges between poses that are next to each other in the order of their ids.
   bool reject_outliers = false;
   double inlier_probability = kDefaultInlierProbability;
+
+  // Replays the graph as a robot would build it: pose by pose in the order of their ids, with an
+  // Update after each. `start` then has no effect, and an iteration is a twentieth of the poses.
+  // With `reject_outliers`, each closure is judged as it comes, and all of them again from time to
+  // time.
+  bool incremental = false;
 };
 
 // The summary of the solve whose result was kept, but with the time of the whole call. The initial
@@ -33,11 +39,13 @@ struct PoseGraphOptions : Options {
 struct PoseGraphSummary : Summary {
   Start start = Start::kGiven;
   std::vector<int64_t> rejected;  // Ascending positions in `edges`. The final cost is without them.
+  std::vector<int64_t> rejected_factors = {};  // The same in `factors`.
+  std::vector<double> update_seconds = {};     // For each pose of an incremental solve.
 };
 
-// Gives every vertex its best value. In a connected part without a fixed vertex, the pose of lowest
-// id stays where it is. Negative eigenvalues of information are taken as 0, with a warning. After
-// an error the graph is as it was.
+// Gives every vertex its best value. In a connected part without a fixed vertex or a prior, the
+// pose of lowest id stays where it is. Negative eigenvalues of information are taken as 0, with a
+// warning. After an error the graph is as it was.
 Result<PoseGraphSummary> SolvePoseGraph(PoseGraph& graph, const PoseGraphOptions& options,
                                         Context& context);
 Result<PoseGraphSummary> SolvePoseGraph(PoseGraph& graph, const PoseGraphOptions& options = {});
