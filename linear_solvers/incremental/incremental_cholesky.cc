@@ -76,7 +76,7 @@ void IncrementalCholesky::RemoveBlock(int32_t block) {
 void IncrementalCholesky::LookAhead(int32_t index) {
   constexpr int64_t kRecent = 3;
   constexpr int64_t kAhead = 12;
-  constexpr double kDearFlops = 4e6;
+  constexpr double kDearFlops = 1e6;
   const auto is_recent = [&](int32_t block) {
     return block >= 0 && blocks_[block].read + kRecent >= factorizations_;
   };

@@ -7,6 +7,15 @@
 #include "linear_solvers/incremental/incremental_cholesky.h"
 
 namespace piazzi::internal {
+namespace {
+
+// Beyond the first few lines, the processor sees the pattern itself.
+void Prefetch(const double* values, int64_t count) {
+  constexpr int64_t kLine = 8, kMaxCount = 16 * kLine;
+  for (int64_t k = 0; k < std::min(count, kMaxCount); k += kLine) __builtin_prefetch(values + k);
+}
+
+}  // namespace
 
 // Returns whether it changed the solution.
 bool IncrementalCholesky::Substitute(Supernode& node, double threshold) {
@@ -39,23 +48,35 @@ bool IncrementalCholesky::Substitute(Supernode& node, double threshold) {
 void IncrementalCholesky::Solve(double threshold, bool everywhere, std::vector<int32_t>& changed) {
   ++solves_;
   changed.clear();
-  std::vector<int32_t>& stack = unsolved_roots_;
-  if (everywhere) stack.clear();
+  std::vector<int32_t>& queue = unsolved_roots_;
+  if (everywhere) queue.clear();
   for (int32_t i = 0; everywhere && i < static_cast<int32_t>(supernodes_.size()); ++i) {
-    if (supernodes_[i].serial > 0 && supernodes_[i].parent == kNone) stack.push_back(i);
+    if (supernodes_[i].serial > 0 && supernodes_[i].parent == kNone) queue.push_back(i);
   }
   const auto has_changed = [&](int32_t block) { return blocks_[block].changed == solves_; };
-  while (!stack.empty()) {
-    Supernode& node = supernodes_[stack.back()];
-    stack.pop_back();
+  // Most supernodes are small and far apart in memory, so the next ones are fetched meanwhile.
+  constexpr size_t kAhead = 3;
+  for (size_t next = 0; next < queue.size(); ++next) {
+    if (next + kAhead < queue.size()) {
+      const Supernode& later = supernodes_[queue[next + kAhead]];
+      __builtin_prefetch(later.blocks.data());
+      __builtin_prefetch(later.children.data());
+      Prefetch(later.front.values.data(), later.front.factor_size());
+    }
+    Supernode& node = supernodes_[queue[next]];
     if (node.solved && !everywhere &&
         std::none_of(node.Below().begin(), node.Below().end(), has_changed)) {
       continue;
     }
     if (Substitute(node, threshold))
       changed.insert(changed.end(), node.Own().begin(), node.Own().end());
-    for (const int32_t child : node.children) stack.push_back(child);
+    for (const int32_t child : node.children) {
+      queue.push_back(child);
+      __builtin_prefetch(&supernodes_[child].front);
+      __builtin_prefetch(&supernodes_[child].serial);
+    }
   }
+  queue.clear();
 }
 
 // It is Y'Y, where Y is those columns of the inverse factor. They are zero outside the paths from

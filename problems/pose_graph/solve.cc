@@ -122,6 +122,30 @@ class GraphSolver {
       Challenge(problem_, Start::kGiven, given_);
     }
     if (spoilt && !WasCutShort(summary_)) Challenge(problem_, Start::kChordal, Chordal());
+    if (!WasCutShort(summary_)) ChallengeByReplay();
+  }
+
+  // The chordal start closes no loops through landmarks. A replay does, while their errors are
+  // small.
+  void ChallengeByReplay() {
+    constexpr double kDoubtfulVariance = 10;
+    constexpr int kPosesPerUpdate = 16;
+    const auto redundancy = static_cast<double>(summary_.residual_rows - summary_.parameters);
+    if (options_.max_iterations == 0 || redundancy <= 0 ||
+        2 * summary_.final_cost < kDoubtfulVariance * redundancy ||
+        std::none_of(given_.begin(), given_.end(), IsPoint)) {
+      return;
+    }
+    PoseGraphOptions options = options_;
+    options.callback = nullptr;
+    Vertices vertices = given_;
+    PoseGraphSummary replayed;
+    const Status status = Guard([&] {
+      Replay(graph_, options, context_, clock_, vertices, replayed, kPosesPerUpdate);
+      return Status();
+    });
+    if (status.ok() && replayed.final_cost < summary_.final_cost)
+      Challenge(problem_, Start::kGiven, vertices);
   }
 
   void RejectOutliers() {

@@ -62,7 +62,15 @@ bool Smoother::Step(double tolerance, UpdateSummary& summary) {
   const bool everywhere = kMuchFiner * threshold < coarsest_;
   coarsest_ = everywhere ? threshold : std::max(coarsest_, threshold);
   problem_.factor().Solve(threshold, everywhere, changed_);
-  for (const int32_t block : changed_) Move(block, mean_square);
+  constexpr size_t kAhead = 8;
+  for (size_t i = 0; i < changed_.size(); ++i) {
+    if (i + kAhead < changed_.size()) {
+      const auto* later = reinterpret_cast<const char*>(&problem_.block(changed_[i + kAhead]));
+      __builtin_prefetch(later);
+      __builtin_prefetch(later + sizeof(LinearizedProblem::Block) - 1);
+    }
+    Move(changed_[i], mean_square);
+  }
   return problem_.Measure(terms_);
 }
 

@@ -160,6 +160,34 @@ def test_toro_and_victoria_park_have_their_own_conventions():
     )
 
 
+def test_landmarks_in_space_may_be_numbered_apart():
+    origin = (0, 0, 0, 0, 0, 0, 1)
+    graph = read(
+        ("VERTEX_SE3:QUAT", 0, *origin),
+        ("VERTEX_TRACKXYZ", 0, 1, 1, 1),
+        ("PARAMS_SE3OFFSET", 0, *origin),
+        ("EDGE_SE3_TRACKXYZ", 0, 0, 0, 1, 2, 3, *upper(np.eye(3))),
+    )
+    assert graph.landmark_ids.tolist() == [10]
+    np.testing.assert_allclose(piazzi.solve_pose_graph(graph).landmarks, [[1, 2, 3]])
+
+
+def test_loops_that_only_landmarks_close_are_found():
+    """Three laps past trees, with odometry that turns too little and so ends a lap far off."""
+    count, lap, lines = 900, 300, []
+    turn = 2 * np.pi / lap
+    places = np.cumsum(np.exp(1j * turn * np.arange(count)))
+    for i in range(count - 1):
+        lines.append(("ODOMETRY", i, i + 1, 1, 0, 0.7 * turn, 1e-4, 0, 0, 1e-4, 0, 1e-4))
+        tree = (i + 3) % lap // 6
+        seen = (
+            1.1 * (places[6 * tree] - places[:lap].mean()) + places[:lap].mean() - places[i - 1]
+        ) / np.exp(1j * turn * i)
+        lines += [("LANDMARK", i, 1000 + tree, seen.real, seen.imag, 0.01, 0, 0.01)] * (i > 0)
+    poses = piazzi.solve_pose_graph(read(*lines)).poses
+    assert np.linalg.norm(poses[lap + 1 :, :2] - poses[1:-lap, :2], axis=1).max() < 0.5
+
+
 @pytest.mark.parametrize("incremental", [False, True])
 def test_position_priors_carry_a_graph_to_their_frame(incremental):
     east, north = 5e5, 4e6

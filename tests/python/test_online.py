@@ -84,8 +84,8 @@ def test_failures_name_their_cause_and_do_not_end_the_run():
     with pytest.raises(piazzi.NumericalError, match="tree"):
         problem.incremental_covariance(tree)
     before = tree.values.copy()
-    broken = problem.add_residuals(lambda p: np.sqrt(-p * p), tree, name="broken")
-    with np.errstate(all="ignore"), pytest.raises(piazzi.NumericalError, match=r"broken\[0\]"):
+    broken = problem.add_residuals(lambda p: p * np.nan, tree, name="broken")
+    with pytest.raises(piazzi.NumericalError, match=r"broken\[0\]"):
         problem.update()
     np.testing.assert_array_equal(tree.values, before)
     problem.remove(broken)

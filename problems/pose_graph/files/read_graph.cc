@@ -215,16 +215,17 @@ class GraphReader {
   }
 
   int32_t ReadId(const char* what, VertexKind kind) {
-    return Enter(mentions_, text_.Integer(what), kind);
+    return Enter(kind == VertexKind::kPoint3 ? landmarks_ : mentions_, text_.Integer(what), kind);
   }
 
-  // Some formats may number their landmarks `apart` from the poses.
+  // Some formats number their landmarks `apart` from the poses, and so may any file in space.
   int32_t ReadSecondId(int32_t first, VertexKind kind, bool apart) {
     const int64_t id = text_.Integer("the edge's second vertex id");
     const auto known = apart ? mentions_.find(id) : mentions_.end();
     if (known != mentions_.end() && graph_.vertices[known->second.position].kind == kind)
       apart = false;
-    const int32_t second = Enter(apart ? landmarks_ : mentions_, id, kind);
+    const int32_t second =
+        Enter(apart || kind == VertexKind::kPoint3 ? landmarks_ : mentions_, id, kind);
     if (second == first) text_.Fail(absl::StrCat("the edge joins vertex ", id, " to itself"));
     return second;
   }
@@ -272,7 +273,8 @@ class GraphReader {
       while (clash && shift <= vertex.id) shift *= 10;
     }
     for (const auto& [id, mention] : landmarks_) {
-      mentions_.emplace(graph_.vertices[mention.position].id = id + shift, mention);
+      graph_.vertices[mention.position].id = id + shift;
+      mentions_.emplace(id, mention);  // FIX means the pose, if there is one.
     }
   }
 

@@ -71,12 +71,12 @@ class Replayer {
     for (size_t v = 0; v < vertices.size(); ++v) vertices[v].has_value = problem_.is_anchor(v);
   }
 
-  void Run() {
+  void Run(int poses_per_update) {
     constexpr int kRecords = 20;
     Record();
     for (int32_t step = 0; step < steps_ && !control_.Poll(); ++step) {
       const Stopwatch stopwatch;
-      Step(step);
+      Step(step, step % poses_per_update == 0 || step == steps_ - 1);
       summary_.update_seconds.push_back(stopwatch.seconds());
       if (int64_t{step + 1} * kRecords / steps_ > int64_t{step} * kRecords / steps_) Record();
     }
@@ -96,7 +96,7 @@ class Replayer {
     control_.Record(iteration);
   }
 
-  void Step(int32_t step) {
+  void Step(int32_t step, bool update) {
     std::vector<Link*> closures;
     for (; arrived_ < links_.size() && links_[arrived_].step == step; ++arrived_) {
       Link& link = links_[arrived_];
@@ -106,7 +106,7 @@ class Replayer {
         Add(link);
       }
     }
-    Update();
+    if (update) Update();
     if (!options_.reject_outliers) return;
     for (Link* link : closures) Judge(*link);
     // Reviews at a steady growth of the graph cost a few times what the last one does.
@@ -270,8 +270,9 @@ class Replayer {
 }  // namespace
 
 void Replay(const PoseGraph& graph, const PoseGraphOptions& options, Context& context,
-            SolveClock& clock, Vertices& vertices, PoseGraphSummary& summary) {
-  Replayer(graph, options, context, clock, vertices, summary).Run();
+            SolveClock& clock, Vertices& vertices, PoseGraphSummary& summary,
+            int poses_per_update) {
+  Replayer(graph, options, context, clock, vertices, summary).Run(poses_per_update);
 }
 
 }  // namespace piazzi::internal
