@@ -3,47 +3,65 @@
 #include <dlfcn.h>
 
 #include <algorithm>
+#include <optional>
 #include <string>
 
+#include "base/control_groups.h"
+#include "base/cuda_driver.h"
 #include "base/guard.h"
+#include "base/memory_scope.h"
+#include "base/opencl_module.h"
 #include "base/stopwatch.h"
 #include "base/tuning_cache.h"
+#include "base/workers.h"
 #include "piazzi/base/communicator.h"
 #include "piazzi/base/internal/backend.h"
 
 namespace piazzi {
 namespace {
 
-// The module stays loaded for good, since CUDA cannot be unloaded safely.
+// A module stays loaded for good, since GPU drivers cannot be unloaded safely.
+void* LoadModule(const std::string& name, const char* file, const char* symbol) {
+  void* module = dlopen(file, RTLD_LAZY);
+  void* address = module != nullptr ? dlsym(module, symbol) : nullptr;
+  if (address != nullptr) return address;
+  throw Failure(Unavailable("the " + name + " module did not load: " + dlerror()));
+}
+
 internal::OpenGpuFunction LoadCudaModule() {
   // Asking for the driver first spares machines without one the cost of loading CUDA's libraries.
-  if (dlopen("libcuda.so.1", RTLD_LAZY) == nullptr) {
+  if (internal::CudaDriver() == nullptr) {
     throw Failure(Unavailable("no NVIDIA driver is installed"));
   }
-  void* module = dlopen("libpiazzi_cuda.so", RTLD_LAZY);
-  void* function = module != nullptr ? dlsym(module, internal::kOpenGpuSymbol) : nullptr;
-  if (function == nullptr) {
-    throw Failure(Unavailable(std::string("the CUDA module did not load: ") + dlerror()));
-  }
-  return reinterpret_cast<internal::OpenGpuFunction>(function);
+  return reinterpret_cast<internal::OpenGpuFunction>(
+      LoadModule("CUDA", "libpiazzi_cuda.so", internal::kOpenGpuSymbol));
+}
+
+const internal::OpenClModule& LoadOpenClModule() {
+  return *static_cast<const internal::OpenClModule*>(
+      LoadModule("OpenCL", "libpiazzi_opencl.so", internal::kOpenClModuleSymbol));
 }
 
 // The ranks of a machine take its GPUs in turn. The driver has been loaded.
 int GpuIndex(const ContextOptions& options) {
   if (options.communicator == nullptr) return options.gpu_index;
-  void* driver = dlopen("libcuda.so.1", RTLD_LAZY);
   int count = 0;
-  reinterpret_cast<int (*)(unsigned)>(dlsym(driver, "cuInit"))(0);
-  reinterpret_cast<int (*)(int*)>(dlsym(driver, "cuDeviceGetCount"))(&count);
+  internal::DriverFunction<unsigned>("cuInit")(0);
+  internal::DriverFunction<int*>("cuDeviceGetCount")(&count);
   return (options.gpu_index + options.communicator->local_rank()) % std::max(count, 1);
 }
 
 }  // namespace
 
+Result<internal::OpenClInfo> internal::FindOpenClDevice() {
+  return Guard([]() -> Result<OpenClInfo> { return LoadOpenClModule().describe(); });
+}
+
 struct Context::Resources {
   ContextOptions options;
   std::unique_ptr<internal::ThreadPool> threads;
-  std::unique_ptr<internal::Backend> host;
+  std::unique_ptr<internal::Backend> host, opencl;
+  std::optional<internal::MemoryScope> host_budget;
   std::unique_ptr<internal::GpuBackend> gpu;
   Status gpu_status;
   double start_up_seconds = 0;
@@ -53,9 +71,13 @@ struct Context::Resources {
 Context::Context(const ContextOptions& options) : resources_(std::make_shared<Resources>()) {
   resources_->options = options;
   const bool divide = options.threads == 0 && options.communicator != nullptr;
-  resources_->threads =
-      internal::MakeThreadPool(divide ? options.communicator->processors() : options.threads);
+  resources_->threads = internal::MakeThreadPool(
+      divide ? std::min(options.communicator->processors(), internal::AvailableProcessors())
+             : options.threads);
   resources_->host = internal::MakeHostBackend(*resources_->threads);
+  if (options.memory_limit == 0) {
+    resources_->host_budget.emplace(*resources_->host, internal::HostMemoryBudget(0));
+  }
 }
 
 const ContextOptions& Context::options() const { return resources_->options; }
@@ -80,6 +102,7 @@ Result<GpuInfo> Context::OpenGpu() {
     resources.gpu_status = internal::Guard([&] {
       const ContextOptions& options = resources.options;
       const internal::OpenGpuFunction open = LoadCudaModule();
+      internal::CurrentGpuScope::BeforeChange();
       resources.gpu.reset(open(*resources.threads, GpuIndex(options), options.cuda_stream));
       const GpuInfo& info = resources.gpu->info();
       LoadTuningCache(internal::TuningCachePath(info), info,
@@ -96,8 +119,17 @@ internal::Backend& Context::host() { return *resources_->host; }
 
 internal::GpuBackend& Context::gpu() {
   if (resources_->gpu == nullptr) internal::ThrowIfError(OpenGpu().status());
+  internal::CurrentGpuScope::BeforeChange();
   resources_->gpu->Activate();
   return *resources_->gpu;
+}
+
+internal::Backend& Context::opencl() {
+  if (resources_->opencl == nullptr) {
+    const internal::ScopedTimer timer(resources_->start_up_seconds);
+    resources_->opencl = LoadOpenClModule().open(*resources_->threads);
+  }
+  return *resources_->opencl;
 }
 
 }  // namespace piazzi

@@ -3,6 +3,7 @@
 #include <cstdlib>
 #include <cstring>
 
+#include "base/control_groups.h"
 #include "piazzi/base/internal/backend.h"
 
 namespace piazzi::internal {
@@ -13,7 +14,9 @@ constexpr int64_t kHugePage = int64_t{2} << 20;
 
 class HostBackend final : public Backend {
  public:
-  using Backend::Backend;
+  explicit HostBackend(ThreadPool& threads) : Backend(threads) {
+    set_capacity(OwnGroupLimits().memory_bytes);
+  }
   ~HostBackend() override { DropKernels(); }
 
   bool is_gpu() const override { return false; }

@@ -16,6 +16,7 @@
 #include <thread>
 #include <utility>
 
+#include "base/control_groups.h"
 #include "base/stopwatch.h"
 
 namespace piazzi::internal {
@@ -174,8 +175,10 @@ void RunWithHelpers(int helpers, FunctionRef<void(int)> work) { TheWorkers().Run
 
 int AvailableProcessors() {
   cpu_set_t allowed;
-  if (sched_getaffinity(0, sizeof(allowed), &allowed) == 0) return CPU_COUNT(&allowed);
-  return std::max(1, static_cast<int>(std::thread::hardware_concurrency()));
+  const int64_t count = sched_getaffinity(0, sizeof(allowed), &allowed) == 0
+                            ? CPU_COUNT(&allowed)
+                            : std::thread::hardware_concurrency();
+  return static_cast<int>(std::clamp<int64_t>(count, 1, OwnGroupLimits().processors));
 }
 
 ScopedSignalBlock::ScopedSignalBlock() {

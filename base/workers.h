@@ -16,7 +16,7 @@ namespace piazzi::internal {
 // first exception reaches the caller. Calls may nest, and may come from several threads.
 void RunWithHelpers(int helpers, FunctionRef<void(int)> work);
 
-// How many processors this process may use.
+// How many processors this process may use, by its affinity and its control group's quota.
 int AvailableProcessors();
 
 // While it lives, signals from outside go to other threads or wait. A thread that is started

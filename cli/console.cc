@@ -54,8 +54,9 @@ void PrintSummary(const Summary& summary, const Notes& notes, const Context& con
   for (const auto& [label, text] : notes) PrintNote(label, text);
   PrintNote("Plan",
             absl::StrFormat("%s, %s, %s precision",
-                            on_gpu ? absl::StrCat("GPU with ", Name(plan.evaluate), " evaluation")
-                                   : absl::StrCat("CPU with ", context.threads(), " threads"),
+                            plan.device == Device::kOpenCl ? "OpenCL"
+                            : on_gpu ? absl::StrCat("GPU with ", Name(plan.evaluate), " evaluation")
+                                     : absl::StrCat("CPU with ", context.threads(), " threads"),
                             Name(plan.linear_solver), Name(plan.precision)));
   PrintNote("", plan.reason);
   PrintNote("Seconds",
@@ -65,9 +66,10 @@ void PrintSummary(const Summary& summary, const Notes& notes, const Context& con
   PrintNote("", absl::StrFormat("not counted: reading %.4f, starting threads%s %.4f", read_seconds,
                                 on_gpu ? " and the GPU" : "", context.start_up_seconds()));
   PrintNote("Memory",
-            absl::StrCat(
-                FormatBytes(summary.peak_host_bytes), " of working arrays",
-                on_gpu ? ", and " + FormatBytes(summary.peak_device_bytes) + " on the GPU" : ""));
+            absl::StrCat(FormatBytes(summary.peak_host_bytes), " of working arrays",
+                         plan.device != Device::kCpu
+                             ? ", and " + FormatBytes(summary.peak_device_bytes) + " on the GPU"
+                             : ""));
   if (const Traffic& traffic = summary.traffic; summary.ranks > 1) {
     PrintNote("Ranks",
               absl::StrFormat("%d; the first reduced %s and sent %s over %s, in %.4f seconds",

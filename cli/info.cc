@@ -1,5 +1,7 @@
 #include <absl/strings/str_format.h>
 
+#include "base/control_groups.h"
+#include "base/opencl_module.h"
 #include "cli/commands.h"
 #include "cli/input_kind.h"
 #include "piazzi/base/internal/isa.h"
@@ -11,6 +13,10 @@ void DescribeMachine() {
   Context context;
   absl::PrintF("piazzi %s\n", PIAZZI_VERSION);
   absl::PrintF("CPU: %d threads, %s kernels\n", context.threads(), internal::BestIsaName());
+  absl::PrintF("     %s for working arrays\n", FormatBytes(internal::HostMemoryBudget(0)));
+  const Result<internal::OpenClInfo> opencl = internal::FindOpenClDevice();
+  absl::PrintF("OpenCL: %s\n",
+               opencl.ok() ? opencl->name : "none (" + opencl.status().message() + ")");
   const Result<GpuInfo> gpu = context.OpenGpu();
   if (!gpu.ok()) {
     absl::PrintF("GPU: none (%s)\n", gpu.status().message());

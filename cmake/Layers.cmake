@@ -103,9 +103,11 @@ function(piazzi_add_core_library)
   if(BUILD_SHARED_LIBS)
     # For a short start: libarchive is loaded on first use, and calls within the library are not
     # looked up by name, unless tests under ThreadSanitizer are to replace its thread pool.
-    piazzi_load_on_first_use(PIAZZI_ARCHIVE_FILE ${LibArchive_LIBRARY})
-    piazzi_load_on_first_use(PIAZZI_Z_FILE ${PIAZZI_z_LIBRARY})
-    piazzi_load_on_first_use(PIAZZI_ZSTD_FILE ${PIAZZI_zstd_LIBRARY})
+    if(PIAZZI_LOAD_ON_FIRST_USE)
+      piazzi_load_on_first_use(PIAZZI_ARCHIVE_FILE ${LibArchive_LIBRARY})
+      piazzi_load_on_first_use(PIAZZI_Z_FILE ${PIAZZI_z_LIBRARY})
+      piazzi_load_on_first_use(PIAZZI_ZSTD_FILE ${PIAZZI_zstd_LIBRARY})
+    endif()
     target_link_options(piazzi PRIVATE LINKER:--as-needed)
     target_link_options(piazzi PRIVATE LINKER:-z,nodelete)  # Its threads never end.
     if(NOT CMAKE_CXX_FLAGS MATCHES "sanitize=thread")

@@ -1,10 +1,10 @@
 #include "compat/borrowed_context.h"
 
 #include <algorithm>
-#include <thread>
 #include <vector>
 
 #include "base/fork_safe_mutex.h"
+#include "base/workers.h"
 
 namespace ceres::internal {
 namespace {
@@ -20,7 +20,7 @@ Shelf& TheShelf() {
 }
 
 int Processors() {
-  static const int count = std::max(1, static_cast<int>(std::thread::hardware_concurrency()));
+  static const int count = piazzi::internal::AvailableProcessors();
   return count;
 }
 

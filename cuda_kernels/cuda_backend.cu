@@ -1,16 +1,17 @@
 // Opens a GPU: its streams, its memory pool, and the pinned ring that all large transfers use.
-#include <cuda.h>
-
 #include <algorithm>
 #include <array>
 #include <atomic>
 #include <cstring>
 #include <memory>
 #include <mutex>
+#include <optional>
 #include <vector>
 
+#include "base/cuda_driver.h"
 #include "base/launch_shapes.h"
 #include "cuda_kernels/cuda_backend.cuh"
+#include "cuda_kernels/shared_memory.cuh"
 
 namespace piazzi::internal {
 namespace {
@@ -28,6 +29,18 @@ std::vector<void (*)(CudaBackend&)>& Preparations() {
   static std::vector<void (*)(CudaBackend&)> preparations;
   return preparations;
 }
+
+// Makes a context current for a while. Arrays are freed, and back ends end, outside public calls.
+class ScopedContext {
+ public:
+  explicit ScopedContext(void* context) { MakeCudaContextCurrent(context); }
+  ScopedContext(const ScopedContext&) = delete;
+  ScopedContext& operator=(const ScopedContext&) = delete;
+  ~ScopedContext() { MakeCudaContextCurrent(before_); }
+
+ private:
+  void* before_ = CurrentCudaContext();
+};
 
 // Owns a CUDA handle or allocation.
 template <typename Handle>
@@ -48,7 +61,10 @@ Owned<cudaEvent_t> MakeEvent() {
 std::shared_ptr<std::byte> MakePinned(int64_t bytes) {
   std::byte* memory = nullptr;
   Check(cudaMallocHost(&memory, bytes), "pinning host memory");
-  return {memory, cudaFreeHost};
+  return {memory, [context = CurrentCudaContext()](std::byte* pinned) {
+            const ScopedContext scope(context);
+            cudaFreeHost(pinned);
+          }};
 }
 
 std::shared_ptr<std::byte> MakeZeroed(int64_t bytes) {
@@ -98,10 +114,12 @@ GpuInfo Describe(int index) {
   GpuInfo info;
   info.name = properties.name;
   info.compute_capability = 10 * properties.major + properties.minor;
-  info.multiprocessors = properties.multiProcessorCount;
-  Check(cudaDeviceGetAttribute(&info.fp64_slowdown, cudaDevAttrSingleToDoublePrecisionPerfRatio,
-                               index),
-        "reading the GPU's properties");
+  const auto read = [&](int& value, cudaDeviceAttr attribute) {
+    Check(cudaDeviceGetAttribute(&value, attribute, index), "reading the GPU's properties");
+  };
+  read(info.multiprocessors, cudaDevAttrMultiProcessorCount);
+  read(info.fp64_slowdown, cudaDevAttrSingleToDoublePrecisionPerfRatio);
+  info.shared_bytes_per_block = SharedBytesPerBlock();
   return info;
 }
 
@@ -129,14 +147,18 @@ class Gpu final : public CudaBackend {
   }
 
   ~Gpu() override {
-    cudaSetDevice(index_);
+    ending_.emplace(context_);
     DropKernels();
     cudaDeviceSynchronize();
   }
 
   const GpuInfo& info() const override { return info_; }
-  void* stream() const override { return stream_.get(); }
-  void Activate() override { Check(cudaSetDevice(index_), "selecting the GPU"); }
+  // A callback may have made another GPU current.
+  void* stream() const override {
+    MakeCudaContextCurrent(context_);
+    return stream_.get();
+  }
+  void Activate() override { MakeCudaContextCurrent(context_); }
   double* mapped_results() override { return reinterpret_cast<double*>(mapped_results_.get()); }
   double* partials() override { return reinterpret_cast<double*>(partials_.get()); }
   unsigned* arrival_counter() override {
@@ -229,6 +251,7 @@ class Gpu final : public CudaBackend {
   }
 
   void Release(void* memory, int64_t /*bytes*/) noexcept override {
+    const ScopedContext scope(context_);
     // After a failure, transfers into this memory may never have been joined.
     for (TransferStream& lane : lanes_) {
       if (lane.used) cudaStreamSynchronize(lane.stream.get());
@@ -275,6 +298,8 @@ class Gpu final : public CudaBackend {
     Check(cudaEventRecord(staging.emptied.get(), staging.stream()), "ordering transfers");
   }
 
+  std::optional<ScopedContext> ending_;  // Outlives the members below.
+  void* context_ = CurrentCudaContext();
   int index_;
   GpuInfo info_;
   Owned<cudaStream_t> stream_;
@@ -297,34 +322,40 @@ bool PrepareOnOpening(void (*prepare)(CudaBackend&)) {
   return true;
 }
 
-void LoadKernelsBeside([[maybe_unused]] const void* any_kernel) {
-#if CUDART_VERSION >= 12050  // Earlier toolkits cannot list the kernels of a module.
+void LoadKernelsBeside(const void* any_kernel) {
+  // Drivers before CUDA 12.4 cannot list the kernels of a module.
   const auto call = [](const char* name, auto... arguments) {
-    void* function = nullptr;
-    cudaGetDriverEntryPointByVersion(name, &function, 12040, cudaEnableDefault);
-    return function != nullptr && reinterpret_cast<CUresult (*)(decltype(arguments)...)>(function)(
-                                      arguments...) == CUDA_SUCCESS;
+    const auto function = DriverFunction<decltype(arguments)...>(name);
+    return function != nullptr && function(arguments...) == 0;
   };
   cudaFunction_t anchor = nullptr;
-  Check(cudaGetFuncBySymbol(&anchor, any_kernel), "loading kernels");
-  CUmodule module = nullptr;
+  if (const cudaError_t error = cudaGetFuncBySymbol(&anchor, any_kernel); error != cudaSuccess) {
+    cudaGetLastError();
+    throw Failure(Unavailable(std::string("this build has no code that the GPU and its driver ") +
+                              "can run: " + cudaGetErrorString(error)));
+  }
+  void* module = nullptr;
   unsigned count = 0;
   if (!call("cuFuncGetModule", &module, anchor)) return;
   if (!call("cuModuleGetFunctionCount", &count, module)) return;
-  std::vector<CUfunction> kernels(count);
+  std::vector<void*> kernels(count);
   if (!call("cuModuleEnumerateFunctions", kernels.data(), count, module)) return;
-  for (CUfunction kernel : kernels) call("cuFuncLoad", kernel);
-#endif
+  for (void* kernel : kernels) call("cuFuncLoad", kernel);
 }
 
 extern "C" __attribute__((visibility("default"))) GpuBackend* PiazziOpenGpu(ThreadPool& threads,
                                                                             int index,
                                                                             void* stream) {
-  if (const cudaError_t error = cudaSetDevice(index); error != cudaSuccess) {
+  if (const cudaError_t error = cudaInitDevice(index, 0, 0); error != cudaSuccess) {
     cudaGetLastError();
     throw Failure(Unavailable("GPU " + std::to_string(index) +
                               " cannot be used: " + cudaGetErrorString(error)));
   }
+  int device = 0;
+  void* context = nullptr;
+  DriverFunction<int*, int>("cuDeviceGet")(&device, index);
+  DriverFunction<void**, int>("cuDevicePrimaryCtxRetain")(&context, device);
+  const ScopedContext scope(context);
   return new Gpu(threads, index, static_cast<cudaStream_t>(stream));
 }
 

@@ -3,6 +3,7 @@
 #include <numeric>
 
 #include "evaluation/device_evaluator.h"
+#include "evaluation/gpu_fit.h"
 #include "evaluation/host_evaluator.h"
 #include "evaluation/merged_batch.h"
 #include "piazzi/math/internal/small_cholesky.h"
@@ -21,7 +22,8 @@ Evaluator::Evaluator(Backend& host, Backend& backend, const Program& program,
   std::vector<int> host_batches, device_batches;
   for (int index = 0; index < static_cast<int>(program.batches.size()); ++index) {
     const ProgramBatch& batch = program.batches[index];
-    if (on_device && batch.settings->limits.empty() && batch.kernel->OnGpu(backend)) {
+    if (on_device && batch.settings->limits.empty() && backend.is_gpu() &&
+        RunsOnGpu(program, batch, backend)) {
       device_batches.push_back(index);
       on_gpu_[index] = OrderBatch(backend, program, batch);
       continue;

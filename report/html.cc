@@ -182,14 +182,16 @@ std::string PlanTable(const Summary& summary) {
   const bool gpu = plan.device == Device::kGpu;
   std::string memory =
       StrFormat("%.1f MiB", static_cast<double>(summary.peak_host_bytes) / kMebibyte);
-  if (gpu) {
+  if (plan.device != Device::kCpu) {
     StrAppendFormat(&memory, ", and %.1f MiB on the GPU",
                     static_cast<double>(summary.peak_device_bytes) / kMebibyte);
   }
   return StrCat(
       "<table>",
       Row("Method", StrFormat("%s, %s, %s precision",
-                              gpu ? StrCat("GPU with ", Name(plan.evaluate), " evaluation") : "CPU",
+                              gpu ? StrCat("GPU with ", Name(plan.evaluate), " evaluation")
+                              : plan.device == Device::kOpenCl ? "OpenCL"
+                                                               : "CPU",
                               Name(plan.linear_solver), Name(plan.precision))),
       Row("Reason", plan.reason), Row("Memory", memory), "</table>");
 }

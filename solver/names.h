@@ -13,6 +13,7 @@ inline constexpr NameTable<Device> kNames<Device> = {
     {"auto", Device::kAuto},
     {"cpu", Device::kCpu},
     {"gpu", Device::kGpu},
+    {"opencl", Device::kOpenCl},
 };
 
 template <>

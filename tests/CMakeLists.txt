@@ -48,17 +48,20 @@ if(PIAZZI_IMAGING)
 endif()
 if(PIAZZI_HAS_CUDA)
   piazzi_add_tests(cuda_kernels CUDA::nvrtc)
-  add_library(small_shared_memory MODULE sanitizers/small_shared_memory.cc)
-  target_link_libraries(small_shared_memory PRIVATE CUDA::cudart ${CMAKE_DL_LIBS})
-  add_dependencies(test_programs small_shared_memory piazzi_cuda)
-  foreach(name evaluation solver bundle_adjustment tomography deconvolution)
-    if(TARGET test_${name})
-      add_test(NAME SmallSharedMemory.${name} COMMAND test_${name} --gtest_filter=*/Gpu
-               WORKING_DIRECTORY ${PROJECT_SOURCE_DIR})
-      set_tests_properties(SmallSharedMemory.${name} PROPERTIES
-                           ENVIRONMENT LD_PRELOAD=$<TARGET_FILE:small_shared_memory>
-                           SKIP_REGULAR_EXPRESSION "no GPU: ")
-    endif()
+  add_library(smaller_gpu MODULE sanitizers/smaller_gpu.cc)
+  target_link_libraries(smaller_gpu PRIVATE CUDA::cudart ${CMAKE_DL_LIBS})
+  add_dependencies(test_programs smaller_gpu piazzi_cuda)
+  foreach(card t4 rtx4090)
+    foreach(name evaluation linear_solvers solver bundle_adjustment pose_graph tomography
+                 deconvolution)
+      if(TARGET test_${name})
+        add_test(NAME SmallerGpu.${card}.${name} COMMAND test_${name} --gtest_filter=*Gpu*
+                 WORKING_DIRECTORY ${PROJECT_SOURCE_DIR})
+        set_tests_properties(SmallerGpu.${card}.${name} PROPERTIES
+          ENVIRONMENT "LD_PRELOAD=$<TARGET_FILE:smaller_gpu>;PIAZZI_SMALLER_GPU=${card}"
+          SKIP_REGULAR_EXPRESSION "no GPU: ")
+      endif()
+    endforeach()
   endforeach()
 endif()
 if(PIAZZI_CERES)

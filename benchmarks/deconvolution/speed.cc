@@ -1,6 +1,8 @@
 // Times the blurs, Richardson-Lucy and the DCT on arrays that are already on the device.
 //
-//   benchmark_deconvolution_speed cpu|gpu [lucy|blur|dct|solve]
+//   benchmark_deconvolution_speed cpu|gpu|opencl [lucy|blur|dct|solve]
+//
+// OpenCL has only the first part, which does not count its transfers.
 #include <algorithm>
 #include <cstdio>
 #include <string>
@@ -21,10 +23,10 @@ constexpr int64_t kDaliSamples = 128, kDaliFrames = 20000, kDaliOutputs = 64;
 
 class Bench {
  public:
-  Bench(bool gpu, int64_t floats)
-      : context_(Settings(gpu)),
-        location_{gpu ? Device::kGpu : Device::kCpu, gpu},
-        backend_(gpu ? context_.gpu() : context_.host()),
+  Bench(Device device, int64_t floats)
+      : context_(Settings(device == Device::kGpu)),
+        location_{device, device == Device::kGpu},
+        backend_(device == Device::kGpu ? context_.gpu() : context_.host()),
         input_(backend_, floats),
         output_(backend_, floats) {
     // As doubles too, these bits are ordinary numbers.
@@ -137,7 +139,7 @@ class Bench {
   double LucyTime(const PointSpread& spread, double damping) {
     DeconvolveOptions options;
     options.method = Method::kRichardsonLucy;
-    options.max_iterations = backend_.is_gpu() ? 100 : 10;
+    options.max_iterations = location_.device == Device::kCpu ? 10 : 100;
     options.damping = damping;
     const auto result =
         Deconvolve(spread, kPhoto, Photo(input_), Photo(output_), options, location_, context_);
@@ -181,10 +183,11 @@ class Bench {
   internal::Array<float> input_, output_;
 };
 
-void Run(bool gpu, const std::string& part) {
+void Run(Device device, const std::string& part) {
   const auto wanted = [&](const char* name) { return part.empty() || part == name; };
-  Bench bench(gpu, wanted("dct") ? kDaliSamples * kDaliFrames * 65 : kPhoto.count());
+  Bench bench(device, wanted("dct") ? kDaliSamples * kDaliFrames * 65 : kPhoto.count());
   if (wanted("lucy")) bench.Lucy();
+  if (device == Device::kOpenCl) return;
   if (wanted("blur")) bench.Blurs();
   if (wanted("dct")) bench.Dcts();
   if (wanted("solve")) bench.Solve();
@@ -194,12 +197,16 @@ void Run(bool gpu, const std::string& part) {
 }  // namespace piazzi::imaging
 
 int main(int argc, char** argv) try {
+  using piazzi::Device;
   const std::string device = argc > 1 ? argv[1] : "";
-  if (device != "cpu" && device != "gpu") {
-    std::fprintf(stderr, "usage: %s cpu|gpu [lucy|blur|dct|solve]\n", argv[0]);
+  if (device != "cpu" && device != "gpu" && device != "opencl") {
+    std::fprintf(stderr, "usage: %s cpu|gpu|opencl [lucy|blur|dct|solve]\n", argv[0]);
     return 2;
   }
-  piazzi::imaging::Run(device == "gpu", argc > 2 ? argv[2] : "");
+  piazzi::imaging::Run(device == "gpu"   ? Device::kGpu
+                       : device == "cpu" ? Device::kCpu
+                                         : Device::kOpenCl,
+                       argc > 2 ? argv[2] : "");
 } catch (const piazzi::Failure& failure) {
   std::fprintf(stderr, "%s\n", failure.what());
   return 1;

@@ -33,7 +33,8 @@ class DeconvolveRequest {
     const std::vector<float> observed = internal::ColourPlanes(image);
     const Options common = job.options();
     if (estimate_) {
-      spread_.sigma = *EstimateSigma(size, observed, {common.device}, job.context());
+      const Device device = common.device == Device::kOpenCl ? Device::kCpu : common.device;
+      spread_.sigma = *EstimateSigma(size, observed, {device}, job.context());
       // The estimate is of a true Gaussian, and the recursive filter is a little wider.
       if (spread_.method == imaging::GaussianMethod::kAuto)
         spread_.method = imaging::GaussianMethod::kDirect;

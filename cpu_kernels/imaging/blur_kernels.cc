@@ -6,6 +6,8 @@
 #include "cpu_kernels/host_kernels.h"
 #include "cpu_kernels/imaging/line_bundles.h"
 #include "cpu_kernels/packed.h"
+#include "kernels/imaging/imaging_kernels.h"
+#include "kernels/vector/vector_kernels.h"
 
 namespace piazzi::internal {
 namespace {
@@ -258,7 +260,7 @@ void FilterLines(const RecursiveGaussian& shared, const Extension& extension, co
 
 class HostBlurKernels final : public BlurKernels {
  public:
-  explicit HostBlurKernels(Backend& backend) : threads_(backend.threads()) {}
+  explicit HostBlurKernels(Backend& backend) : backend_(backend), threads_(backend.threads()) {}
 
   // Reads the plane once and writes it once, with 4 radius + 2 multiply-adds for each pixel.
   void Direct(const BlurPass& pass, const GaussianTaps& taps) override {
@@ -311,6 +313,16 @@ class HostBlurKernels final : public BlurKernels {
     });
   }
 
+  int64_t KeepUsable(int64_t count, const float* observed, float* usable) override {
+    return static_cast<int64_t>(backend_.kernels<ImagingKernels>().ForEachElement(
+        count, CleanStep{observed, usable, 1, 0, 0}));
+  }
+
+  double SquaredMisfit(int64_t count, const float* observed, float* model) override {
+    backend_.kernels<ImagingKernels>().ForEachElement(count, ResidualStep{observed, model});
+    return backend_.kernels<VectorKernels<float>>().Dot(count, model, model);
+  }
+
  private:
   template <typename Body>
   void ForEachRow(int width, int height, const Body& body) {
@@ -319,6 +331,7 @@ class HostBlurKernels final : public BlurKernels {
     });
   }
 
+  Backend& backend_;
   ThreadPool& threads_;
 };
 

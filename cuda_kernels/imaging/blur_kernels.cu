@@ -4,6 +4,7 @@
 #include "cuda_kernels/elementwise.cuh"
 #include "cuda_kernels/shared_memory.cuh"
 #include "kernels/imaging/blur_kernels.h"
+#include "math/deconvolution_steps.h"
 
 namespace piazzi::internal {
 namespace {
@@ -404,6 +405,19 @@ class GpuBlurKernels final : public BlurKernels {
       const float blurred[] = {canvas.Cropped(pass, i / pass.width, i % pass.width)};
       FinishColumn(pass, i, 1, blurred);
     });
+  }
+
+  int64_t KeepUsable(int64_t count, const float* observed, float* usable) override {
+    const CleanStep clean{observed, usable, 1, 0, 0};
+    return static_cast<int64_t>(
+        Reduce<1>(gpu_, count, [=] __device__(int64_t i, double* sum) { *sum += clean(i); })[0]);
+  }
+
+  double SquaredMisfit(int64_t count, const float* observed, float* model) override {
+    return Reduce<1>(gpu_, count, [=] __device__(int64_t i, double* sum) {
+      ResidualStep{observed, model}(i);
+      *sum += double{model[i]} * model[i];
+    })[0];
   }
 
  private:

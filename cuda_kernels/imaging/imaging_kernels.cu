@@ -4,6 +4,7 @@
 #include "base/array.h"
 #include "base/launch_shapes.h"
 #include "cuda_kernels/elementwise.cuh"
+#include "cuda_kernels/shared_memory.cuh"
 #include "kernels/imaging/imaging_kernels.h"
 #include "math/total_variation.h"
 
@@ -69,7 +70,7 @@ constexpr int kTvWidth = 64, kTvLines = 8;
 
 // Both halves of an iteration in one pass: 20 bytes read and 16 written for each voxel. A block
 // marches its tile through `depth` planes. Its last line only supplies neighbours.
-__global__ void __launch_bounds__(kTvWidth* kTvLines, 3)
+__global__ void __launch_bounds__(kTvWidth* kTvLines, ResidentBlocks(kTvWidth* kTvLines, 3))
     DenoiseKernel(Shape shape, int depth, TvIteration iteration, const float* __restrict__ noisy,
                   TvState state, TvState next) {
   __shared__ float planes[2][kTvLines][kTvWidth + 1];

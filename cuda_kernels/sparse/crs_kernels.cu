@@ -1,5 +1,5 @@
-// J x is cuSPARSE's. Its transposed product does not repeat bit for bit, so J't is our own pass
-// over the columns.
+// J x is cuSPARSE's, but for FP32 times FP64, which it has only from CUDA 12.5 on. Its transposed
+// product does not repeat bit for bit, so J't is our own pass over the columns.
 #include <cusparse.h>
 
 #include <array>
@@ -36,28 +36,45 @@ __global__ void ScatterKernel(const CellView* slots, int rows, CellChunk chunk, 
       static_cast<const T*>(chunk.values)[ChunkPosition(slots, rows, chunk.count, entry)];
 }
 
-// One panel of T times vectors of V.
-template <typename T, typename V>
+constexpr int kLanesPerRow = 4;
+
+// All rows of a panel have one length.
+__global__ void MixedProductKernel(const float* values, const int32_t* columns, int rows,
+                                   int length, const double* x, double* t) {
+  const int64_t row = GlobalThread() / kLanesPerRow;
+  double sum = 0;
+  for (int k = threadIdx.x % kLanesPerRow; row < rows && k < length; k += kLanesPerRow) {
+    sum += values[row * length + k] * __ldg(x + columns[row * length + k]);
+  }
+  for (int offset = kLanesPerRow / 2; offset > 0; offset /= 2) {
+    sum += __shfl_xor_sync(kWholeWarp, sum, offset);
+  }
+  if (row < rows && threadIdx.x % kLanesPerRow == 0) t[row] = sum;
+}
+
+// One panel times vectors.
+template <typename T>
 class PanelProduct {
  public:
   PanelProduct(const JacobianView& jacobian, const CrsPanel& panel)
-      : panel_(panel), columns_(jacobian.reduced_columns) {
+      : panel_(panel),
+        columns_(jacobian.reduced_columns),
+        values_(static_cast<T*>(jacobian.values) + panel.first_value) {
     cusparseSpMatDescr_t matrix = nullptr;
     Check(cusparseCreateCsr(&matrix, panel.rows, columns_, panel.entries, panel.row_start,
-                            panel.column, static_cast<T*>(jacobian.values) + panel.first_value,
-                            CUSPARSE_INDEX_32I, CUSPARSE_INDEX_32I, CUSPARSE_INDEX_BASE_ZERO,
-                            kDataType<T>),
+                            panel.column, values_, CUSPARSE_INDEX_32I, CUSPARSE_INDEX_32I,
+                            CUSPARSE_INDEX_BASE_ZERO, kDataType<T>),
           "describing the CRS matrix");
     matrix_ = {matrix, cusparseDestroySpMat};
   }
 
-  void Multiply(CudaBackend& gpu, cusparseHandle_t library, const V* x, V* t) {
-    const V one = 1, zero = 0;
-    const auto input = Describe(columns_, const_cast<V*>(x)),
+  void Multiply(CudaBackend& gpu, cusparseHandle_t library, const T* x, T* t) {
+    const T one = 1, zero = 0;
+    const auto input = Describe(columns_, const_cast<T*>(x)),
                output = Describe(panel_.rows, t + panel_.first_row);
     const auto call = [&](auto function, auto last) {
       Check(function(library, CUSPARSE_OPERATION_NON_TRANSPOSE, &one, matrix_.get(), input.get(),
-                     &zero, output.get(), kDataType<V>, CUSPARSE_SPMV_CSR_ALG2, last),
+                     &zero, output.get(), kDataType<T>, CUSPARSE_SPMV_CSR_ALG2, last),
             "multiplying by the CRS matrix");
     };
     if (buffer_.empty()) {
@@ -68,15 +85,23 @@ class PanelProduct {
     call(cusparseSpMV, buffer_.data());
   }
 
+  template <typename V>
+  void Multiply(CudaBackend& gpu, cusparseHandle_t /*library*/, const V* x, V* t) {
+    if (panel_.rows == 0) return;
+    gpu.Launch(MixedProductKernel, GridFor(int64_t{panel_.rows} * kLanesPerRow), values_,
+               panel_.column, panel_.rows, panel_.entries / panel_.rows, x, t + panel_.first_row);
+  }
+
  private:
-  static Owned<cusparseDnVecDescr_t> Describe(int64_t size, V* values) {
+  static Owned<cusparseDnVecDescr_t> Describe(int64_t size, T* values) {
     cusparseDnVecDescr_t vector = nullptr;
-    Check(cusparseCreateDnVec(&vector, size, values, kDataType<V>), "describing a vector");
+    Check(cusparseCreateDnVec(&vector, size, values, kDataType<T>), "describing a vector");
     return {vector, cusparseDestroyDnVec};
   }
 
   CrsPanel panel_;
   int64_t columns_;
+  T* values_;
   Owned<cusparseSpMatDescr_t> matrix_;
   Array<std::byte> buffer_;
 };
@@ -87,18 +112,15 @@ class GpuCrsProducts final : public CrsProducts {
   GpuCrsProducts(CudaBackend& gpu, cusparseHandle_t library, const JacobianView& jacobian,
                  Span<const CrsPanel> panels)
       : gpu_(gpu), library_(library), jacobian_(jacobian), sums_(gpu, jacobian.reduced_columns) {
-    for (const CrsPanel& panel : panels) {
-      narrow_.emplace_back(jacobian, panel);
-      wide_.emplace_back(jacobian, panel);
-    }
+    for (const CrsPanel& panel : panels) panels_.emplace_back(jacobian, panel);
   }
 
   void Multiply(bool fp64, const void* x, void* t) override {
     if (fp64) {
-      for (auto& panel : wide_)
+      for (auto& panel : panels_)
         panel.Multiply(gpu_, library_, static_cast<const double*>(x), static_cast<double*>(t));
     } else {
-      for (auto& panel : narrow_)
+      for (auto& panel : panels_)
         panel.Multiply(gpu_, library_, static_cast<const T*>(x), static_cast<T*>(t));
     }
   }
@@ -140,8 +162,7 @@ class GpuCrsProducts final : public CrsProducts {
   CudaBackend& gpu_;
   cusparseHandle_t library_;
   JacobianView jacobian_;
-  std::vector<PanelProduct<T, T>> narrow_;
-  std::vector<PanelProduct<T, double>> wide_;
+  std::vector<PanelProduct<T>> panels_;
   Array<double> sums_, table_;
 };
 
@@ -152,9 +173,8 @@ class GpuCrsKernels final : public CrsKernels {
     Check(cusparseCreate(&library), "starting cuSPARSE");
     library_ = {library, cusparseDestroy};
     Check(cusparseSetStream(library, gpu_.cuda_stream()), "starting cuSPARSE");
-    WarmUp<float, float>();
-    WarmUp<float, double>();
-    WarmUp<double, double>();
+    WarmUp<float>();
+    WarmUp<double>();
   }
 
   void BuildStructure(const JacobianView& jacobian, const CrsPanel& panel) override {
@@ -192,16 +212,16 @@ class GpuCrsKernels final : public CrsKernels {
 
  private:
   // cuSPARSE loads each kernel at its first use. This multiplies by a matrix of one zero.
-  template <typename T, typename V>
+  template <typename T>
   void WarmUp() {
     const int32_t starts[] = {0, 1};
     Array<int32_t> row_start(gpu_, Span<const int32_t>(starts, 2));
-    Array<V> zero(gpu_, 1), product(gpu_, 1);
+    Array<T> zero(gpu_, 1), product(gpu_, 1);
     zero.Zero();
     JacobianView matrix;
     matrix.values = zero.data();
     matrix.reduced_columns = 1;
-    PanelProduct<T, V>(matrix, {0, {0, 1}, 0, 0, 1, 1, row_start.data(), row_start.data()})
+    PanelProduct<T>(matrix, {0, {0, 1}, 0, 0, 1, 1, row_start.data(), row_start.data()})
         .Multiply(gpu_, library_.get(), zero.data(), product.data());
   }
 

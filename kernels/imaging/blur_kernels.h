@@ -18,6 +18,12 @@ class BlurKernels : public Kernels {
   // What comes before and after FourierKernels::Convolve.
   virtual void Extend(const BlurPass& pass, const Canvas& canvas) = 0;
   virtual void Crop(const BlurPass& pass, const Canvas& canvas) = 0;
+
+  // All else that Richardson-Lucy needs, over any number of planes. The first copies the values
+  // that are positive and finite, and counts the others, which become 0. The second sums over the
+  // finite ones, and may overwrite the model.
+  virtual int64_t KeepUsable(int64_t count, const float* observed, float* usable) = 0;
+  virtual double SquaredMisfit(int64_t count, const float* observed, float* model) = 0;
 };
 
 BlurKernels* MakeHostKernels(Backend&, BlurKernels*);

@@ -1,6 +1,7 @@
 #include "piazzi/problems/deconvolution/blur.h"
 
 #include "base/guard.h"
+#include "problems/deconvolution/blur_device.h"
 #include "problems/deconvolution/blur_operator.h"
 #include "problems/imaging/caller_arrays.h"
 
@@ -13,7 +14,7 @@ Status Apply(internal::BlurSide side, const PointSpread& spread, const ImageSize
   return internal::Guard([&] {
     internal::CheckPointSpread(spread, size);
     internal::CheckArrays(image, size.count(), blurred, size.count());
-    internal::Backend& backend = internal::ChooseBackend(context, location);
+    internal::Backend& backend = internal::ChooseBlurDevice(context, location, size).backend;
     const internal::MemoryScope memory(backend, context.options().memory_limit);
     const internal::Placed input(internal::ViewOf(image, location.arrays_on_gpu, context), backend);
     const auto output = internal::Placed<float>::ToWrite(

@@ -5,6 +5,7 @@
 #include <cmath>
 
 #include "base/guard.h"
+#include "problems/deconvolution/blur_device.h"
 #include "problems/deconvolution/measured_spread.h"
 #include "problems/deconvolution/methods.h"
 #include "problems/deconvolution/statistics.h"
@@ -46,6 +47,20 @@ internal::Work WorkOf(const PointSpread& spread, const ImageSize& size,
   return pass * (passes * options.max_iterations) + Work(Operation::kTransferByte, 8 * pixels);
 }
 
+internal::BlurDevice ChooseFor(const PointSpread& spread, const ImageSize& size,
+                               const DeconvolveOptions& options, const Location& location,
+                               Context& context) {
+  const internal::Work work = WorkOf(spread, size, options);
+  if (options.method == Method::kRichardsonLucy) {
+    return ChooseBlurDevice(context, location, size, work);
+  }
+  if (location.device == Device::kOpenCl) {
+    throw Failure(internal::NotForOpenCl("the method least_squares"));
+  }
+  internal::Backend& backend = ChooseBackend(context, location, work);
+  return {backend.is_gpu() ? Device::kGpu : Device::kCpu, backend};
+}
+
 }  // namespace
 
 Result<Deconvolution> Deconvolve(const PointSpread& spread, const ImageSize& size,
@@ -60,8 +75,7 @@ Result<Deconvolution> Deconvolve(const PointSpread& spread, const ImageSize& siz
     if (settled.max_iterations == 0) settled.max_iterations = kUsualIterations;
 
     internal::SolveClock clock(context);
-    internal::Backend& backend =
-        internal::ChooseBackend(context, location, WorkOf(spread, size, settled));
+    const auto [device, backend] = ChooseFor(spread, size, settled, location, context);
     const internal::MemoryScope memory(backend, context.options().memory_limit);
     const internal::Placed input(internal::ViewOf(observed, location.arrays_on_gpu, context),
                                  backend);
@@ -87,6 +101,7 @@ Result<Deconvolution> Deconvolve(const PointSpread& spread, const ImageSize& siz
     summary.variables = summary.parameters = summary.residuals = summary.residual_rows =
         size.count();
     DescribeBackend(backend, memory, summary);
+    summary.plan.device = device;
     clock.WriteTimes(summary);
     return result;
   });

@@ -3,8 +3,6 @@
 
 #include <algorithm>
 
-#include "kernels/imaging/imaging_kernels.h"
-#include "kernels/vector/vector_kernels.h"
 #include "problems/deconvolution/methods.h"
 
 namespace piazzi::internal {
@@ -13,20 +11,17 @@ imaging::Deconvolution RichardsonLucy(const DeconvolutionTask& task) {
   constexpr int kQueuedIterations = 32;  // How far the host runs ahead of a GPU.
   const imaging::DeconvolveOptions& options = task.options;
   const int64_t count = task.size.count();
-  auto& steps = task.backend.kernels<ImagingKernels>();
+  auto& kernels = task.backend.kernels<BlurKernels>();
   Array<float> ratio(task.backend, count);
   float* x = task.restored;
   imaging::Deconvolution result;
   Summary& summary = result.summary;
-  result.unusable_pixels =
-      static_cast<int64_t>(steps.ForEachElement(count, CleanStep{task.observed, x, 1, 0, 0}));
+  result.unusable_pixels = kernels.KeepUsable(count, task.observed, x);
 
   IterationControl control(options, options.max_iterations, task.clock, summary);
   const auto record = [&](int index) {
     task.blur.Apply(BlurSide::kForward, x, ratio.data());
-    steps.ForEachElement(count, ResidualStep{task.observed, ratio.data()});
-    auto& vectors = task.backend.kernels<VectorKernels<float>>();
-    control.Record({index, vectors.Dot(count, ratio.data(), ratio.data()) / 2});
+    control.Record({index, kernels.SquaredMisfit(count, task.observed, ratio.data()) / 2});
   };
   record(0);
   task.clock.EndSetUp();

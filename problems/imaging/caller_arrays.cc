@@ -10,8 +10,9 @@ Backend& ChooseBackend(Context& context, const imaging::Location& location, cons
   if (location.arrays_on_gpu && location.device == Device::kCpu) {
     throw Failure(InvalidInput("the arrays are on the GPU, but the device is the CPU"));
   }
-  const bool gpu =
-      location.arrays_on_gpu || ChooseDevice(context, location.device, work) == Device::kGpu;
+  const Device asked =
+      location.arrays_on_gpu && location.device == Device::kAuto ? Device::kGpu : location.device;
+  const bool gpu = ChooseDevice(context, asked, work) == Device::kGpu;
   return gpu ? context.gpu() : context.host();
 }
 

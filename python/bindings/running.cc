@@ -139,6 +139,7 @@ void ReleaseIdleContexts() {
 void WithoutGil(internal::FunctionRef<void()> work) {
   ends_the_interpreter = Py_IsInitialized() == 0;
   const absl::Cleanup take_back = [thread = PyEval_SaveThread()] { TakeBackGil(thread); };
+  const internal::CurrentGpuScope scope;
   work();
 }
 

@@ -18,7 +18,7 @@ Loss: TypeAlias = Literal[
 
 
 class Resources(TypedDict, total=False):
-    device: Literal["auto", "cpu", "gpu"]
+    device: Literal["auto", "cpu", "gpu", "opencl"]
     threads: int
     memory_limit: int  # Bytes.
     gpu_index: int

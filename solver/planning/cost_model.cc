@@ -1,8 +1,9 @@
 #include "solver/planning/cost_model.h"
 
-#include <unistd.h>
-
 #include <algorithm>
+
+#include "base/control_groups.h"
+#include "base/opencl_module.h"
 
 namespace piazzi::internal {
 namespace {
@@ -85,11 +86,9 @@ double Work::ThreadedSeconds() const {
 }
 
 Hardware HardwareOf(const Context& context) {
-  // Linux grants more memory than it has, and then kills the process that touches it.
-  static const int64_t installed = sysconf(_SC_PHYS_PAGES) * sysconf(_SC_PAGESIZE);
   const ContextOptions& options = context.options();
   Hardware hardware;
-  hardware.host_bytes = options.memory_limit > 0 ? options.memory_limit : installed;
+  hardware.host_bytes = HostMemoryBudget(options.memory_limit);
   hardware.free_to_open = options.many_solves;
   return hardware;
 }
@@ -115,6 +114,7 @@ Device ChooseDevice(const Work& on_cpu, const Work& on_gpu, const Hardware& hard
 }
 
 Device ChooseDevice(Context& context, Device asked, const Work& on_cpu, const Work& on_gpu) {
+  if (asked == Device::kOpenCl) throw Failure(NotForOpenCl("this job"));
   if (asked != Device::kAuto) return asked;
   Hardware hardware = HardwareOf(context);
   if (ChooseDevice(on_cpu, on_gpu, hardware) == Device::kCpu || !AddGpu(context, hardware)) {

@@ -4,6 +4,7 @@
 
 #include <algorithm>
 
+#include "base/opencl_module.h"
 #include "linear_solvers/qr/dense_qr.h"
 #include "piazzi/math/internal/small_cholesky.h"
 #include "solver/planning/sparse_work.h"
@@ -156,6 +157,7 @@ Work ExpectedWork(ProblemShape shape, const Requests& requests) {
 
 Status CheckRequests(const ProblemShape& shape, const Hardware& hardware,
                      const Requests& requests) {
+  if (requests.device == Device::kOpenCl) return NotForOpenCl("a least-squares solve");
   if (requests.device == Device::kCpu && requests.evaluate == Evaluation::kDevice) {
     return InvalidInput("device evaluation needs the GPU, but the CPU was requested");
   }

@@ -4,6 +4,7 @@
 #include <cmath>
 #include <vector>
 
+#include "evaluation/gpu_fit.h"
 #include "kernels/sparse/origin_kernels.h"
 #include "piazzi/math/internal/small_cholesky.h"
 
@@ -67,7 +68,7 @@ ProblemShape ShapeOf(const Program& program, const Backend* gpu) {
         sizeof(double) * (count * data + settings.weights.size() + settings.information.size()) +
         sizeof(Loss) * settings.losses.size());
     if (batch.settings->limits.empty() && batch.kernel->traits().may_run_on_gpu &&
-        (gpu == nullptr || batch.kernel->OnGpu(*gpu))) {
+        (gpu == nullptr || RunsOnGpu(program, batch, *gpu))) {
       shape.gpu_residuals += count;
     }
     if (batch.eliminated_slot < 0) continue;

@@ -4,8 +4,8 @@ import re
 
 from support import ROOT
 
-LAYERS = ["base", "math", "kernels", "cpu_kernels", "cuda_kernels", "linear_solvers", "evaluation"]
-LAYERS += ["solver", "problems"]
+LAYERS = ["base", "math", "kernels", "cpu_kernels", "cuda_kernels", "opencl_kernels"]
+LAYERS += ["linear_solvers", "evaluation", "solver", "problems"]
 PUBLIC = ROOT / "include/piazzi"
 
 
