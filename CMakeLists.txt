@@ -20,6 +20,7 @@ include(cmake/Toolchain.cmake)
 include(cmake/Dependencies.cmake)
 include(cmake/PiazziResiduals.cmake)
 include(cmake/Layers.cmake)
+include(cmake/DeviceHeaders.cmake)
 
 # Each layer includes only those before it.
 piazzi_add_layer(base LINK Threads::Threads LibArchive::LibArchive Piazzi::z Piazzi::zstd FastFloat::fast_float ${CMAKE_DL_LIBS})
@@ -29,6 +30,9 @@ piazzi_add_layer(cpu_kernels/cholesky FOR_EACH_ISA)
 piazzi_add_layer(cuda_kernels)
 piazzi_add_layer(linear_solvers LINK Piazzi::amd Piazzi::metis)
 piazzi_add_layer(evaluation)
+piazzi_embed_device_headers(piazzi_evaluation cuda_kernels/run_time/standard_library.cuh
+  piazzi/evaluation/internal/evaluation_kernels.cuh piazzi/evaluation/internal/fit_kernel.cuh
+  evaluation/traced/map_kernel.cuh)
 piazzi_add_layer(solver)
 piazzi_add_layer(problems/bundle_adjustment)
 piazzi_add_layer(problems/pose_graph)

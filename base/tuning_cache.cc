@@ -22,16 +22,6 @@ std::string Identity(const GpuInfo& gpu) {
   return identity;
 }
 
-std::filesystem::path CacheFolder() {
-  if (const char* folder = std::getenv("PIAZZI_CACHE")) return folder;
-  for (const auto& [variable, below] :
-       {std::pair("XDG_CACHE_HOME", "piazzi"), std::pair("HOME", ".cache/piazzi")}) {
-    const char* folder = std::getenv(variable);
-    if (folder != nullptr && *folder != '\0') return std::filesystem::path(folder) / below;
-  }
-  return {};
-}
-
 ShapeChoices Read(const std::string& path, const GpuInfo& gpu) {
   TextScanner text(path);
   const auto expect = [&](const char* key) {
@@ -60,6 +50,16 @@ ShapeChoices Read(const std::string& path, const GpuInfo& gpu) {
 }
 
 }  // namespace
+
+std::string CacheFolder() {
+  if (const char* folder = std::getenv("PIAZZI_CACHE")) return folder;
+  for (const auto& [variable, below] :
+       {std::pair("XDG_CACHE_HOME", "piazzi"), std::pair("HOME", ".cache/piazzi")}) {
+    const char* folder = std::getenv(variable);
+    if (folder != nullptr && *folder != '\0') return std::filesystem::path(folder) / below;
+  }
+  return {};
+}
 
 std::string TuningCachePath(const GpuInfo& gpu) {
   const std::filesystem::path folder = CacheFolder();

@@ -8,8 +8,11 @@
 
 namespace piazzi::internal {
 
-// In $PIAZZI_CACHE, or else in the folder piazzi of $XDG_CACHE_HOME or ~/.cache. Empty if none of
+// $PIAZZI_CACHE, or else the folder piazzi of $XDG_CACHE_HOME or ~/.cache. Empty if none of
 // these is set, or if $PIAZZI_CACHE is set but empty.
+std::string CacheFolder();
+
+// In that folder, if there is one.
 std::string TuningCachePath(const GpuInfo& gpu);
 
 // Makes the folder if it is missing. Throws Failure.

@@ -5,6 +5,7 @@
 #ifndef PIAZZI_STANDARD_LIBRARY_CUH_
 #define PIAZZI_STANDARD_LIBRARY_CUH_
 
+using int8_t = signed char;
 using uint8_t = unsigned char;
 using int32_t = int;
 using uint32_t = unsigned;
