@@ -14,6 +14,7 @@ struct StepRequest {
   SystemView system;  // Without factors.
   CgRule rule;
   FunctionRef<bool()> stop;
+  bool same_matrix = false;  // Only the gradient differs from that of the request before.
 };
 
 struct StepOutcome {

@@ -117,6 +117,12 @@ class DirectSchur final : public SchurSolver {
       jacobian_.ForEachPage(eliminate);
       return {true, 0};
     }
+    if (std::exchange(factored_, true) && request.same_matrix) {
+      jacobian_.ForEachPage(eliminate);
+      ranks_.Sum(backend_, rhs_.data(), rhs_.size());
+      solver_->SolveAgain(rhs_.data(), step);
+      return {true, 0};
+    }
     const SymmetricView& matrix = solver_->Clear();
     jacobian_.ForEachPage([&](const JacobianView& page) {
       eliminate(page);
@@ -143,6 +149,7 @@ class DirectSchur final : public SchurSolver {
 
   std::optional<DirectSolver> solver_;  // Empty if every column is eliminated.
   std::optional<ConjugateGradients<double>> cg_;
+  bool factored_ = false;
 };
 
 }  // namespace

@@ -3,16 +3,11 @@
 #include <absl/strings/str_format.h>
 
 #include <algorithm>
-#include <cfloat>
 #include <cmath>
 
+#include "piazzi/math/internal/trust_region_rules.h"
+
 namespace piazzi::internal {
-namespace {
-
-// No comparison of two costs can show a smaller change than this share.
-constexpr double kCostRounding = 2 * DBL_EPSILON;
-
-}  // namespace
 
 void Ending::Describe(std::string& message) const {
   const auto reached = [&](const char* name, const char* quantity) {
@@ -73,10 +68,7 @@ std::optional<Ending> FindToleranceMet(TrustRegionModel& model, const Options& o
 }
 
 double SignificantDecrease(const Options& options, double cost) {
-  // Steps near the end scatter about the tolerance, and those that follow add up to several.
-  constexpr double kTolerances = 100, kMaxShare = 1e-2;
-  const double tolerance = std::max(options.function_tolerance, kCostRounding);
-  return std::max(tolerance, std::min(kTolerances * tolerance, kMaxShare)) * std::abs(cost);
+  return SignificantShare(options.function_tolerance) * std::abs(cost);
 }
 
 void DerivativeCheck::Rejected(const Trial& trial, double gain) {

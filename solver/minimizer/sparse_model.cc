@@ -173,6 +173,15 @@ DampedSolve SparseModel::Solve(double damping, FunctionRef<bool()> stop) {
   }
 }
 
+bool SparseModel::SolveFor(double damping, bool again, double* b) {
+  const bool ok = solver_
+                      ->Solve({{damping, scaling_.data(), b}, rule_, [] { return false; }, again},
+                              newton_.data())
+                      .ok;
+  backend_.kernels<VectorKernels<double>>().Combine(size_, -1, newton_.data(), 0, b);
+  return ok;
+}
+
 double* SparseModel::MixStep(const StepMix& mix) {
   double* step = mixed_step_.Reserve(backend_, size_);
   kernels_.Mix(size_, mix.newton, newton_.data(), mix.descent, gradient_.data(), scaling_.data(),

@@ -28,6 +28,9 @@ class SparseModel final : public TrustRegionModel {
   Evaluator& evaluator() { return evaluator_; }
 
   void ScaleBy(Span<const double> sizes) { scaling_.Follow(sizes); }
+  // Replaces b by x in (J'J + damping D^2) x = b, at the latest linearisation. With `again`, the
+  // matrix is that of the call before.
+  bool SolveFor(double damping, bool again, double* b);
   // The 2-norm of the free gradient, at the latest linearisation.
   double GradientLength();
   // Try, but the candidate is written to the caller's variables, and `ready` called, before its

@@ -3,6 +3,8 @@
 #include <algorithm>
 #include <cmath>
 
+#include "piazzi/math/internal/trust_region_rules.h"
+
 namespace piazzi::internal {
 namespace {
 
@@ -13,9 +15,8 @@ double DampingTerm(double damping, const Trial& trial) {
   return damping * trial.scaled_norm * trial.scaled_norm;
 }
 
-// Along an eigenvector of J'J, less damping lengthens the step by at most the dampings' ratio.
 double HiddenBy(double damping, const Trial& trial, double least) {
-  return damping > 2 * least ? DampingTerm(damping, trial) * damping / least / 2 : 0;
+  return DecreaseHiddenBy(damping, DampingTerm(damping, trial), least);
 }
 
 }  // namespace
@@ -61,28 +62,21 @@ double LevenbergMarquardt::HiddenDecrease(const Trial& trial, double least) cons
 }
 
 void LevenbergMarquardt::Accepted(const Trial& trial, double gain) {
-  // Heavy damping is there to bound the step, which grows in proportion as it falls. Light damping
-  // only hides soft directions, and can go faster while the model is right.
-  constexpr double kLightDamping = 1e-3, kMaxRightGain = 1.1;
-  const double damping = 1 / state_.radius, excess = 2 * gain - 1;
-  const double least = damping <= kLightDamping && gain <= kMaxRightGain ? 0.1 : 1.0 / 3;
-  const double factor = std::max(least, 1 - excess * excess * excess);
-  Relax(Lowered(damping, trial, factor));
+  const double damping = 1 / state_.radius;
+  Relax(Lowered(damping, trial, DampingFactor(damping, gain)));
 }
 
-// Damping shortens a step only once it is about as large as the curvature along that step.
 void LevenbergMarquardt::Rejected(const std::optional<Trial>& trial) {
   const double damping = 1 / state_.radius, factor = state_.shrink_factor;
   double curvature = kExactSteps.small;  // If the matrix was too singular to factor.
   if (trial && trial->scaled_norm > 0) {
-    curvature = 2 * (trial->predicted_decrease / std::pow(trial->scaled_norm, 2) - damping);
+    curvature = CurvatureAlong(damping, trial->predicted_decrease, std::pow(trial->scaled_norm, 2));
   }
-  const double added = curvature > 0 ? (factor - 1) * std::min(curvature, 1.0) : 0;
   // In a bundle the fault is often that of a few landmarks, for which a little more is enough.
   constexpr double kMaxJump = 10;
   const bool gently = !model_.damping_range().starts_undamped() && !model_.CanStartOver();
-  state_.radius =
-      1 / std::min(factor * damping + added, gently ? kMaxJump * factor * damping : HUGE_VAL);
+  state_.radius = 1 / std::min(RaisedDamping(damping, factor, curvature),
+                               gently ? kMaxJump * factor * damping : HUGE_VAL);
   state_.shrink_factor *= 2;
 }
 

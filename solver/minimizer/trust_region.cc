@@ -4,11 +4,11 @@
 #include <cmath>
 #include <utility>
 
+#include "piazzi/math/internal/trust_region_rules.h"
+
 namespace piazzi::internal {
 namespace {
 
-// So many in a row have shortened the step by more than 1e30.
-constexpr int kMaxRejections = 20;
 // After this many in a row, rounding is a likelier cause than curvature.
 constexpr int kRejectionsBeforeFp64 = 4;
 // A step is large if it promises to remove this share of the cost.
