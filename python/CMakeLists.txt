@@ -26,7 +26,8 @@ set(package ${CMAKE_CURRENT_BINARY_DIR}/piazzi)
 target_link_libraries(piazzi_python PRIVATE piazzi_python_residuals piazzi_report piazzi_imaging)
 set_target_properties(piazzi_python PROPERTIES OUTPUT_NAME _core LIBRARY_OUTPUT_DIRECTORY ${package}
                                                INSTALL_RPATH $ORIGIN/lib)
-file(GLOB modules CONFIGURE_DEPENDS piazzi/*.py piazzi/*.pyi piazzi/py.typed)
+file(GLOB modules CONFIGURE_DEPENDS piazzi/*.py piazzi/*.pyi piazzi/py.typed
+     piazzi/_gradients piazzi/_trace)
 file(MAKE_DIRECTORY ${package})
 foreach(file IN LISTS modules CMAKE_RUNTIME_OUTPUT_DIRECTORY)
   get_filename_component(name ${file} NAME)

@@ -52,6 +52,7 @@ NB_MODULE(_core, module) {
   python::BindBundleAdjustment(module);
   python::BindColmap(module);
   python::BindPoseGraphs(module);
+  python::BindTraces(module);
   python::BindProblem(module);
   python::BindLeastSquares(module);
   python::BindTomography(module);

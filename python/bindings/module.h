@@ -11,6 +11,7 @@ void BindColmap(nanobind::module_& module);
 void BindPoseGraphs(nanobind::module_& module);
 void BindProblem(nanobind::module_& module);
 void BindLeastSquares(nanobind::module_& module);
+void BindTraces(nanobind::module_& module);
 void BindTomography(nanobind::module_& module);
 void BindImages(nanobind::module_& module);
 

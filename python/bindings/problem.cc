@@ -6,6 +6,7 @@
 #include <set>
 
 #include "evaluation/array_residuals.h"
+#include "evaluation/traced/traced_residuals.h"
 #include "piazzi/evaluation/manifolds.h"
 #include "piazzi/solver/covariance.h"
 #include "piazzi/solver/solve.h"
@@ -13,7 +14,9 @@
 #include "python/bindings/online.h"
 #include "python/bindings/ready_residuals.h"
 #include "python/bindings/running.h"
+#include "python/bindings/traced.h"
 #include "report/conditioning.h"
+#include "solver/minimizer/gauss_newton_solver.h"
 
 namespace piazzi::python {
 namespace {
@@ -132,13 +135,36 @@ class BoundProblem {
 
   int32_t AddFunction(int rows, nb::tuple functions, nb::handle selections) {
     const std::vector<internal::ArraySlot> slots = Slots(selections);
-    std::vector<int> sizes;
-    for (const internal::ArraySlot& slot : slots) {
-      sizes.push_back(problem_.data().FindArray(slot.variables.first)->size);
-    }
-    auto batch = MakeArrayResiduals(FunctionOf(rows, functions[0], functions[1]), std::move(sizes),
+    auto batch = MakeArrayResiduals(FunctionOf(rows, functions[0], functions[1]), SizesOf(slots),
                                     static_cast<int32_t>(slots.at(0).indices.size()));
     return Keep(*AddVectorizedBatch(problem_.data(), std::move(batch), slots));
+  }
+
+  int32_t AddTraced(const BoundTape& bound, nb::handle data, nb::handle selections) {
+    const std::vector<internal::ArraySlot> slots = Slots(selections);
+    const Borrowed<const double> measurements(data);
+    NoteSide(measurements);
+    auto set = std::make_unique<internal::ResidualSet>();
+    set->kernel = std::make_unique<internal::TracedResiduals>(*bound.tape, SizesOf(slots));
+    set->borrowed_data = measurements.span();
+    for (const auto& [variables, indices] : slots) {
+      set->variable_sets.push_back(variables.first.set);
+      set->borrowed_indices.emplace_back(indices);
+    }
+    return Keep(*InsertBatch(problem_.data(), std::move(set), slots.at(0).indices.size()));
+  }
+
+  void Retrace(int32_t batch, const BoundTape& bound) { TracedOf(batch).Replace(*bound.tape); }
+  nb::object WhyNotOnGpu(int32_t batch) { return ToText(TracedOf(batch).why_not_on_gpu()); }
+
+  // The batch keeps its number and its settings, and takes the function of another, which goes.
+  void ReplaceFunction(int32_t batch, int32_t other) {
+    ThrowIfError(problem_.data().Restructure("ReplaceFunction"));
+    internal::ResidualSet &kept = SetOf(batch), &given = SetOf(other);
+    std::swap(kept.kernel, given.kernel);
+    std::swap(kept.borrowed_data, given.borrowed_data);
+    std::swap(kept.borrowed_indices, given.borrowed_indices);
+    Remove(other);
   }
 
   void SetLoss(int32_t batch, nb::dict given) {
@@ -204,6 +230,32 @@ class BoundProblem {
     });
     if (problem_.data().cache == nullptr) lease_ = nullptr;
     return ToPython(summary_);
+  }
+
+  // Calls use(solve), where solve(arrays) replaces the right-hand side in the arrays, which has one
+  // by the number of each array of variables, with the solution of the Gauss-Newton equations.
+  void WithNormalEquations(nb::dict given, nb::handle use) {
+    Keywords keywords(given);
+    Options options;
+    ReadOptions(keywords, options);
+    problem_.data().cache.reset();
+    lease_ = nullptr;
+    Lease lease(keywords);
+    Context& context = lease.context();
+    std::optional<internal::GaussNewtonSolver> equations;
+    const bool on_gpu = given.contains("_stream");
+    WithoutGil([&] {
+      if (on_gpu) Lend(context.gpu());
+      equations.emplace(problem_, options, context);
+    });
+    use(nb::cpp_function([&](nb::dict arrays) {
+      std::vector<Borrowed<double>> held;
+      std::map<int32_t, internal::ArrayView<double>> vectors;
+      for (const auto& [number, array] : arrays) {
+        vectors[nb::cast<int32_t>(number)] = ViewOf(held.emplace_back(array), context);
+      }
+      WithoutGil([&] { equations->Solve(vectors); });
+    }));
   }
 
   BoundCovariance EstimateCovariance(nb::handle gauge, nb::dict given, nb::dict queue) const {
@@ -277,6 +329,21 @@ class BoundProblem {
     return slots;
   }
 
+  std::vector<int> SizesOf(const std::vector<internal::ArraySlot>& slots) const {
+    std::vector<int> sizes;
+    for (const internal::ArraySlot& slot : slots) {
+      sizes.push_back(problem_.data().FindArray(slot.variables.first)->size);
+    }
+    return sizes;
+  }
+
+  internal::ResidualSet& SetOf(int32_t batch) {
+    return *problem_.data().FindWhole(residuals_.at(batch).first);
+  }
+  internal::TracedResiduals& TracedOf(int32_t batch) {
+    return dynamic_cast<internal::TracedResiduals&>(*SetOf(batch).kernel);
+  }
+
   int32_t Keep(const Residuals& added) {
     residuals_[added.first.set] = added;
     return added.first.set;
@@ -308,6 +375,11 @@ void BindProblem(nb::module_& module) {
       .def("set_bounds", &BoundProblem::SetBounds)
       .def("add_ready", &BoundProblem::AddReady)
       .def("add_function", &BoundProblem::AddFunction)
+      .def("add_traced", &BoundProblem::AddTraced)
+      .def("retrace", &BoundProblem::Retrace)
+      .def("why_not_on_gpu", &BoundProblem::WhyNotOnGpu)
+      .def("replace_function", &BoundProblem::ReplaceFunction)
+      .def("with_normal_equations", &BoundProblem::WithNormalEquations)
       .def("set_loss", &BoundProblem::SetLoss)
       .def("set_weights", &BoundProblem::SetWeights)
       .def("set_sqrt_information", &BoundProblem::SetSqrtInformation)

@@ -1,6 +1,7 @@
 """Sparse nonlinear least squares on the CPU and the GPU."""
 
-from . import imaging, residuals, tomography
+from . import imaging, lie, residuals, tomography
+from ._batch import BatchResult, least_squares_batch
 from ._bundle_adjustment import (
     BalScene,
     BundleResult,
@@ -14,7 +15,9 @@ from ._colmap_sources import ColmapScene
 from ._core import NumericalError, Residual
 from ._core import version as __version__
 from ._covariance import Covariance
+from ._curve_fit import curve_fit
 from ._imu import ImuModel, ImuPreintegration
+from ._interpolation import interpolate
 from ._least_squares import OptimizeResult, least_squares
 from ._online import UpdateSummary
 from ._pose_graph import Factor, PoseGraph, PoseGraphResult, read_g2o, solve_pose_graph, write_g2o
@@ -28,6 +31,7 @@ from .tomography import Projector, reconstruct
 
 __all__ = [
     "BalScene",
+    "BatchResult",
     "BundleResult",
     "ColmapCovariances",
     "ColmapResult",
@@ -56,12 +60,16 @@ __all__ = [
     "__version__",
     "adjust_colmap",
     "bundle_adjust",
+    "curve_fit",
     "dct",
     "deconvolve",
     "generate_scene",
     "gpu_name",
     "imaging",
+    "interpolate",
     "least_squares",
+    "least_squares_batch",
+    "lie",
     "read_bal",
     "read_g2o",
     "reconstruct",

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import inspect
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -14,6 +15,12 @@ from ._variables import Selection
 
 def is_complex(values: Any) -> bool:
     return isinstance(values, np.ndarray | list | tuple | complex) and np.iscomplexobj(values)
+
+
+def definition_of(function: Any) -> str:
+    """As " (defined at FILE:LINE)", where that is known."""
+    code = getattr(inspect.unwrap(getattr(function, "func", function)), "__code__", None)
+    return "" if code is None else f" (defined at {code.co_filename}:{code.co_firstlineno})"
 
 
 def tentatively(function: Callable[..., Array], *arguments: Any) -> Array | None:
@@ -40,9 +47,6 @@ class Function:
         slots: Sequence[Selection],
         data: Floats | None,
     ) -> None:
-        _checks.function("residual", residual)
-        if jacobian is not None:
-            _checks.function("jacobian", jacobian)
         self._residual, self._jacobian = residual, jacobian
         self._count = len(slots[0].indices)
         self._sizes = [slot.variables.size for slot in slots]
@@ -50,12 +54,11 @@ class Function:
         values = [_checks.on_host("values", slot.variables._rows)[slot.indices] for slot in slots]
         self._defined_at = [each.copy() for each in values] if jacobian is None else []
         first = self._call(residual, values)
-        shape = _checks.reals(
-            "what residual returns", first, (self._count, "rows"), (self._count,)
-        ).shape
+        self._result = f"what residual{definition_of(residual)} returns"
+        shape = _checks.reals(self._result, first, (self._count, "rows"), (self._count,)).shape
         self.rows = shape[1] if len(shape) == 2 else 1
         if self.rows == 0:
-            raise ValueError("what residual returns must have at least one row for each residual")
+            raise ValueError(f"{self._result} must have at least one row for each residual")
 
     def _call(self, function: Callable[..., Any], arrays: list[Floats]) -> Any:
         shaped = (array.reshape(-1, size) for array, size in zip(arrays, self._sizes, strict=True))
@@ -71,7 +74,7 @@ class Function:
         elif (values := tentatively(self._call, self._residual, arrays)) is None:
             self._call(self._residual, [each.copy() for each in self._defined_at])
             return np.full((self._count, self.rows), np.nan)
-        return self._checked("what residual returns", values)
+        return self._checked(self._result, values)
 
     def differentiate(self, arrays: list[Floats]) -> list[Floats]:
         assert self._jacobian is not None

@@ -18,6 +18,7 @@ from ._checks import Array, Floats
 from ._functions import is_complex
 from ._results import Iteration, Result, Summary, make_summary
 from ._running import Limits, Tuning, Watcher
+from ._trace.tape import UntraceableError
 from ._vector_model import DENSE, VectorModel, compress
 
 if TYPE_CHECKING:
@@ -25,7 +26,7 @@ if TYPE_CHECKING:
 
 
 class _Options(Limits, Tuning, total=False):
-    pass
+    trace: bool
 
 
 _TOLERANCES = {"gradient": (1, "gtol"), "function": (2, "ftol"), "parameter": (3, "xtol")}
@@ -143,7 +144,7 @@ def _linear_solver(kind: str | None, given: Mapping[str, Any] | None, dense: boo
         tolerances = [_tolerance(f"tr_options['{name}']", rest.pop(name)) for name in names]
         settings["linear_tolerance"] = max(tolerances)
     if rest:
-        warnings.warn(f"tr_options {sorted(rest)} have no effect in Piazzi", stacklevel=3)
+        warnings.warn(f"tr_options {sorted(rest)} have no effect in Piazzi", stacklevel=4)
     return settings
 
 
@@ -259,6 +260,9 @@ def least_squares(
     Levenberg-Marquardt here, and "dogbox" is a dogleg. Unless `x_scale` has numbers, steps are
     scaled by the Jacobian's columns. Without a `tr_solver` the planner picks one, and "lsmr" is
     conjugate gradients. Further keywords are Piazzi's own options.
+
+    In place of differences it takes exact derivatives from a trace of `fun`, where it can. That is
+    switched off by `trace=False`, and by a `diff_step`.
     """
     for name, value in ("x0", x0), ("x_scale", x_scale):
         if is_complex(value):
@@ -284,22 +288,40 @@ def least_squares(
         "progress": True if verbose == 2 else None,
         **options,
     }
-    model = VectorModel(fun, jac, x, _bounds(bounds, x), args, kwargs)
-    model.choose_derivatives(jac_sparsity, diff_step)
-    model.loss = loss if callable(loss) else None
-    model.scales = _scales(x_scale, x.shape)
-    settings = {**_linear_solver(tr_solver, tr_options, model.sparsity is DENSE), **settings}
-    if callback is not None:
-        settings["callback"] = _each_iteration(callback, model)
+    trace = _checks.flag("trace", settings.pop("trace", True))
+    trace = trace and jac in ("2-point", "3-point") and diff_step is None
+    limits, args = _bounds(bounds, x), tuple(args) if isinstance(args, Iterable) else args
+    notes = []
+
+    def solve(traced: bool) -> tuple[VectorModel, dict[str, Any]]:
+        model = VectorModel(fun, jac, x.copy(), limits, args, kwargs)
+        model.choose_derivatives(jac_sparsity, diff_step)
+        model.loss = loss if callable(loss) else None
+        model.scales = _scales(x_scale, x.shape)
+        chosen = {**_linear_solver(tr_solver, tr_options, model.sparsity is DENSE), **settings}
+        if callback is not None:
+            chosen["callback"] = _each_iteration(callback, model)
+        try:
+            if traced:
+                model.trace()
+        except UntraceableError as error:
+            notes.append(error)
+        with Watcher(chosen) as watcher, _mapping(workers) as model.map:
+            return model, _core.least_squares(model, chosen, watcher)
 
     try:
-        with Watcher(settings) as watcher, _mapping(workers) as model.map:
-            found = _core.least_squares(model, settings, watcher)
+        try:
+            model, found = solve(trace)
+        except UntraceableError as error:  # The trace has failed on the way.
+            notes.append(error)
+            model, found = solve(False)
     except _core.NumericalError as error:
         if "VectorFunction" in str(error):
             error.args = ("the Jacobian of fun, or the loss, is not finite at x0",)
         raise
     summary = make_summary(found.pop("summary"))
+    summary.warnings += [f"fun has finite differences, since {note}" for note in notes]
+    x = model.x
     status, message = _status(summary, found["optimality"], settings["gradient_tolerance"])
     result = OptimizeResult(
         message=message, success=status > 0, status=status, x=x, cost=summary.final_cost, **found

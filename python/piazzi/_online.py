@@ -23,6 +23,7 @@ if TYPE_CHECKING:
     from ._problem import Problem, Residuals
 
 _KEYFRAME = ("se3", 3, 6)
+_NO_COLUMNS = np.empty(0, np.int32)
 
 
 class UpdateSummary(NamedTuple):
@@ -52,6 +53,7 @@ class OnlineMethods:
         problem = cast("Problem", self)
         self._online = problem._core.online()
         self._single_numbers = itertools.count(-1, -1)
+        self._has_single_residuals = False  # Which are in no batch, as a marginal prior is.
         self._constraints: dict[str, Residuals] = {}
 
     def add_variable(
@@ -76,7 +78,9 @@ class OnlineMethods:
         number = next(self._single_numbers)
         label = f"variable{-1 - number}" if name is None else str(name)
         self._call(self._online.add_variable, number, values, manifold or "", label)
-        added = Variables(label, manifold, tangent, number, values[None], values, NUMPY)
+        added = Variables(
+            label, manifold, tangent, number, values[None], values, NUMPY, _NO_COLUMNS
+        )
         problem._variables[number] = added
         return added
 
@@ -119,6 +123,7 @@ class OnlineMethods:
             )
         if sqrt_information is not None:
             sqrt_information = _small("sqrt_information", sqrt_information, (rows, rows))
+        self._has_single_residuals = True
         return cast(_core.Residual, self._call(add, *first, members, sqrt_information, robust))
 
     def add_constraints(
@@ -192,6 +197,8 @@ class OnlineMethods:
         """
         self._require_host("marginalize")
         selections = self._select(variables)
+        self._call(cast("Problem", self)._refresh)
+        self._has_single_residuals = True
         prior = self._call(self._online.marginalize, numbered(*selections))
         whole = [
             s.variables for s in selections if len(set(s.indices.tolist())) == len(s.variables)
@@ -210,13 +217,16 @@ class OnlineMethods:
                 cast("Problem", self).remove_residuals(part)
 
     def mark_changed(self, *parts: Variables | Selection | Residuals) -> None:
-        """Tells `update` that these `values` or `data` have been written to."""
+        """Tells `update` that these `values` or `data`, or what a function captures, have changed."""
         problem = cast("Problem", self)
         for part in parts:
             if isinstance(part, Variables | Selection):
                 self._call(self._online.mark_variables, numbered(*self._select([part])))
                 continue
-            self._call(self._online.mark_batch, problem._number_of(part))
+            number = problem._number_of(part)
+            if not isinstance(part._function, BuiltIn):
+                self._call(part._function.refresh, problem._core, number, False)
+            self._call(self._online.mark_batch, number)
 
     def change(
         self, residual: _core.Residual, *, data: Array = None, weight: float | None = None

@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
+import re
 import threading
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, Literal
@@ -14,10 +15,10 @@ from . import _checks, _core
 from ._array_libraries import NUMPY, ArrayLibrary, library_for_solve, library_of
 from ._checks import Array, Floats
 from ._covariance import Covariance
-from ._functions import Function
+from ._function_residuals import FunctionResiduals
 from ._online import OnlineMethods
 from ._problem_result import ProblemResult
-from ._results import make_summary
+from ._results import Iteration, Summary, make_summary
 from ._running import Loss, SolverOptions, Watcher
 from ._variables import MANIFOLDS, Selection, Variables, numbered, select, select_anywhere
 from .residuals import BuiltIn
@@ -35,7 +36,8 @@ class Residuals:
     _number: int
     _data: Array
     _slots: list[Selection]
-    _functions: tuple[Any, ...]  # The extension only borrows them.
+    _function: BuiltIn | FunctionResiduals
+    _settings: dict[str, Any]  # Its loss, weights and square-root information.
 
     @property
     def data(self) -> Array:
@@ -113,7 +115,9 @@ class Problem(OnlineMethods):
             self._library = self._library if library is NUMPY else library
             label = f"variables{number}" if name is None else str(name)
             shown = values if self._in_place else given
-            added = Variables(label, manifold, tangent, number, rows, shown, library_of(values))
+            added = Variables(
+                label, manifold, tangent, number, rows, shown, library_of(values), fixed.copy()
+            )
             self._variables[number] = added
         return added
 
@@ -128,26 +132,34 @@ class Problem(OnlineMethods):
         weights: Array = None,
         sqrt_information: Array = None,
         name: str | None = None,
+        trace: bool = True,
     ) -> Residuals:
         """Adds n residuals, of which the i-th reads the i-th variable of each selection.
 
         `residual` is one of `piazzi.residuals`, or a function. That takes an (n, size) array for
         each selection, and then `data` if there are any, and returns (n, rows). `jacobian` takes
-        the same and returns an (n, rows, size) array for each selection; without it, central
-        differences are used. A single variable is shared by all the residuals.
+        the same and returns an (n, rows, size) array for each selection. A single variable is
+        shared by all the residuals.
+
+        A function is traced, and then runs as compiled code with exact derivatives. One that cannot
+        be traced, or has `trace=False`, is called in Python, and gets central differences.
         """
         if isinstance(residual, type) and issubclass(residual, BuiltIn):
             raise TypeError(f"residual must be an instance, such as {residual.__name__}(...)")
-        library = self._library_for("data", data) if isinstance(residual, BuiltIn) else NUMPY
-        if library is not NUMPY and data.ndim == 2:
-            table = _checks.reals_at(library, "data", data, ("n", "size"))
+        library = self._library_for("data", data)
+        if library is not NUMPY and (data.ndim == 2 or not isinstance(residual, BuiltIn)):
+            table = _checks.reals_at(library, "data", data, tuple(data.shape))
         else:
             library, table = NUMPY, None if data is None else _checks.reals("data", data)
             table = table if table is None or self._in_place else table.copy()
         slots = self._slots(variables, table, isinstance(residual, BuiltIn))
         count = len(slots[0].indices)
-        functions: tuple[Any, ...] = ()
+        label = str(
+            getattr(residual, "__name__", type(residual).__name__) if name is None else name
+        )
+        function: BuiltIn | FunctionResiduals
         if isinstance(residual, BuiltIn):
+            function = residual
             form = residual._form_for(
                 tuple(s.variables.manifold or s.variables.size for s in slots)
             )
@@ -158,8 +170,9 @@ class Problem(OnlineMethods):
             _checks.check_shape("data", tuple(table.shape), (count, form.data_size))
             rows = form.rows
         else:
-            function = Function(residual, jacobian, slots, table)
-            functions = function.evaluate, None if jacobian is None else function.differentiate
+            function = FunctionResiduals(
+                label, residual, jacobian, slots, table, _checks.flag("trace", trace)
+            )
             rows = function.rows
         if weights is not None:
             weights = _weights(weights, count)
@@ -169,23 +182,23 @@ class Problem(OnlineMethods):
             )
 
         with self._use(changes=True):
-            if isinstance(residual, BuiltIn):
+            if isinstance(function, BuiltIn):
                 lent = library.lend(table), numbered(*slots)
-                number = self._core.add_ready(form.name, vars(residual), *lent)
-                self._library = self._library if library is NUMPY else library
+                number = self._core.add_ready(form.name, vars(function), *lent)
             else:
-                number = self._core.add_function(rows, functions, numbered(*slots))
+                number = function.add_to(self._core)
+            self._library = self._library if library is NUMPY else library
             try:
-                self._core.set_loss(number, {"loss": loss, "loss_scale": loss_scale})
+                settings: dict[str, Any] = {"loss": loss, "loss_scale": loss_scale}
+                self._core.set_loss(number, settings)
                 if weights is not None:
                     self._core.set_weights(number, weights)
                 if sqrt_information is not None:
                     self._core.set_sqrt_information(number, sqrt_information)
-                label = (
-                    getattr(residual, "__name__", type(residual).__name__) if name is None else name
-                )
+                for key, array in ("weights", weights), ("sqrt_information", sqrt_information):
+                    settings[key] = None if array is None else array.copy()
                 self._residuals[number] = Residuals(
-                    str(label), rows, number, table, slots, functions
+                    label, rows, number, table, slots, function, settings
                 )
             except BaseException:
                 self._core.remove(number)
@@ -203,6 +216,7 @@ class Problem(OnlineMethods):
         selection = select("variables", variables, self._variables)
         with self._use(changes=True):
             self._core.set_constant(numbered(selection), _checks.flag("constant", constant))
+            selection.variables._note("constant", selection.indices, constant, False)
 
     def set_bounds(
         self, variables: Variables | Selection, lower: Array = -np.inf, upper: Array = np.inf
@@ -219,30 +233,42 @@ class Problem(OnlineMethods):
             raise ValueError("lower must not be above upper, and neither may be NaN")
         with self._use(changes=True):
             self._core.set_bounds(numbered(selection), bounds)
+            selection.variables._note("lower", selection.indices, bounds[..., 0], -np.inf)
+            selection.variables._note("upper", selection.indices, bounds[..., 1], np.inf)
 
     def set_weights(self, residuals: Residuals, weights: Array) -> None:
         """Multiplies each residual's cost. A weight of 0 switches it off."""
         with self._use(changes=True):
-            self._core.set_weights(self._number_of(residuals), _weights(weights, len(residuals)))
+            number, array = self._number_of(residuals), _weights(weights, len(residuals))
+            self._core.set_weights(number, array)
+            residuals._settings["weights"] = array.copy()
 
     def cost(self) -> float:
         """At the variables' present values."""
-        with self._use(), self._library.queue() as queue:
+        with self._evaluating() as queue:
             return self._core.cost(queue)
 
     def norms(self, residuals: Residuals) -> Floats:
         """|W r| of each residual at the variables' present values, without its loss or weight."""
-        with self._use(), self._library.queue() as queue:
+        with self._evaluating() as queue:
             return np.sqrt(self._core.squared_norms([self._number_of(residuals)], queue)[0])
 
     def solve(self, **options: Unpack[SolverOptions]) -> ProblemResult:
         """Leaves the best point in the variables' `values`, which a callback may read too."""
         settings = dict(options)
-        with self._use(), Watcher(settings) as watcher, self._library.queue() as queue:
+        if callable(callback := settings.get("callback")):
+
+            def watch(step: Iteration) -> object:
+                answer = callback(step)
+                self._refresh(solving=True)
+                return answer
+
+            settings["callback"] = watch
+        with self._evaluating() as queue, Watcher(settings) as watcher:
             # Values are written before the end only for a callback.
             before = self._snapshot() if watcher.has_callback or not self._in_place else None
             try:
-                summary = make_summary(self._core.solve(settings | queue, watcher))
+                summary = self._solve(settings | queue, watcher)
             except Exception:
                 self._restore(before)
                 raise
@@ -250,6 +276,27 @@ class Problem(OnlineMethods):
             if self._in_place:
                 return ProblemResult(summary, self, self._edition, None, None)
             return ProblemResult(summary, self, self._edition, before, self._snapshot())
+
+    def solve_with_gradients(
+        self,
+        *,
+        data: Mapping[Residuals, Array] | None = None,
+        weights: Mapping[Residuals, Array] | None = None,
+        constants: Mapping[Variables, Array] | None = None,
+        backward_tolerance: float = 1e-5,
+        **options: Unpack[SolverOptions],
+    ) -> tuple[dict[Variables, Array], ProblemResult]:
+        """Solves, and gives each array of variables as a tensor that PyTorch can differentiate.
+
+        The mappings hold tensors, which are written to the problem first: the data and the weights
+        of residuals, and arrays of variables, of which the constant ones are read. The backward
+        pass reduces its error by `backward_tolerance`. Since it takes the result for a minimum,
+        `function_tolerance` is 1e-12 unless it is given.
+        """
+        from ._gradients.problem import solve  # It imports PyTorch.
+
+        settings = {"function_tolerance": 1e-12, **options}
+        return solve(self, data or {}, weights or {}, constants or {}, backward_tolerance, settings)
 
     def covariance(
         self,
@@ -266,7 +313,7 @@ class Problem(OnlineMethods):
         parts = gauge if isinstance(gauge, Sequence) else [gauge]
         selections = numbered(*(select("gauge", part, self._variables) for part in parts))
         settings = {"pseudo_inverse": pseudo_inverse, "rank_tolerance": rank_tolerance}
-        with self._use(), self._library.queue() as queue:
+        with self._evaluating() as queue:
             found = self._core.covariance(selections, settings, queue)
             return Covariance(found, dict(self._variables))
 
@@ -287,6 +334,49 @@ class Problem(OnlineMethods):
         finally:
             self._lock.release()
 
+    @contextmanager
+    def _evaluating(self) -> Iterator[dict[str, Any]]:
+        """For a call that evaluates the functions as they are now. Gives the library's queue."""
+        with self._use(), self._library.queue() as queue:
+            self._refresh()
+            yield queue
+
+    def _structure(self) -> list[object]:
+        """It differs after any change but those of values, data and weights."""
+        notes = [
+            note.tobytes() for each in self._variables.values() for note in each._notes.values()
+        ]
+        return [*self._variables.values(), *self._residuals.values(), *notes]
+
+    def _functions(self) -> dict[int, FunctionResiduals]:
+        batches = self._residuals.items()
+        return {
+            number: each._function
+            for number, each in batches
+            if isinstance(each._function, FunctionResiduals)
+        }
+
+    def _refresh(self, *, solving: bool = False) -> None:
+        for number, function in self._functions().items():
+            function.refresh(self._core, number, solving)
+
+    def _solve(self, settings: dict[str, Any], watcher: Watcher) -> Summary:
+        functions = self._functions()
+        try:
+            summary = make_summary(self._core.solve(settings, watcher))
+        except _core.NumericalError as error:
+            # At the edge of a function's domain, differences may still find a slope.
+            fault = re.search(r" of batch (\d+) \([^()]*\) has a derivative", str(error))
+            number = int(fault[1]) if fault else -1
+            if number not in functions or not functions[number].give_up_derivatives(
+                self._core, number
+            ):
+                raise
+            return self._solve(settings, watcher)
+        for number, function in functions.items():
+            summary.warnings += function.warnings(self._core, number)
+        return summary
+
     def _library_for(self, name: str, array: Array) -> ArrayLibrary:
         """Where the problem keeps an array. All those on a GPU share one library and stream."""
         library = library_for_solve(array) if self._in_place else NUMPY
@@ -306,10 +396,7 @@ class Problem(OnlineMethods):
 
     def _slots(self, variables: Sequence[object], data: Array, built_in: bool) -> list[Selection]:
         """The selections, all of one length."""
-        slots = [
-            (select_anywhere if built_in else select)("variables", given, self._variables)
-            for given in variables
-        ]
+        slots = [select_anywhere("variables", given, self._variables) for given in variables]
         if not slots:
             raise ValueError("variables are missing: a residual must read at least one")
         counts = [len(slot.indices) for slot in slots if not slot.single]

@@ -30,7 +30,7 @@ class ProblemResult(Result):
         problem = self._problem
         if problem._edition != self._edition:
             return "Problem", "It has changed since this solve, so its residuals are not shown."
-        with problem._use(), problem._library.queue() as queue:
+        with problem._evaluating() as queue:
             present = None if self._after is None else problem._snapshot()
             stages = [] if self._before is None else [(False, self._before)]
             try:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import re
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
@@ -33,6 +33,8 @@ class Variables:
     _rows: Array  # The memory that the solver reads and writes: NumPy's, or on a GPU.
     _shown: Array  # The same memory, in the shape that it was given in.
     _library: ArrayLibrary
+    _fixed_columns: Indices
+    _notes: dict[str, Array] = field(default_factory=dict)  # What is constant, and the bounds.
 
     @property
     def values(self) -> Array:
@@ -82,6 +84,11 @@ class Variables:
         rows.flags.writeable = False  # So that a batch can borrow them.
         return Selection(self, rows, single)
 
+    def _note(self, name: str, indices: Indices, values: Array, default: object) -> None:
+        if name not in self._notes:
+            self._notes[name] = np.full((len(self), *np.shape(values)[1:]), default)
+        self._notes[name][indices] = values
+
     def _label(self, index: int) -> str:
         return self.name if self._single else f"{self.name}[{index}]"
 
@@ -98,7 +105,9 @@ class Selection:
         """With `count` indices. The solver trusts those on the host not to change."""
         rows = self.indices
         if type(rows) is np.ndarray and (rows.flags.writeable or len(rows) != count):
-            return self.variables[np.broadcast_to(rows, count)]
+            return Selection(
+                self.variables, self.variables[np.broadcast_to(rows, count)].indices, self.single
+            )
         return self
 
     def _on_host(self) -> Selection:

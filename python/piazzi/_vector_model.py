@@ -8,9 +8,12 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
-from . import _checks
+from . import _checks, _core
 from ._checks import Array, Floats
-from ._functions import tentatively
+from ._functions import definition_of, tentatively
+from ._trace.array import Traced
+from ._trace.tape import Recording, Tape, UntraceableError
+from ._trace.tracing import agree, record, returned
 
 # The starts of a matrix's rows, their columns and their values. A dense one has only the values.
 Compressed: TypeAlias = tuple[Any, Any, Any]
@@ -85,6 +88,7 @@ class VectorModel:
         self._at_start = True
         self._jacobian: Any = None
         self._linearized_at = x.copy()
+        self._traced: tuple[_core.Jacobian, Array, Array, Floats] | None = None
 
     def choose_derivatives(self, sparsity: Any, steps: Array) -> None:
         shape = self.rows, len(self.x)
@@ -99,6 +103,39 @@ class VectorModel:
             self.sparsity = compress("jac_sparsity", sparsity, shape, sparse=True)
         if steps is not None:
             self.relative_steps = _checks.repeated("diff_step", steps, len(self.x), ())
+
+    def trace(self) -> None:
+        """From now on the Jacobian comes from a trace, which the real residuals check."""
+        tape = Tape(None)
+
+        def run() -> Recording:
+            values = self._bound(Traced(tape, tape.input(self.x.shape)))
+            return tape.finish(
+                len(self.x), returned(tape, values, (self.rows,), *[()] * (self.rows == 1))
+            )
+
+        recording = record(tape, self._fun, run, self._x0[None].copy)
+        if (jacobian := recording.core.jacobian()) is None:
+            raise UntraceableError(f"its rows have too little in common{definition_of(self._fun)}")
+        self._traced = jacobian, *jacobian.pattern(), recording.constants
+        self.derivatives = "matrix"
+
+    def _traced_matrix(self, x: Floats) -> Compressed:
+        assert self._traced is not None
+        jacobian, starts, columns, constants = self._traced
+        values, entries = jacobian.evaluate(x)
+        point, real = self._latest
+        if point.tobytes() == x.tobytes() and not agree(values, real, x, constants):
+            raise UntraceableError(
+                f"its trace disagrees with a real call{definition_of(self._fun)}"
+            )
+        if not np.isfinite(entries).all():
+            raise UntraceableError(
+                f"its exact derivatives are not finite{definition_of(self._fun)}"
+            )
+        if self.sparsity is DENSE and len(entries) == self.rows * len(x):
+            return None, None, entries
+        return starts, columns, entries
 
     def _call(self, function: Any, x: Array) -> Any:
         return function(x, *self._args, **self._kwargs)
@@ -153,6 +190,8 @@ class VectorModel:
         return self._residuals("what fun returns", values)
 
     def matrix(self, x: Floats) -> Compressed:
+        if self._traced is not None:
+            return self._traced_matrix(x)
         matrix, sparse = self._jacobian_at(x), self.sparsity is not DENSE
         if not sparse and hasattr(matrix, "toarray"):
             matrix = matrix.toarray()

@@ -7,9 +7,12 @@ from __future__ import annotations
 
 import math
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
-from . import _checks, _core
+import numpy as np
+
+from . import _checks, _core, lie
+from ._checks import Array
 
 __all__ = [
     "BalReprojection",
@@ -52,6 +55,10 @@ class BuiltIn:
             )
         return _KNOWN_FORMS.setdefault(key, forms[kinds])
 
+    def _formula(self, form: _Form, variables: list[Array], data: Array) -> Array:
+        """One residual, in NumPy. Gradients through a solve trace it for its second derivatives."""
+        raise NotImplementedError(f"{type(self).__name__} has no gradients through a solve")
+
     def __post_init__(self) -> None:
         for name, value in vars(self).items():
             if not math.isfinite(_checks.number(name, value)) or (name == "sigma" and value <= 0):
@@ -60,6 +67,13 @@ class BuiltIn:
 
 _GROUPS = ("se2", 3, 3), ("so3", 4, 3), ("se3", 7, 6), ("sim3", 8, 7)
 _KNOWN_FORMS: dict[tuple[object, ...], _Form] = {}
+_BY_SIZE: dict[int, Any] = {3: lie.SE2, 4: lie.SO3, 7: lie.SE3}
+
+
+def _group(size: int) -> Any:
+    if size not in _BY_SIZE:
+        raise NotImplementedError("sim3 residuals have no gradients through a solve")
+    return _BY_SIZE[size]
 
 
 @dataclass(frozen=True)
@@ -75,6 +89,12 @@ class Prior(BuiltIn):
             return _Form("prior", size, size)
         return super()._form_for(kinds)
 
+    def _formula(self, form: _Form, variables: list[Array], data: Array) -> Array:
+        if form.name in ("prior", f"prior_{form.data_size}"):
+            return variables[0] - data
+        group = _group(form.data_size)
+        return group.log(group.between(data, *variables))
+
 
 @dataclass(frozen=True)
 class Between(BuiltIn):
@@ -83,6 +103,10 @@ class Between(BuiltIn):
     def _forms(self) -> dict[tuple[str | int, ...], _Form]:
         return {(kind, kind): _Form(f"between_{kind}", size, rows) for kind, size, rows in _GROUPS}
 
+    def _formula(self, form: _Form, variables: list[Array], data: Array) -> Array:
+        group = _group(form.data_size)
+        return group.log(group.between(data, group.between(*variables)))
+
 
 @dataclass(frozen=True)
 class Landmark(BuiltIn):
@@ -90,6 +114,9 @@ class Landmark(BuiltIn):
 
     def _forms(self) -> dict[tuple[str | int, ...], _Form]:
         return {("se2", 2): _Form("landmark_se2", 2, 2), ("se3", 3): _Form("landmark_se3", 3, 3)}
+
+    def _formula(self, form: _Form, variables: list[Array], data: Array) -> Array:
+        return _group(len(variables[0])).local(*variables) - data
 
 
 @dataclass(frozen=True)
@@ -104,6 +131,10 @@ class Position(BuiltIn):
     def _forms(self) -> dict[tuple[str | int, ...], _Form]:
         return {("se2",): _Form("position_se2", 2, 2), ("se3",): _Form("position_se3", 3, 3)}
 
+    def _formula(self, form: _Form, variables: list[Array], data: Array) -> Array:
+        lever = [self.lever_x, self.lever_y, self.lever_z][: form.rows]
+        return (_group(len(variables[0])).apply(variables[0], lever) - data) / self.sigma
+
 
 @dataclass(frozen=True)
 class Distance(BuiltIn):
@@ -115,6 +146,10 @@ class Distance(BuiltIn):
         pairs = (2, 2), ("se2", 2), ("se2", "se2"), (3, 3), ("se3", 3), ("se3", "se3")
         return {(a, b): _Form(f"distance_{a}_{b}", 1, 1) for a, b in pairs}
 
+    def _formula(self, form: _Form, variables: list[Array], data: Array) -> Array:
+        space = 2 if form.name.endswith("2") else 3
+        return (np.linalg.norm(variables[1][:space] - variables[0][:space]) - data) / self.sigma
+
 
 @dataclass(frozen=True)
 class Bearing(BuiltIn):
@@ -125,6 +160,13 @@ class Bearing(BuiltIn):
     def _forms(self) -> dict[tuple[str | int, ...], _Form]:
         return {("se2", 2): _Form("bearing_se2", 1, 1), ("se3", 3): _Form("bearing_se3", 3, 3)}
 
+    def _formula(self, form: _Form, variables: list[Array], data: Array) -> Array:
+        local = _group(len(variables[0])).local(*variables)
+        if form.rows == 1:
+            turn = np.arctan2(local[1], local[0]) - data
+            return ((turn + np.pi) % (2 * np.pi) - np.pi) / self.sigma
+        return (local / np.linalg.norm(local) - data / np.linalg.norm(data)) / self.sigma
+
 
 @dataclass(frozen=True)
 class BalReprojection(BuiltIn):
@@ -132,6 +174,13 @@ class BalReprojection(BuiltIn):
 
     def _forms(self) -> dict[tuple[str | int, ...], _Form]:
         return {(9, 3): _Form("bal", 2, 2)}
+
+    def _formula(self, form: _Form, variables: list[Array], data: Array) -> Array:
+        camera, point = variables
+        local = lie.rotate(camera[:3], point) + camera[3:6]
+        flat = -local[:2] / local[2]
+        square = flat @ flat
+        return camera[6] * (1 + square * (camera[7] + square * camera[8])) * flat - data
 
 
 @dataclass(frozen=True)
@@ -168,6 +217,10 @@ class PinholeReprojection(BuiltIn):
     def _forms(self) -> dict[tuple[str | int, ...], _Form]:
         return {("se3", 3): _Form("pinhole", 2, 2)}
 
+    def _formula(self, form: _Form, variables: list[Array], data: Array) -> Array:
+        local = lie.SE3.local(*variables)
+        return (local[:2] / local[2] * [self.fx, self.fy] + [self.cx, self.cy] - data) / self.sigma
+
 
 @dataclass(frozen=True)
 class StereoReprojection(BuiltIn):
@@ -183,6 +236,11 @@ class StereoReprojection(BuiltIn):
     def _forms(self) -> dict[tuple[str | int, ...], _Form]:
         return {("se3", 3): _Form("stereo", 3, 3)}
 
+    def _formula(self, form: _Form, variables: list[Array], data: Array) -> Array:
+        x, y, z = lie.SE3.local(*variables)
+        flat = np.stack([self.fx * x, self.fx * (x - self.baseline), self.fy * y]) / z
+        return (flat + np.array([self.cx, self.cx, self.cy]) - data) / self.sigma
+
 
 @dataclass(frozen=True)
 class PointToPlane(BuiltIn):
@@ -192,3 +250,6 @@ class PointToPlane(BuiltIn):
 
     def _forms(self) -> dict[tuple[str | int, ...], _Form]:
         return {("se3",): _Form("point_to_plane", 9, 1)}
+
+    def _formula(self, form: _Form, variables: list[Array], data: Array) -> Array:
+        return data[6:] @ (lie.SE3.apply(variables[0], data[:3]) - data[3:6]) / self.sigma

@@ -44,6 +44,7 @@
 #include "piazzi/problems/pose_graph/positioning.h"
 #include "piazzi/problems/pose_graph/residuals.h"
 #include "piazzi/problems/pose_graph/solve.h"
+#include "piazzi/solver/batch.h"
 #include "piazzi/solver/check_jacobians.h"
 #include "piazzi/solver/covariance.h"
 #include "piazzi/solver/handles.h"

@@ -29,3 +29,12 @@ def on_gpu(request):
 @pytest.fixture(params=["torch_cpu", "torch_cuda"])
 def tensors(request):
     return _library(request)
+
+
+@pytest.fixture(params=["cpu", "gpu"])
+def device(request):
+    import piazzi
+
+    if request.param == "gpu" and piazzi.gpu_name() is None:
+        pytest.skip("no GPU")
+    return request.param

@@ -1,6 +1,7 @@
 """Finite differences, through both interfaces, against Jacobians that are written out."""
 
 import math
+from functools import partial
 
 import numpy as np
 import pytest
@@ -9,6 +10,7 @@ import scipy.optimize
 import piazzi
 
 pytestmark = pytest.mark.filterwarnings("ignore:overflow encountered")
+least_squares = partial(piazzi.least_squares, trace=False)
 
 TIMES = np.linspace(0, 6, 80)
 MEASURED = 3.2 * np.exp(-0.8 * TIMES) + 0.4 + np.random.default_rng(0).normal(0, 0.02, 80)
@@ -33,13 +35,13 @@ def hidden_float32(p):
 
 
 def jacobian_at(fun, x, jac):
-    return piazzi.least_squares(fun, x, jac, max_nfev=1).jac
+    return least_squares(fun, x, jac, max_nfev=1).jac
 
 
 def problem_of(fun, x):
     problem = piazzi.Problem()
     variable = problem.add_variables(np.array(x, float))
-    problem.add_residuals(lambda rows: fun(rows[0])[None], variable)
+    problem.add_residuals(lambda rows: fun(rows[0])[None], variable, trace=False)
     return problem, variable
 
 
@@ -85,7 +87,7 @@ def test_a_problems_covariance_is_right_in_any_unit(point, origin, unit):
 @pytest.mark.parametrize("start", [[2, 1, 0], np.float32([2, 1, 1]), [0, 1, 0]])
 def test_a_float32_model_reaches_the_optimum(model, start):
     best = scipy.optimize.least_squares(decay, [3, 1, 0], decay_jacobian).x
-    assert piazzi.least_squares(model, start).x == pytest.approx(best, rel=1e-3)
+    assert least_squares(model, start).x == pytest.approx(best, rel=1e-3)
     problem, variable = problem_of(model, start)
     problem.solve()
     assert variable.values == pytest.approx(best, rel=1e-3)
@@ -95,7 +97,9 @@ def test_each_variable_of_a_batch_has_its_own_steps():
     units = 10.0 ** np.arange(-15, 12)
     problem = piazzi.Problem()
     values = problem.add_variables(0.5 * units[:, None])
-    problem.add_residuals(lambda x, unit: np.exp(x / unit) - 2, values, data=units[:, None])
+    problem.add_residuals(
+        lambda x, unit: np.exp(x / unit) - 2, values, data=units[:, None], trace=False
+    )
     deviations = np.sqrt(problem.covariance().marginals(values).ravel())
     assert deviations / units == pytest.approx(np.exp(-0.5), rel=1e-6)
 
@@ -108,7 +112,7 @@ def test_a_lone_parameter_far_from_its_scale_has_a_slope():
 @pytest.mark.parametrize(("jac", "each"), [("2-point", 3), ("3-point", 6)])
 def test_steps_are_searched_for_once(jac, each):
     calls = []
-    result = piazzi.least_squares(lambda p: calls.append(1) or decay(p), [2, 1, 1], jac)
+    result = least_squares(lambda p: calls.append(1) or decay(p), [2, 1, 1], jac)
     assert len(calls) <= result.nfev + each * result.njev + 8
 
 
@@ -128,17 +132,17 @@ def test_an_error_that_is_not_about_the_domain_ends_the_solve():
 
     calls = []
     with pytest.raises(RuntimeError, match="budget"):
-        piazzi.least_squares(fun, [2, 1, 1])
+        least_squares(fun, [2, 1, 1])
 
 
 def test_a_factor_of_zero_at_the_start_causes_no_wild_probes():
     rates = []
-    piazzi.least_squares(lambda p: rates.append(p[1]) or decay(p), [0, 1, 0])
+    least_squares(lambda p: rates.append(p[1]) or decay(p), [0, 1, 0])
     assert max(np.abs(rates)) < 100
 
 
 def test_a_given_step_is_used_unless_it_changes_nothing():
-    found = piazzi.least_squares(np.exp, [1.0], diff_step=0.1, max_nfev=1).jac
+    found = least_squares(np.exp, [1.0], diff_step=0.1, max_nfev=1).jac
     assert found[0, 0] == pytest.approx((np.exp(1.1) - np.e) / 0.1)
-    found = piazzi.least_squares(np.exp, [1e-20], diff_step=0.1, max_nfev=1).jac
+    found = least_squares(np.exp, [1e-20], diff_step=0.1, max_nfev=1).jac
     assert found[0, 0] == pytest.approx(1)

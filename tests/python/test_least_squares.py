@@ -139,9 +139,9 @@ def test_workers_get_all_the_points_of_a_jacobian_at_once():
         sizes.append(len(points))
         return map(function, points)
 
-    expected = piazzi.least_squares(decay, START, "3-point")
+    expected = piazzi.least_squares(decay, START, "3-point", trace=False)
     for workers in counting, 2:
-        found = piazzi.least_squares(decay, START, "3-point", workers=workers)
+        found = piazzi.least_squares(decay, START, "3-point", workers=workers, trace=False)
         assert np.array_equal(found.x, expected.x)
     assert sizes.count(6) >= expected.njev
 
@@ -271,7 +271,9 @@ def test_a_function_may_reuse_its_output_and_spoil_its_input():
         x[:] = np.nan
         return output
 
-    assert np.array_equal(piazzi.least_squares(fun, START).x, piazzi.least_squares(decay, START).x)
+    assert np.array_equal(
+        piazzi.least_squares(fun, START).x, piazzi.least_squares(decay, START, trace=False).x
+    )
 
 
 @pytest.mark.parametrize("layout", LAYOUTS)
@@ -339,7 +341,7 @@ def test_a_result_prints_and_pickles():
 )  # fmt: skip
 def test_a_bad_argument_is_named(name, value):
     with pytest.raises((TypeError, ValueError), match=name):
-        piazzi.least_squares(**{"fun": decay, "x0": START, name: value})
+        piazzi.least_squares(**{"fun": decay, "x0": START, "trace": False, name: value})
 
 
 def test_a_notebook_shows_the_fields_and_the_report():

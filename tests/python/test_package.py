@@ -55,22 +55,31 @@ def test_the_stub_declares_what_the_extension_has():
         ("pose_graph", lambda distance, deviation: abs(distance - 20) < 3 * deviation < 3),
         ("curve_fitting", lambda *found: found == pytest.approx((5, 0.7, 2), rel=0.01)),
         ("own_residuals", lambda x, y, deviation: abs(x - 2) + abs(y - 7) < 4 * deviation < 0.3),
+        ("rolling_shutter", lambda error: error < 0.1),
+        ("global_positioning", lambda error: error < 0.2),
+        ("decay_map", lambda error, predicted: error == pytest.approx(predicted, rel=0.2)),
+        ("learned_weights", lambda before, after: after < 0.25 * before),
         ("tomography", lambda fdk, least_squares: least_squares < 0.8 * fdk),
         ("projector", lambda error: error < 0.1),
         ("deconvolution", lambda before, after: after < 0.6 * before),
     ],
 )
 def test_example(name, check, capsys, monkeypatch):
+    if "import torch" in (source := (EXAMPLES / f"{name}.py").read_text()):
+        pytest.importorskip("torch")
     monkeypatch.setattr(sys, "argv", [name])
     runpy.run_path(str(EXAMPLES / f"{name}.py"))
     last_line = capsys.readouterr().out.splitlines()[-1]
     assert check(*map(float, re.findall(r"\d+(?:\.\d+)?", last_line))), last_line
-    assert name == "projector" or "Worst residuals" in Path(f"{name}.html").read_text()
+    assert "save_report" not in source or "Worst residuals" in Path(f"{name}.html").read_text()
 
 
 def test_the_manuals_code_is_from_the_examples():
     examples = "".join("".join(path.read_text() for path in EXAMPLES.glob("*.py")).split())
-    blocks = re.findall(r"```python\n(.*?)```", MANUAL.read_text(), re.DOTALL)
+    pages = (MANUAL.with_stem(name) for name in ("python", "tracing", "batches", "gradients"))
+    blocks = re.findall(
+        r"```python\n(.*?)```", "".join(each.read_text() for each in pages), re.DOTALL
+    )
     assert blocks
     for block in blocks:
         assert "".join(block.split()) in examples

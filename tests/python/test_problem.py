@@ -84,7 +84,7 @@ def test_a_jacobian_is_used_and_each_point_is_evaluated_once():
 
     problem = piazzi.Problem()
     x = problem.add_variables([1, 0])
-    problem.add_residuals(residual, x, data=times, jacobian=jacobian)
+    problem.add_residuals(residual, x, data=times, jacobian=jacobian, trace=False)
     seen.clear()
     summary = problem.solve().summary
     assert x.values == pytest.approx([2, -1])

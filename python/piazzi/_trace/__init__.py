@@ -1,0 +1,1 @@
+"""Records what a NumPy function does, for the extension to differentiate and to run."""
