@@ -5,12 +5,11 @@
 #include <absl/strings/str_format.h>
 #include <dlfcn.h>
 
-#include <cstring>
 #include <filesystem>
+#include <fstream>
 #include <optional>
 #include <string_view>
 
-#include "base/files/file.h"
 #include "base/fingerprint.h"
 #include "base/tuning_cache.h"
 
@@ -37,46 +36,33 @@ std::string KeyOf(const KernelRequest& request) {
                       request.name, "\n", request.source, "\n");
 }
 
-// A file is the key, the symbol on a line, the cubin, and the digest of all those.
+// A file is the key, the symbol on a line, the cubin, and the digest of all those. The digest also
+// finds a file that another process is still writing.
 std::optional<CompiledKernel> Read(const std::string& path, const std::string& key) {
-  constexpr int64_t kMaxBytes = 1 << 28;
+  constexpr uintmax_t kMaxBytes = 1 << 28;
   std::error_code error;
-  if (!std::filesystem::is_regular_file(path, error)) return std::nullopt;
-  try {
-    InputFile file(path, Decompress::kNever);
-    const size_t digest = Digest("").size();
-    if (file.size() < static_cast<int64_t>(key.size() + digest) || file.size() > kMaxBytes)
-      return std::nullopt;
-    std::string bytes(file.size(), '\0');
-    file.Read(bytes.data(), file.size());
-    const std::string_view contents(bytes.data(), bytes.size() - digest);
-    const size_t end_of_symbol = contents.find('\n', key.size());
-    if (contents.substr(0, key.size()) != key || end_of_symbol == std::string_view::npos ||
-        Digest(contents) != bytes.substr(contents.size())) {
-      return std::nullopt;
-    }
-    return CompiledKernel{bytes.substr(key.size(), end_of_symbol - key.size()),
-                          std::string(contents.substr(end_of_symbol + 1))};
-  } catch (const Failure&) {
+  const uintmax_t size = std::filesystem::file_size(path, error), digest = Digest("").size();
+  if (error || size < key.size() + digest || size > kMaxBytes) return std::nullopt;
+  std::string bytes(size, '\0');
+  std::ifstream(path, std::ios::binary).read(bytes.data(), static_cast<std::streamsize>(size));
+  const std::string_view contents(bytes.data(), size - digest);
+  const size_t end_of_symbol = contents.find('\n', key.size());
+  if (contents.substr(0, key.size()) != key || end_of_symbol == std::string_view::npos ||
+      Digest(contents) != bytes.substr(contents.size())) {
     return std::nullopt;
   }
+  return CompiledKernel{bytes.substr(key.size(), end_of_symbol - key.size()),
+                        std::string(contents.substr(end_of_symbol + 1))};
 }
 
-bool Write(const std::filesystem::path& path, const std::string& key,
+// If it fails, the next process compiles the kernel again.
+void Write(const std::filesystem::path& path, const std::string& key,
            const CompiledKernel& kernel) {
-  std::error_code error;  // Opening the file finds it too.
-  std::filesystem::create_directories(path.parent_path(), error);
-  std::filesystem::remove(path, error);
-  try {
-    const std::string contents = absl::StrCat(key, kernel.symbol, "\n", kernel.cubin);
-    OutputFile file(path);
-    file.Write(contents);
-    file.Write(Digest(contents));
-    file.Commit();
-    return true;
-  } catch (const Failure&) {
-    return false;
-  }
+  std::error_code ignored;
+  std::filesystem::create_directories(path.parent_path(), ignored);
+  std::filesystem::remove(path, ignored);
+  const std::string contents = absl::StrCat(key, kernel.symbol, "\n", kernel.cubin);
+  std::ofstream(path, std::ios::binary) << contents << Digest(contents);
 }
 
 CompiledKernel Compile(const KernelRequest& request, void* library) {

@@ -217,7 +217,7 @@ class OnlineMethods:
                 cast("Problem", self).remove_residuals(part)
 
     def mark_changed(self, *parts: Variables | Selection | Residuals) -> None:
-        """Tells `update` that these `values` or `data`, or what a function captures, have changed."""
+        """Tells `update` of new `values` or `data`, or of a change in what a function captures."""
         problem = cast("Problem", self)
         for part in parts:
             if isinstance(part, Variables | Selection):
