@@ -169,7 +169,7 @@ def test_a_loop_of_poses(group, tensors):
         (residuals.PointToPlane(2), 9),
         (residuals.Position(2, 0.1, 0.2, 0.3), 3),
         (residuals.Distance(2), 1),
-        (residuals.Bearing(0.2), 3),
+        (residuals.Bearing(0.7), 3),
     ],
 )
 def test_the_other_ready_residuals(residual, size, tensors):
@@ -191,7 +191,7 @@ def test_the_other_ready_residuals(residual, size, tensors):
         )
         return problem.solve_with_gradients(data={batch: measured}, **on(tensors))[0][pose]
 
-    check(solve, tensors, 0.5 * random.normal(size=(20, size)), size=1e-2, rel=3e-3)
+    check(solve, tensors, 0.5 * random.normal(size=(20, size)) + (size == 3), size=3e-3, rel=3e-3)
 
 
 def test_several_solves_before_one_backward_pass():

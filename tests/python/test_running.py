@@ -85,12 +85,12 @@ def test_an_exception_in_a_residual_comes_back_as_itself(failing_call):
         return np.exp(x) - 5
 
     with pytest.raises(OwnError) as caught:
-        piazzi.least_squares(residual, 0)
+        piazzi.least_squares(residual, 0, trace=False)
     assert caught.value is error
     calls.clear()
     problem = piazzi.Problem()
     x = problem.add_variables([0.0])
-    problem.add_residuals(residual, x)
+    problem.add_residuals(residual, x, trace=False)
     with pytest.raises(OwnError):
         problem.solve()
     assert x.values[0] == 0
