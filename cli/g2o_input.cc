@@ -140,7 +140,7 @@ class G2o final : public InputKind {
       job.context() = Context(alone);
     }
     if (!settings.output.empty()) internal::CheckWritable(settings.output);
-    PoseGraph graph = *ReadG2o(settings.input);
+    PoseGraph graph = *ReadG2o(settings.input, job.context());
     job.Begin(Count(graph));
     WarnOfMissingVertices(graph, job);
     if (!options_.reject_outliers && settings.loss.kind == LossKind::kSquared &&
@@ -153,7 +153,8 @@ class G2o final : public InputKind {
     static_cast<Options&>(options) = job.options();
     options.loss = settings.loss;
     const PoseGraphSummary summary = *SolvePoseGraph(graph, options, job.context());
-    if (!settings.output.empty()) internal::ThrowIfError(WriteG2o(graph, settings.output));
+    if (!settings.output.empty())
+      internal::ThrowIfError(WriteG2o(graph, settings.output, job.context()));
 
     const bool chordal = summary.start == Start::kChordal;
     if (options.incremental) {

@@ -20,8 +20,6 @@ from ._running import Loss, SolverOptions, Watcher
 if TYPE_CHECKING:
     from typing_extensions import Unpack
 
-_PATHS = str | bytes | os.PathLike
-
 
 @dataclass
 class ControlPoint:
@@ -131,7 +129,7 @@ def _known(label: str, name: object, position: Array, sigma: float, covariance: 
 
 
 def _priors(given: Mapping[str, Array] | PathLike | None, sigma: float, covariance: Any) -> Any:
-    if isinstance(given, _PATHS):
+    if isinstance(given, str | bytes | os.PathLike):
         path = _checks.file_name("position_priors", given, exists=True)
         priors = _core.read_position_priors(path, sigma)
     else:
@@ -152,7 +150,7 @@ def _priors(given: Mapping[str, Array] | PathLike | None, sigma: float, covarian
 
 
 def _controls(given: Iterable[ControlPoint] | PathLike, sigma: float) -> list[list[Any]]:
-    if isinstance(given, _PATHS):
+    if isinstance(given, str | bytes | os.PathLike):
         path = _checks.file_name("control_points", given, exists=True)
         return _core.read_control_points(path, sigma)
     controls = []
@@ -232,7 +230,7 @@ def adjust_colmap(
     observations that end more pixels off than that are removed, and the rest is solved again.
     """
     in_place = _checks.flag("in_place", in_place)
-    source = None
+    source: Source | None = None
     if isinstance(folder, ColmapScene):
         source = _colmap_sources.Arrays(folder, in_place)
     elif not hasattr(folder, "points3D"):

@@ -195,12 +195,13 @@ class Reconstruction(Source):
             ids, kept = self._choose(posed, local, named)
         points = list(map(given.point3D, ids.tolist()))
         places = [point.xyz for point in points]
-        searched = posed.keys()
+        searched = set(posed)
         # Where a search of all images would take longer, the tracks tell which to search.
         if local is not None and 4 * len(posed) > len(points):
             searched = {view.image_id for point in points for view in point.track.elements}
         positions = _Positions(ids)
-        images, columns = [], []
+        images: list[Any] = []
+        columns = []
         for key in sorted(kept | (searched & posed.keys())):
             pixels, seen = _keypoints(posed[key])
             seen = positions(seen)

@@ -5,8 +5,9 @@
 #include <unordered_map>
 #include <utility>
 
-#include "base/files/text.h"
+#include "base/files/parallel_text.h"
 #include "base/guard.h"
+#include "piazzi/base/internal/backend.h"
 #include "piazzi/problems/pose_graph/g2o.h"
 #include "problems/pose_graph/factors.h"
 #include "problems/pose_graph/files/conventions.h"
@@ -43,19 +44,60 @@ constexpr OtherEdge kOtherEdges[] = {
     {"LANDMARK", VertexKind::kPoint2, Dialect::kLandmarkCovariance},
     {"LANDMARK2", VertexKind::kPoint2, Dialect::kLandmark}};
 
+void ReadNumbers(TextScanner& text, const char* what, int count, double* numbers) {
+  for (int i = 0; i < count; ++i) numbers[i] = text.Number(what);
+}
+
+std::array<double, 7> ReadValue(TextScanner& text, const char* what, const KindTraits& traits,
+                                bool angles) {
+  std::array<double, 7> value{};
+  ReadNumbers(text, what, angles ? 6 : traits.value_size, value.data());
+  if (angles) value = PoseFromAngles(value.data());
+  if (!HasUsableRotation(traits.kind, value.data())) {
+    text.Fail("a zero quaternion (or one too small or large to normalise) is not a rotation");
+  }
+  return value;
+}
+
+void ReadMeasurement(TextScanner& text, const KindTraits& traits, Dialect dialect,
+                     PoseGraph::Edge& edge) {
+  edge.measurement = ReadValue(text, kMeasurement, traits, dialect == Dialect::kAngles);
+  double* information = edge.information.data();
+  if ((dialect == Dialect::kToro || dialect == Dialect::kAngles) && !text.HasField()) {
+    for (int row = 0, k = 0; row < traits.error_size; k += traits.error_size - row, ++row)
+      information[k] = 1;
+  } else {
+    ReadNumbers(text, kInformation, traits.information_size(), information);
+    if (dialect == Dialect::kToro) InformationFromToro(information);
+  }
+  if (dialect == Dialect::kAngles) InformationFromAngles(information);
+  if ((dialect == Dialect::kCovariance || dialect == Dialect::kLandmarkCovariance) &&
+      !InformationFromCovariance(traits.error_size, information)) {
+    text.Fail("the covariance matrix is not positive definite");
+  }
+}
+
 class GraphReader {
  public:
-  explicit GraphReader(const std::string& path) : path_(path), text_(path) {}
+  // The numbers of plain edges are most of a file, and are left to the threads.
+  GraphReader(const std::string& path, ThreadPool& threads)
+      : path_(path), text_(path), lines_(path, threads, [this](TextScanner& text, int64_t index) {
+          PoseGraph::Edge& edge = graph_.edges[index];
+          ReadMeasurement(text, Traits(graph_.vertices[edge.to].kind), Dialect::kG2o, edge);
+          text.EndLine();
+        }) {}
 
   PoseGraph Read() && {
-    while (text_.NextLine()) {
-      ReadRecord(text_.Word("the tag"));
-      text_.EndLine();
-      if (std::max({graph_.vertices.size(), graph_.edges.size(), graph_.offsets.size()}) >
-          size_t{INT32_MAX}) {
-        text_.Fail("a graph has at most 2147483647 vertices, and as many edges");
+    lines_.Run([this] {
+      while (text_.NextLine()) {
+        ReadRecord(text_.Word("the tag"));
+        text_.EndLine();
+        if (std::max({graph_.vertices.size(), graph_.edges.size(), graph_.offsets.size()}) >
+            size_t{INT32_MAX}) {
+          text_.Fail("a graph has at most 2147483647 vertices, and as many edges");
+        }
       }
-    }
+    });
     NumberLandmarksApart();
     ApplyFixes();
     ApplyOffsets();
@@ -115,9 +157,9 @@ class GraphReader {
     if (traits.kind == VertexKind::kSim3) {
       LoadVertex(ReadSimilarity(what).data(), read);
       if (text_.HasField())
-        ReadNumbers("a parameter of the camera", 4, graph_.intrinsics[vertex.id].data());
+        ReadNumbers(text_, "a parameter of the camera", 4, graph_.intrinsics[vertex.id].data());
     } else {
-      read.value = ReadValue(what, traits, angles);
+      read.value = ReadValue(text_, what, traits, angles);
     }
     if (!vertex.has_value) {
       vertex = read;
@@ -137,20 +179,8 @@ class GraphReader {
         ReadSecondId(edge.from, traits.kind,
                      dialect == Dialect::kLandmark || dialect == Dialect::kLandmarkCovariance);
     if (dialect == Dialect::kWithOffset) edge.offset = ReadOffsetId(traits.observer);
-    edge.measurement = ReadValue(kMeasurement, traits, dialect == Dialect::kAngles);
-    double* information = edge.information.data();
-    if ((dialect == Dialect::kToro || dialect == Dialect::kAngles) && !text_.HasField()) {
-      for (int row = 0, k = 0; row < traits.error_size; k += traits.error_size - row, ++row)
-        information[k] = 1;
-    } else {
-      ReadNumbers(kInformation, traits.information_size(), information);
-      if (dialect == Dialect::kToro) InformationFromToro(information);
-    }
-    if (dialect == Dialect::kAngles) InformationFromAngles(information);
-    if ((dialect == Dialect::kCovariance || dialect == Dialect::kLandmarkCovariance) &&
-        !InformationFromCovariance(traits.error_size, information)) {
-      text_.Fail("the covariance matrix is not positive definite");
-    }
+    if (dialect != Dialect::kG2o) return ReadMeasurement(text_, traits, dialect, edge);
+    lines_.Defer(text_, static_cast<int64_t>(graph_.edges.size()) - 1);
   }
 
   void ReadFactor(const FactorTraits& traits) {
@@ -167,14 +197,14 @@ class GraphReader {
     if (traits.to == VertexKind::kSim3) {
       std::copy_n(ReadSimilarity(kMeasurement).begin(), 8, factor.measurement.begin());
     } else if (traits.measurement_size == 7) {
-      std::copy_n(ReadValue(kMeasurement, Traits(traits.to), false).begin(), 7,
+      std::copy_n(ReadValue(text_, kMeasurement, Traits(traits.to), false).begin(), 7,
                   factor.measurement.begin());
     } else {
-      ReadNumbers(kMeasurement, traits.measurement_size, factor.measurement.data());
+      ReadNumbers(text_, kMeasurement, traits.measurement_size, factor.measurement.data());
     }
     factor.information.resize(traits.rows * (traits.rows + 1) / 2);
     if (!sigmas)
-      ReadNumbers(kInformation, static_cast<int>(factor.information.size()),
+      ReadNumbers(text_, kInformation, static_cast<int>(factor.information.size()),
                   factor.information.data());
     for (int k = 0; sigmas && k <= 2; k += 2) {
       const double sigma = text_.Number("a standard deviation");
@@ -186,7 +216,8 @@ class GraphReader {
 
   void ReadOffset(const KindTraits& traits) {
     PoseGraph::Offset& offset = graph_.offsets[ReadOffsetId(traits.kind)];
-    const std::array<double, 7> value = ReadValue("a coordinate of the offset", traits, false);
+    const std::array<double, 7> value =
+        ReadValue(text_, "a coordinate of the offset", traits, false);
     if (offset.line > 0 && value != offset.value) {
       text_.Fail(absl::StrCat("offset ", offset.id, " is defined twice: line ", offset.line,
                               " gave it another value"));
@@ -238,23 +269,9 @@ class GraphReader {
     return entry->second.position;
   }
 
-  void ReadNumbers(const char* what, int count, double* numbers) {
-    for (int i = 0; i < count; ++i) numbers[i] = text_.Number(what);
-  }
-
-  std::array<double, 7> ReadValue(const char* what, const KindTraits& traits, bool angles) {
-    std::array<double, 7> value{};
-    ReadNumbers(what, angles ? 6 : traits.value_size, value.data());
-    if (angles) value = PoseFromAngles(value.data());
-    if (!HasUsableRotation(traits.kind, value.data())) {
-      text_.Fail("a zero quaternion (or one too small or large to normalise) is not a rotation");
-    }
-    return value;
-  }
-
   std::array<double, 8> ReadSimilarity(const char* what) {
     double logarithm[7];
-    ReadNumbers(what, 7, logarithm);
+    ReadNumbers(text_, what, 7, logarithm);
     return SimilarityFromFile(logarithm);
   }
 
@@ -304,6 +321,7 @@ class GraphReader {
 
   std::string path_;
   TextScanner text_;
+  DeferredLines lines_;
   PoseGraph graph_;
   Mentions mentions_, landmarks_;
   std::map<std::pair<VertexKind, int64_t>, Mention> offsets_;
@@ -313,8 +331,10 @@ class GraphReader {
 }  // namespace
 }  // namespace internal
 
-Result<PoseGraph> ReadG2o(const std::string& path) {
-  return internal::Guard([&]() -> Result<PoseGraph> { return internal::GraphReader(path).Read(); });
+Result<PoseGraph> ReadG2o(const std::string& path, Context context) {
+  return internal::Guard([&]() -> Result<PoseGraph> {
+    return internal::GraphReader(path, context.host().threads()).Read();
+  });
 }
 
 }  // namespace piazzi

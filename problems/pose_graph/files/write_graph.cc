@@ -6,8 +6,9 @@
 #include <set>
 #include <tuple>
 
-#include "base/files/text.h"
+#include "base/files/parallel_text.h"
 #include "base/guard.h"
+#include "piazzi/base/internal/backend.h"
 #include "piazzi/problems/pose_graph/g2o.h"
 #include "problems/pose_graph/factors.h"
 #include "problems/pose_graph/files/conventions.h"
@@ -62,34 +63,49 @@ class GraphWriter {
     }
   }
 
-  void Write() {
-    for (const auto& [line, type, rank, position] : RecordsInOrder(graph_)) {
-      if (type == RecordType::kOffset) WriteOffset(graph_.offsets[position]);
-      if (type == RecordType::kVertex) WriteVertex(graph_.vertices[position]);
-      if (type == RecordType::kFix)
-        WriteLine(absl::StrCat("FIX ", graph_.vertices[position].id, " "), {}, {});
-      if (type == RecordType::kEdge) WriteEdge(graph_.edges[position]);
-      if (type == RecordType::kFactor) WriteFactor(graph_.factors[position]);
-    }
+  void Write(ThreadPool& threads) {
+    constexpr int64_t kGrain = 1024;
+    // OffsetId depends on the order of its calls, which only these records make.
+    const bool in_order =
+        !graph_.factors.empty() ||
+        std::any_of(graph_.vertices.begin(), graph_.vertices.end(),
+                    [](const auto& vertex) { return vertex.kind == VertexKind::kPoint3; });
+    const std::unique_ptr<ThreadPool> alone = MakeThreadPool(1);
+    const std::vector<Record> records = RecordsInOrder(graph_);
+    WriteInOrder(static_cast<int64_t>(records.size()), kGrain, in_order ? *alone : threads, file_,
+                 [&](Range run, std::string& text) {
+                   for (int64_t i = run.begin; i < run.end; ++i) WriteRecord(text, records[i]);
+                 });
     file_.Commit();
   }
 
  private:
-  void WriteLine(std::string line, Span<const double> first, Span<const double> second) {
-    for (const double number : first) AppendNumber(line, number);
-    for (const double number : second) AppendNumber(line, number);
-    line.back() = '\n';
-    file_.Write(line);
+  void WriteRecord(std::string& text, const Record& record) {
+    const auto& [line, type, rank, position] = record;
+    if (type == RecordType::kOffset) WriteOffset(text, graph_.offsets[position]);
+    if (type == RecordType::kVertex) WriteVertex(text, graph_.vertices[position]);
+    if (type == RecordType::kFix)
+      WriteLine(text, absl::StrCat("FIX ", graph_.vertices[position].id, " "), {}, {});
+    if (type == RecordType::kEdge) WriteEdge(text, graph_.edges[position]);
+    if (type == RecordType::kFactor) WriteFactor(text, graph_.factors[position]);
   }
 
-  void WriteOffset(const PoseGraph::Offset& offset) {
+  static void WriteLine(std::string& text, const std::string& head, Span<const double> first,
+                        Span<const double> second) {
+    text += head;
+    for (const double number : first) AppendNumber(text, number);
+    for (const double number : second) AppendNumber(text, number);
+    text.back() = '\n';
+  }
+
+  static void WriteOffset(std::string& text, const PoseGraph::Offset& offset) {
     const KindTraits& traits = Traits(offset.kind);
-    WriteLine(absl::StrCat("PARAMS_SE", traits.space, "OFFSET ", offset.id, " "),
+    WriteLine(text, absl::StrCat("PARAMS_SE", traits.space, "OFFSET ", offset.id, " "),
               {offset.value.data(), traits.value_size}, {});
   }
 
   // Where a record has to name an offset and has none, it writes one that is the identity.
-  std::string OffsetId(int32_t offset, VertexKind kind) {
+  std::string OffsetId(std::string& text, int32_t offset, VertexKind kind) {
     if (offset >= 0) return absl::StrCat(graph_.offsets[offset].id, " ");
     int64_t& id = identities_[Traits(kind).space - 2];
     if (id < 0) {
@@ -98,44 +114,45 @@ class GraphWriter {
                    0;)
         ++id;
       offset_ids_.emplace(kind, id);
-      WriteOffset({id, kind, Origin(kind)});
+      WriteOffset(text, {id, kind, Origin(kind)});
     }
     return absl::StrCat(id, " ");
   }
 
-  void WriteVertex(const PoseGraph::Vertex& vertex) {
+  void WriteVertex(std::string& text, const PoseGraph::Vertex& vertex) {
     const KindTraits& traits = Traits(vertex.kind);
     const std::string head = absl::StrCat(traits.vertex_tag, " ", vertex.id, " ");
     if (vertex.kind != VertexKind::kSim3)
-      return WriteLine(head, {vertex.value.data(), traits.value_size}, {});
+      return WriteLine(text, head, {vertex.value.data(), traits.value_size}, {});
     double similarity[8];
     StoreVertex(vertex, similarity);
     const std::array<double, 7> logarithm = SimilarityToFile(similarity);
     const auto known = graph_.intrinsics.find(vertex.id);
     const auto camera =
         known != graph_.intrinsics.end() ? known->second : std::array<double, 4>{1, 1, 0, 0};
-    WriteLine(head, logarithm, camera);
+    WriteLine(text, head, logarithm, camera);
   }
 
-  void WriteEdge(PoseGraph::Edge edge) {
+  void WriteEdge(std::string& text, PoseGraph::Edge edge) {
     const PoseGraph::Vertex &from = graph_.vertices[edge.from], &to = graph_.vertices[edge.to];
     const KindTraits& traits = Traits(to.kind);
     const bool planar_offset = to.kind == VertexKind::kPoint2 && edge.offset >= 0;
     std::string head = absl::StrCat(planar_offset ? "EDGE_SE2_POINTXY_OFFSET" : traits.edge_tag,
                                     " ", from.id, " ", to.id, " ");
-    if (planar_offset || to.kind == VertexKind::kPoint3) head += OffsetId(edge.offset, from.kind);
+    if (planar_offset || to.kind == VertexKind::kPoint3)
+      head += OffsetId(text, edge.offset, from.kind);
     if (edge.offset >= 0) MoveSighting(graph_.offsets[edge.offset], /*back=*/true, edge);
-    WriteLine(std::move(head), {edge.measurement.data(), traits.value_size},
+    WriteLine(text, head, {edge.measurement.data(), traits.value_size},
               {edge.information.data(), traits.information_size()});
   }
 
-  void WriteFactor(const PoseGraph::Factor& factor) {
+  void WriteFactor(std::string& text, const PoseGraph::Factor& factor) {
     const FactorTraits& traits = *TraitsOf(graph_, factor);
     std::string head = absl::StrCat(traits.tag, " ");
     if (traits.from) absl::StrAppend(&head, graph_.vertices[factor.from].id, " ");
     absl::StrAppend(&head, graph_.vertices[factor.to].id, " ");
-    if (traits.offsets == 2) head += OffsetId(factor.from_offset, traits.to);
-    if (traits.offsets > 0) head += OffsetId(factor.to_offset, traits.to);
+    if (traits.offsets == 2) head += OffsetId(text, factor.from_offset, traits.to);
+    if (traits.offsets > 0) head += OffsetId(text, factor.to_offset, traits.to);
     std::vector<double> measurement = factor.measurement, weights = factor.information;
     if (traits.to == VertexKind::kSim3) {
       const std::array<double, 7> logarithm = SimilarityToFile(measurement.data());
@@ -148,7 +165,7 @@ class GraphWriter {
       }
       weights = {1 / std::sqrt(weights[0]), 1 / std::sqrt(weights[2])};
     }
-    WriteLine(std::move(head), measurement, weights);
+    WriteLine(text, head, measurement, weights);
   }
 
   const PoseGraph& graph_;
@@ -170,11 +187,11 @@ void CheckIdsDiffer(const PoseGraph& graph) {
 }  // namespace
 }  // namespace internal
 
-Status WriteG2o(const PoseGraph& graph, const std::string& path) {
+Status WriteG2o(const PoseGraph& graph, const std::string& path, Context context) {
   return internal::Guard([&]() -> Status {
     internal::CheckGraph(graph);
     internal::CheckIdsDiffer(graph);
-    internal::GraphWriter(graph, path).Write();
+    internal::GraphWriter(graph, path).Write(context.host().threads());
     return {};
   });
 }

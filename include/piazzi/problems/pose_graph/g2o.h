@@ -4,6 +4,7 @@
 
 #include <string>
 
+#include "piazzi/base/context.h"
 #include "piazzi/base/status.h"
 #include "piazzi/problems/pose_graph/pose_graph.h"
 
@@ -11,11 +12,11 @@ namespace piazzi {
 
 // Reads a graph. Records may come in any order, and a vertex that only edges mention has no value.
 // An error gives the file, the line and the cause.
-Result<PoseGraph> ReadG2o(const std::string& path);
+Result<PoseGraph> ReadG2o(const std::string& path, Context context = Context());
 
 // Writes a graph with g2o's records. Every number reads back exactly, but for the rounding of
 // similarities and of what a sensor with an offset has seen. Records that came from a file keep
 // their order, after other vertices and before other edges.
-Status WriteG2o(const PoseGraph& graph, const std::string& path);
+Status WriteG2o(const PoseGraph& graph, const std::string& path, Context context = Context());
 
 }  // namespace piazzi
