@@ -5,7 +5,7 @@
 #include "cli/commands.h"
 #include "cli/input_kind.h"
 #include "cli/ranks.h"
-#include "problems/bundle_adjustment/colmap/formats.h"
+#include "problems/bundle_adjustment/colmap/files/formats.h"
 
 namespace piazzi::cli {
 namespace {

@@ -8,10 +8,10 @@ target_link_options(fuzz_parsers PRIVATE -fsanitize=fuzzer)
 set(parsers
     base/files/file base/files/text base/files/parallel_text
     base/tuning_cache solver/distributed/checkpoint
-    problems/bundle_adjustment/bal_reader problems/bundle_adjustment/colmap/colmap_files
-    problems/bundle_adjustment/colmap/colmap_priors problems/bundle_adjustment/check_scene
-    problems/bundle_adjustment/colmap/binary_format problems/bundle_adjustment/colmap/camera_models
-    problems/bundle_adjustment/colmap/links problems/bundle_adjustment/colmap/text_format
+    problems/bundle_adjustment/bal_reader problems/bundle_adjustment/colmap/files/colmap_files
+    problems/bundle_adjustment/colmap/files/colmap_priors problems/bundle_adjustment/check_scene
+    problems/bundle_adjustment/colmap/files/binary_format problems/bundle_adjustment/colmap/camera_models
+    problems/bundle_adjustment/colmap/links problems/bundle_adjustment/colmap/files/text_format
     problems/pose_graph/g2o problems/pose_graph/kinds problems/pose_graph/topology
     problems/image_files/image problems/image_files/frames problems/image_files/header_text
     problems/image_files/imagej problems/image_files/meta_image problems/image_files/npy

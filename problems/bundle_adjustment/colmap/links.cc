@@ -10,7 +10,7 @@
 #include "base/files/text.h"
 #include "base/first_error.h"
 #include "problems/bundle_adjustment/colmap/camera_models.h"
-#include "problems/bundle_adjustment/colmap/formats.h"
+#include "problems/bundle_adjustment/colmap/files/formats.h"
 
 namespace piazzi::internal::colmap {
 namespace {

@@ -5,7 +5,7 @@
 #include <vector>
 
 #include "problems/bundle_adjustment/colmap/errors.h"
-#include "problems/bundle_adjustment/colmap/priors.h"
+#include "problems/bundle_adjustment/colmap/priors/priors.h"
 
 namespace piazzi::internal::colmap {
 

@@ -1,4 +1,4 @@
-#include "problems/bundle_adjustment/colmap/priors.h"
+#include "problems/bundle_adjustment/colmap/priors/priors.h"
 
 #include <absl/strings/str_cat.h>
 #include <absl/strings/str_format.h>
@@ -9,7 +9,7 @@
 
 #include "base/files/text.h"
 #include "base/guard.h"
-#include "problems/bundle_adjustment/colmap/geographic.h"
+#include "problems/bundle_adjustment/colmap/priors/geographic.h"
 #include "problems/bundle_adjustment/colmap/residuals.h"
 
 namespace piazzi::internal::colmap {

@@ -1,4 +1,4 @@
-#include "problems/bundle_adjustment/colmap/control_points.h"
+#include "problems/bundle_adjustment/colmap/priors/control_points.h"
 
 #include <absl/strings/ascii.h>
 #include <absl/strings/match.h>

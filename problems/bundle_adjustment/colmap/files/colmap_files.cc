@@ -10,7 +10,7 @@
 #include "base/guard.h"
 #include "piazzi/base/internal/backend.h"
 #include "piazzi/problems/bundle_adjustment/colmap_model.h"
-#include "problems/bundle_adjustment/colmap/formats.h"
+#include "problems/bundle_adjustment/colmap/files/formats.h"
 #include "problems/bundle_adjustment/colmap/linked_model.h"
 
 namespace piazzi {

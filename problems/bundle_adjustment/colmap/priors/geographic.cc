@@ -1,4 +1,4 @@
-#include "problems/bundle_adjustment/colmap/geographic.h"
+#include "problems/bundle_adjustment/colmap/priors/geographic.h"
 
 #include <absl/strings/str_format.h>
 

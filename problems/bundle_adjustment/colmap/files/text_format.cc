@@ -3,7 +3,7 @@
 
 #include "base/files/parallel_text.h"
 #include "problems/bundle_adjustment/colmap/camera_models.h"
-#include "problems/bundle_adjustment/colmap/formats.h"
+#include "problems/bundle_adjustment/colmap/files/formats.h"
 
 namespace piazzi::internal::colmap {
 namespace {
