@@ -59,6 +59,20 @@ inline constexpr float kSearchMargin = 1.0F / 128;
 // The most unit cells that an interval of this width touches, margins included.
 PIAZZI_INLINE int TapsFor(float width) { return static_cast<int>(width + 2 * kSearchMargin) + 2; }
 
+// For |x| <= 1, by its continued fraction. T is float, or a vector of them.
+template <typename T>
+PIAZZI_INLINE T ArcTangent(T x) {
+  constexpr int kTerms = 9;
+  T over = T{} + (2 * kTerms + 1), under = T{} + 1;
+  PIAZZI_UNROLL
+  for (int k = kTerms; k > 0; --k) {
+    const T next = static_cast<float>(2 * k - 1) * over + static_cast<float>(k * k) * x * x * under;
+    under = over;
+    over = next;
+  }
+  return x * under / over;
+}
+
 enum class BackWeights {
   kTranspose,  // The entries above.
   // The mean of the pixels in a voxel's shadow, times the square of its magnification over the
@@ -102,11 +116,15 @@ struct SlabView {
   float numerator[3], denominator[3];  // Of ColumnAt(): the factors of cell, slab and 1.
   int slot;                            // Its place in the array of projections.
   bool reversed;
+  // Of a curved detector: the angle between columns, and half their number. The first two
+  // coordinates of its `corner` are then those of its middle.
+  float arc, middle;
 
   // The column coordinate at which a cell begins, less the margin.
   PIAZZI_INLINE float ColumnAt(float cell, float slab) const {
-    return (numerator[0] * cell + numerator[1] * slab + numerator[2]) /
-           (denominator[0] * cell + denominator[1] * slab + denominator[2]);
+    const float flat = (numerator[0] * cell + numerator[1] * slab + numerator[2]) /
+                       (denominator[0] * cell + denominator[1] * slab + denominator[2]);
+    return arc == 0 ? flat : middle + ArcTangent(Clamp(flat * arc, -1.0F, 1.0F)) / arc;
   }
   PIAZZI_INLINE int64_t PixelOffset(const SlabPass& pass, int column) const {
     return (int64_t{slot} * pass.columns + (reversed ? pass.columns - 1 - column : column)) *
@@ -163,11 +181,17 @@ struct FlatRay {
   double slope;
 
   PIAZZI_INLINE FlatRay(const SlabPass& pass, const SlabView& view, double column)
-      : across(view.corner[0] + column * view.column_step[0]),
-        along(view.corner[1] + column * view.column_step[1]),
+      : across(EndOf(view, column, 0)),
+        along(EndOf(view, column, 1)),
         run(pass.diverges_across ? along - view.source[1] : view.source[1]),
         slope((pass.diverges_across ? across - view.source[0] : view.source[0]) / run) {}
 
+  static PIAZZI_INLINE double EndOf(const SlabView& view, double column, int axis) {
+    if (view.arc == 0) return view.corner[axis] + column * view.column_step[axis];
+    const double angle = (column - view.middle) * view.arc;
+    return view.source[axis] + ::cos(angle) * (view.corner[axis] - view.source[axis]) +
+           ::sin(angle) / view.arc * view.column_step[axis];
+  }
   PIAZZI_INLINE double AcrossAt(double y) const { return across + (y - along) * slope; }
   // The line that is `at_end` where the ray ends, and changes by `change` from slab to slab.
   PIAZZI_INLINE SlabLine Line(double at_end, double change) const {

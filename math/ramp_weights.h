@@ -24,4 +24,10 @@ struct RayCosines {
   }
 };
 
+struct RampView {
+  RayCosines cosines;
+  float scale;
+  int profile;  // Which line of weights its columns have.
+};
+
 }  // namespace piazzi::internal

@@ -135,7 +135,7 @@ void RehearseVolume(int ranks, double scale) {
   const Slabs slabs(Ranks(&understudy), whole, 1);
   const tomography::Geometry own = slabs.Own();
   Context context;
-  Backends backends(context, context.OpenGpu().ok() ? context.gpu() : context.host());
+  Backends backends(context.OpenGpu().ok() ? context.gpu() : context.host(), 0);
   Workspace workspace(backends, SizesOf(own),
                       {kFloatBytes * (own.grid.count() + own.pixel_count())}, slabs);
   SlabOperator matrix(workspace, own);

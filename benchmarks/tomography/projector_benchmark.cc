@@ -53,16 +53,24 @@ Geometry Slice(Beam beam) {
   return geometry;
 }
 
+// Of a synchrotron's scan.
+Geometry WideSlices(int slices, Beam beam = Beam::kParallel, int views = 1800) {
+  Orbit orbit{beam, EvenAngles(views, kPi), 2048, slices};
+  orbit.source_to_axis = 8000;
+  orbit.source_to_detector = 12000;
+  return *MakeGeometry(orbit);
+}
+
 class Benchmark {
  public:
   Device device = Context().OpenGpu().ok() ? Device::kGpu : Device::kCpu;
   int repeats = 3;
 
-  void Pair(const Geometry& geometry) {
+  void Pair(const Geometry& geometry, ProjectorKind kind = ProjectorKind::kDirect) {
     const Geometry canonical = internal::CanonicalFrame(geometry).ToCanonical(geometry);
     const int64_t voxels = geometry.grid.count(), pixels = geometry.pixel_count();
-    internal::Backends backends(context_, backend());
-    internal::Workspace workspace(backends, internal::SizesOf(canonical),
+    internal::Backends backends(backend(), 0);
+    internal::Workspace workspace(backends, internal::SizesOf(canonical, kind),
                                   {2 * kFloatBytes * (voxels + pixels)});
     internal::ScanOperator matrix(workspace, canonical);
     const Array<float> x = Random(voxels), y = Random(pixels);
@@ -77,7 +85,7 @@ class Benchmark {
   }
 
   // Through the public calls, with the arrays in the user's order. They are pinned for a GPU.
-  void HostPair(const Geometry& geometry) {
+  void HostPair(const Geometry& geometry, ProjectorKind kind = ProjectorKind::kDirect) {
     const int64_t voxels = geometry.grid.count(), pixels = geometry.pixel_count();
     const bool gpu = device == Device::kGpu;
     std::vector<float> plain(gpu ? 0 : voxels + pixels);
@@ -87,10 +95,10 @@ class Benchmark {
     std::fill_n(memory, voxels, 1);
     const Span<float> x(memory, voxels), y(memory + voxels, pixels);
     const double forward = Time([&] {
-      ThrowIfError(Project(geometry, x, y, {{}, device}, context_));
+      ThrowIfError(Project(geometry, x, y, {{}, device, false, kind}, context_));
     });
     const double back = Time([&] {
-      ThrowIfError(BackProject(geometry, y, x, {{}, device}, context_));
+      ThrowIfError(BackProject(geometry, y, x, {{}, device, false, kind}, context_));
     });
     absl::PrintF("forward %.2f back %.2f pair %.2f\n", forward, back, forward + back);
   }
@@ -216,6 +224,12 @@ Status Run(const std::vector<std::string>& arguments) {
       {"cone-128", [&] { benchmark.Pair(Cone(128, 128, 128, 3.2)); }},
       {"parallel-slice", [&] { benchmark.HostPair(Slice(Beam::kParallel)); }},
       {"fan-slice", [&] { benchmark.HostPair(Slice(Beam::kFan)); }},
+      {"wide-1", [&] { benchmark.Pair(WideSlices(1)); }},
+      {"wide-16", [&] { benchmark.Pair(WideSlices(16)); }},
+      {"wide-128", [&] { benchmark.Pair(WideSlices(128, Beam::kParallel, 450)); }},
+      {"wide-cone", [&] { benchmark.Pair(WideSlices(256, Beam::kCone, 128)); }},
+      {"fourier-1", [&] { benchmark.Pair(WideSlices(1), ProjectorKind::kFourier); }},
+      {"fourier-128", [&] { benchmark.Pair(WideSlices(128), ProjectorKind::kFourier); }},
       {"TV", [&] { benchmark.Denoise(); }},
       {"GE-SART", [&] { benchmark.SartUnderLimits(); }},
       {"W1-FDK",

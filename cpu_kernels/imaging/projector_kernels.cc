@@ -221,7 +221,10 @@ class SliceProjector {
     threads_.For(batch.count, [this](int64_t view, int) { Tabulate(view); });
   }
 
-  static bool Suits(const SlabPass& pass) { return pass.planar && pass.height < 8; }
+  // Lanes along z pay for the horizontal work only with so many slices.
+  static bool Suits(const SlabPass& pass, int break_even) {
+    return pass.planar && pass.height < break_even;
+  }
 
   void Forward(const float* volume, float* projections) const {
     constexpr int kSlabs = 16;
@@ -365,7 +368,9 @@ class SliceProjector {
     const int first = FloorWithin(EdgeLine(v, 0).At(j), origin, pass_.end_cell);
     const int end = FloorWithin(EdgeLine(v, columns).At(j) + 1, origin, pass_.end_cell);
     if (first >= end) return;
-    const int taps = TapsFor(1 / std::min(Width(v, 0, slab), Width(v, columns - 1, slab)));
+    // The inner columns of a curved detector may be only half as wide as the outer.
+    const int taps = TapsFor((view.arc == 0 ? 1.0F : 2.0F) /
+                             std::min(Width(v, 0, slab), Width(v, columns - 1, slab)));
 
     const float *starts = Table(v, kStart), *slopes = Table(v, kSlope), *values = Table(v, kValue);
     const bool squares_width = pass_.squares_width();
@@ -386,13 +391,17 @@ class SliceProjector {
 
     const float over[] = {view.numerator[0], view.numerator[1] * j + view.numerator[2]};
     const float under[] = {view.denominator[0], view.denominator[1] * j + view.denominator[2]};
+    const float arc = view.arc, middle = view.middle;
     const Floats last = Broadcast(static_cast<float>(pass_.end_cell));
     ForEachRuns(
         first, end, kFloats, taps, columns,
         [=](int i) {
           const Floats x =
               MinLanes(CountFrom(i), last);  // Beyond the volume the map may have a pole.
-          return (over[0] * x + over[1]) / (under[0] * x + under[1]);
+          const Floats flat = (over[0] * x + over[1]) / (under[0] * x + under[1]);
+          if (arc == 0) return flat;
+          return middle +
+                 ArcTangent(MinLanes(MaxLanes(flat * arc, Broadcast(-1)), Broadcast(1))) / arc;
         },
         [=](int i, const auto& runs) {
           const auto edge = [&](int tap) { return runs.Read(edges, tap); };
@@ -412,7 +421,7 @@ class HostProjectorKernels final : public ProjectorKernels {
 
   void Forward(const SlabPass& pass, const ViewBatch& batch, const float* volume,
                float* projections) override {
-    if (SliceProjector::Suits(pass)) {
+    if (SliceProjector::Suits(pass, kForwardBreakEven)) {
       SliceProjector(threads_, pass, batch).Forward(volume, projections);
     } else {
       VolumeProjector(threads_, pass, batch).Forward(volume, projections);
@@ -421,7 +430,7 @@ class HostProjectorKernels final : public ProjectorKernels {
 
   void Back(const SlabPass& pass, const ViewBatch& batch, const float* projections,
             float* volume) override {
-    if (SliceProjector::Suits(pass)) {
+    if (SliceProjector::Suits(pass, kBackBreakEven)) {
       SliceProjector(threads_, pass, batch).Back(projections, volume);
     } else {
       VolumeProjector(threads_, pass, batch).Back(projections, volume);
@@ -464,6 +473,8 @@ class HostProjectorKernels final : public ProjectorKernels {
   }
 
  private:
+  static constexpr int kForwardBreakEven = 12, kBackBreakEven = 14;
+
   ThreadPool& threads_;
 };
 

@@ -5,6 +5,7 @@
 
 #include "base/launch_shapes.h"
 #include "cuda_kernels/elementwise.cuh"
+#include "cuda_kernels/imaging/planar_projector.cuh"
 #include "kernels/imaging/projector_kernels.h"
 
 namespace piazzi::internal {
@@ -12,6 +13,7 @@ namespace {
 
 constexpr int kWarps = 8;        // In a block: neighbouring columns, or neighbouring slabs.
 constexpr int kViewGroup = 16;   // Neighbouring views start together, and share cells in L2.
+constexpr int kBand = 32;        // Blocks of a back-projection, side by side.
 constexpr int kMinHeight = 12;   // Below it, a thread for each output is faster than a warp.
 constexpr int kMaxBlend = 1536;  // Floats of shared memory for a warp.
 
@@ -32,11 +34,6 @@ __device__ __forceinline__ void WithTaps(int taps, const Body& body) {
     body(taps);
   }
 }
-
-template <int kWidth>
-struct alignas(4 * kWidth) Pack {
-  float values[kWidth];
-};
 
 // Writes the weighted sum of the cells [first, end) to `blend`, for `count` voxels from `bottom`
 // on.
@@ -140,9 +137,13 @@ __global__ void __launch_bounds__(kWarp* kWarps, kBlocks)
 template <int kVoxels, int kCells, int kBlocks>
 __global__ void __launch_bounds__(kWarp* kWarps, kBlocks)
     BackKernel(SlabPass pass, ViewBatch batch, float* __restrict__ volume) {
-  const int slab = pass.first_slab + blockIdx.y * kWarps + threadIdx.y;
-  if (slab >= pass.end_slab) return;
-  const int first_cell = pass.first_cell + blockIdx.x * kCells;
+  // The blocks that run together cover about a square, which shades the fewest columns.
+  const unsigned slab_blocks = (pass.end_slab - pass.first_slab + kWarps - 1) / kWarps;
+  const unsigned strip = blockIdx.x / kBand;
+  const int slab = pass.first_slab + strip % slab_blocks * kWarps + threadIdx.y;
+  const int first_cell =
+      pass.first_cell + (strip / slab_blocks * kBand + blockIdx.x % kBand) * kCells;
+  if (slab >= pass.end_slab || first_cell >= pass.end_cell) return;
   const int first_voxel = blockIdx.z * kWarp * kVoxels + threadIdx.x;
   const auto cell = static_cast<float>(first_cell), voxel = static_cast<float>(first_voxel);
   // Saturation keeps the first row of a run within [-padding, rows] at no cost.
@@ -225,41 +226,6 @@ __global__ void StageKernel(SlabPass pass, ViewBatch batch, const float* __restr
   }
 }
 
-// ProjectPixel and BackProjectVoxel where each row sees one slice. The first taps are not a loop,
-// so that the loads of several slabs are in flight at once.
-__device__ float ProjectInSlice(const SlabPass& pass, const ColumnRays& rays,
-                                const float* __restrict__ slice) {
-  constexpr int kTaps = 3;
-  float sum = 0;
-#pragma unroll 4
-  for (int slab = rays.first_slab; slab < rays.end_slab; ++slab) {
-    const Footprint shadow = rays.At(slab);
-    const int first = max(__float2int_rd(shadow.left), pass.first_cell);
-    const int end = min(__float2int_ru(shadow.right), pass.end_cell);
-    const auto term = [&](int i) {
-      return Overlap(shadow.left, shadow.right, i) * (i < end ? slice[pass.Offset(slab, i)] : 0);
-    };
-    float integral = term(first) + term(first + 1) + term(first + 2);
-#pragma unroll 1
-    for (int i = first + kTaps; i < end; ++i) integral += term(i);
-    sum += integral * shadow.Gain();
-  }
-  return sum * rays.Length(0);
-}
-
-__device__ float BackProjectInSlice(const SlabPass& pass, const SlabView& view,
-                                    const ColumnRays* __restrict__ rays, int slab, float cell,
-                                    const float* __restrict__ row) {
-  float sum = 0;
-  for (int n = FloorWithin(view.ColumnAt(cell, slab), 0, pass.columns); n < pass.columns; ++n) {
-    const Footprint shadow{rays[n].left.At(slab), rays[n].right.At(slab), 0, 1};
-    sum += Overlap(shadow.left, shadow.right, cell) * shadow.Gain(pass.squares_width()) *
-           rays[n].PixelWeight(pass.weights, 0) * row[view.PixelOffset(pass, n)];
-    if (shadow.right >= cell + 1) break;
-  }
-  return sum;
-}
-
 unsigned Blocks(int count, int each) { return static_cast<unsigned>(DivideUp(count, each)); }
 
 class GpuProjectorKernels final : public ProjectorKernels {
@@ -269,6 +235,7 @@ class GpuProjectorKernels final : public ProjectorKernels {
   void Forward(const SlabPass& pass, const ViewBatch& batch, const float* volume,
                float* projections) override {
     Tabulate(pass, batch);
+    if (pass.planar) return ForwardPlanar(gpu_, pass, batch, volume, projections);
     bool done = false;
     // A warp should not own many more rows than can cross the volume at once.
     const int rows = 4 * pass.height < pass.rows * pass.tallest ? 2 * pass.height : pass.rows;
@@ -288,15 +255,14 @@ class GpuProjectorKernels final : public ProjectorKernels {
       const SlabView& view = batch.views[index / pass.columns];
       float& target = projections[view.PixelOffset(pass, index % pass.columns) + row];
       const ColumnRays rays = batch.rays[index];
-      target = (pass.planar ? ProjectInSlice(pass, rays, volume + row)
-                            : ProjectPixel(pass, rays, row, volume)) +
-               (pass.accumulate ? target : 0);
+      target = ProjectPixel(pass, rays, row, volume) + (pass.accumulate ? target : 0);
     });
   }
 
   void Back(const SlabPass& pass, const ViewBatch& batch, const float* projections,
             float* volume) override {
     Tabulate(pass, batch);
+    if (pass.planar) return BackPlanar(gpu_, pass, batch, projections, volume);
     if (pass.height >= kMinHeight) {
       gpu_.Launch(StageKernel,
                   {dim3(Blocks(pass.columns, kWarps), batch.count), dim3(kWarp, kWarps)}, pass,
@@ -319,8 +285,7 @@ class GpuProjectorKernels final : public ProjectorKernels {
       for (int v = 0; v < batch.count; ++v) {
         const SlabView& view = batch.views[v];
         const ColumnRays* rays = batch.rays + int64_t{v} * pass.columns;
-        sum += pass.planar ? BackProjectInSlice(pass, view, rays, slab, cell, projections + voxel)
-                           : BackProjectVoxel(pass, view, rays, slab, cell, voxel, projections);
+        sum += BackProjectVoxel(pass, view, rays, slab, cell, voxel, projections);
       }
       target = sum;
     });
@@ -373,9 +338,9 @@ class GpuProjectorKernels final : public ProjectorKernels {
 
   template <int kVoxels, int kCells, int kBlocks>
   void BackByWarps(const SlabPass& pass, const ViewBatch& batch, float* volume) {
-    const dim3 blocks(Blocks(pass.end_cell - pass.first_cell, kCells),
-                      Blocks(pass.end_slab - pass.first_slab, kWarps),
-                      Blocks(pass.height, kWarp * kVoxels));
+    const dim3 blocks(kBand * Blocks(pass.end_cell - pass.first_cell, kBand * kCells) *
+                          Blocks(pass.end_slab - pass.first_slab, kWarps),
+                      1, Blocks(pass.height, kWarp * kVoxels));
     gpu_.Launch(BackKernel<kVoxels, kCells, kBlocks>, {blocks, dim3(kWarp, kWarps)}, pass, batch,
                 volume);
   }

@@ -20,6 +20,14 @@ namespace fs = std::filesystem;
 
 template <typename T>
 void DecodeAs(const char* source, int64_t count, int64_t stride, bool swapped, float* target) {
+  if (stride == 1 && !swapped) {
+    for (int64_t i = 0; i < count; ++i) {
+      T value;
+      std::memcpy(&value, source + i * int64_t{sizeof(T)}, sizeof(T));
+      target[i] = static_cast<float>(value);
+    }
+    return;
+  }
   for (int64_t i = 0; i < count; ++i, source += stride * int64_t{sizeof(T)}) {
     T value;
     if (swapped) {
@@ -138,11 +146,23 @@ class Sequence final : public Frames {
   }
 
   void Read(int64_t frame, float* target) const override {
-    const auto part = std::upper_bound(starts_.begin(), starts_.end(), frame) - starts_.begin() - 1;
+    const size_t part = PartOf(frame);
     parts_[part]->Read(frame - starts_[part], target);
+  }
+  void ReadRows(int64_t frame, Range some, float* target) const override {
+    const size_t part = PartOf(frame);
+    parts_[part]->ReadRows(frame - starts_[part], some, target);
+  }
+  std::optional<FrameExtent> Locate(int64_t frame) const override {
+    const size_t part = PartOf(frame);
+    return parts_[part]->Locate(frame - starts_[part]);
   }
 
  private:
+  size_t PartOf(int64_t frame) const {
+    return std::upper_bound(starts_.begin(), starts_.end(), frame) - starts_.begin() - 1;
+  }
+
   std::vector<std::unique_ptr<Frames>> parts_;
   std::vector<int64_t> starts_;
 };
@@ -169,6 +189,13 @@ class MappedValues final : public Frames {
 
 void Encoding::Decode(const void* source, int64_t count, int64_t stride, float* target) const {
   DecoderOf (*this)(static_cast<const char*>(source), count, stride, swapped, target);
+}
+
+void Frames::ReadRows(int64_t frame, Range some, float* target) const {
+  if (some.size() == rows()) return Read(frame, target);
+  std::vector<float> whole(samples());
+  Read(frame, whole.data());
+  std::copy_n(&whole[some.begin * columns()], some.size() * columns(), target);
 }
 
 int64_t Frames::count() const {

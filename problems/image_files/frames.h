@@ -11,6 +11,7 @@
 
 #include "base/files/file.h"
 #include "piazzi/base/internal/function_ref.h"
+#include "piazzi/base/internal/integer.h"
 #include "piazzi/base/span.h"
 #include "piazzi/problems/image_files/image.h"
 
@@ -26,12 +27,27 @@ struct Encoding {
   void Decode(const void* source, int64_t count, int64_t stride, float* target) const;
 };
 
+// Where the rows of a grey frame lie in a file as they are. The path belongs to the frames.
+struct FrameExtent {
+  const std::string* path;
+  int64_t offset, row_stride;
+  Encoding encoding;
+  int descriptor = -1;  // Of the file, if that is open.
+};
+
 class Frames {
  public:
   virtual ~Frames() = default;
 
   // Any number of threads may read at once.
   virtual void Read(int64_t frame, float* target) const = 0;
+  // For frame_rows.h. The second is for frames that cannot be located, and by default reads them
+  // whole.
+  virtual std::optional<FrameExtent> Locate(int64_t /*frame*/) const { return {}; }
+  virtual void ReadRows(int64_t frame, Range some, float* target) const;
+  // An array of the caller's gives many consecutive frames in one call.
+  virtual bool reads_stacks() const { return false; }
+  virtual void ReadStack(Range /*frames*/, Range /*rows*/, float* /*target*/) const {}
 
   int64_t count() const;
   int rows() const { return shape.size() < 2 ? 1 : static_cast<int>(shape[shape.size() - 2]); }
@@ -98,7 +114,14 @@ std::unique_ptr<Frames> OpenPng(const std::string& path);
 
 // Gives some of an image's values as Encode() does. Writers take them from here, in order, and not
 // from the image, whose values may be elsewhere.
-using Samples = FunctionRef<std::string(int64_t first, int64_t count)>;
+// With `pages`, a writer only leaves room for them, and there notes where each page's begin, or the
+// first's if the others follow it. It notes nothing if they follow all that it has written.
+struct Samples {
+  FunctionRef<std::string(int64_t first, int64_t count)> get;
+  std::vector<int64_t>* pages = nullptr;
+
+  std::string operator()(int64_t first, int64_t count) const { return get(first, count); }
+};
 int64_t ValueCount(const Image& image);  // By its shape.
 
 // An image as pages of rows.
@@ -109,6 +132,8 @@ struct Pages {
   int64_t row_samples, count;
 };
 
+// By the name's extension.
+auto WriterOf(const std::string& path) -> void (*)(const Image&, Samples, OutputFile&);
 void WriteNpy(const Image& image, Samples samples, OutputFile& file);
 void WriteNrrd(const Image& image, Samples samples, OutputFile& file);
 void WriteTiff(const Image& image, Samples samples, OutputFile& output);

@@ -168,12 +168,17 @@ void WriteHdf5(const Image& image, Samples samples, OutputFile& output) {
   const Handle space = Own(H5Screate_simple(static_cast<int>(sizes.size()), sizes.data(), nullptr));
   const hid_t types[] = {H5T_NATIVE_UINT8, H5T_NATIVE_UINT16, H5T_NATIVE_FLOAT};
   const hid_t type = types[static_cast<int>(image.type)];
+  const Handle creation = Own(H5Pcreate(H5P_DATASET_CREATE));
+  H5Pset_alloc_time(*creation, H5D_ALLOC_TIME_EARLY);
+  H5Pset_fill_time(*creation, H5D_FILL_TIME_NEVER);
   const Handle data =
-      Own(check(H5Dcreate2(*file, "/volume", type, *space, H5P_DEFAULT, H5P_DEFAULT, H5P_DEFAULT)));
+      Own(check(H5Dcreate2(*file, "/volume", type, *space, H5P_DEFAULT, *creation, H5P_DEFAULT)));
+  if (samples.pages != nullptr)
+    samples.pages->push_back(static_cast<int64_t>(H5Dget_offset(*data)));
   constexpr hsize_t kPieceValues = 1 << 18;
   const hsize_t layer = ValueCount(image) / sizes[0], layers = 1 + kPieceValues / layer;
   std::vector<hsize_t> start(sizes.size()), piece = sizes;
-  for (; start[0] < sizes[0]; start[0] += layers) {
+  for (; samples.pages == nullptr && start[0] < sizes[0]; start[0] += layers) {
     piece[0] = std::min(layers, sizes[0] - start[0]);
     const hsize_t count = piece[0] * layer;
     check(
@@ -189,6 +194,10 @@ void WriteHdf5(const Image& image, Samples samples, OutputFile& output) {
     check(H5Awrite(*Own(H5Acreate2(*data, name, kind, *extent, H5P_DEFAULT, H5P_DEFAULT)), kind,
                    values));
   };
+  if (const Annotations& scale = image.annotations; scale.slope != 1 || scale.intercept != 0) {
+    attach("scale_factor", H5T_NATIVE_DOUBLE, 1, &scale.slope);
+    attach("add_offset", H5T_NATIVE_DOUBLE, 1, &scale.intercept);
+  }
   if (image.placement) {
     attach("spacing_xyz", H5T_NATIVE_DOUBLE, 3, image.placement->spacing.data());
     attach("origin_xyz", H5T_NATIVE_DOUBLE, 3, image.placement->origin.data());

@@ -103,11 +103,23 @@ class DatasetFrames final : public Frames {
     AddSources(*dataset_, path_ + ":" + name_, 0, files);
     mapped_ = MappedRanges(*dataset_, by_rows_ ? 1 : 0);
     files.push_back(path_);
+    if (sizes.size() == 3) StudyLayout(file, *stored, encoding);
   }
 
-  void Read(int64_t frame, float* target) const override {
+  std::optional<FrameExtent> Locate(int64_t frame) const override {
+    if (starts_.empty() || starts_[frame] < 0) return {};
+    return FrameExtent{files.data(), starts_[frame], row_stride_, plain_};
+  }
+
+  void Read(int64_t frame, float* target) const override { ReadRows(frame, {0, rows()}, target); }
+
+  void ReadRows(int64_t frame, Range some, float* target) const override {
     const Turn turn;
     std::vector<hsize_t> first(shape.size()), sizes(shape.begin(), shape.end());
+    if (shape.size() > 1) {
+      first[shape.size() - 2] = some.begin;
+      sizes[shape.size() - 2] = some.size();
+    }
     for (auto axis = static_cast<int>(shape.size()) - 3; axis >= 0; --axis) {
       first[axis] = frame % shape[axis];
       frame /= shape[axis];
@@ -133,6 +145,50 @@ class DatasetFrames final : public Frames {
   }
 
  private:
+  // Finds the frames that lie in the file as they are, and can be read past the library's lock.
+  void StudyLayout(hid_t file, hid_t stored, Encoding encoding) {
+    constexpr int64_t kMaxChunks = 1 << 13;  // Each search goes through all of them.
+    const Handle properties = Own(H5Dget_create_plist(*dataset_));
+    hsize_t chunk[3] = {}, user_block = 0;
+    const bool chunked =
+        H5Pget_layout(*properties) == H5D_CHUNKED && H5Pget_chunk(*properties, 3, chunk) == 3;
+    if (chunked && chunk[by_rows_ ? 1 : 0] == 1) {  // No chunk is needed twice, so none is cached.
+      dataset_.reset();
+      dataset_ = Own(Checked(H5Dopen2(file, name_.c_str(), H5P_DEFAULT), path_, "open " + name_));
+    }
+    plain_ = {encoding.kind, static_cast<int>(H5Tget_size(stored)),
+              (H5Tget_order(stored) == H5T_ORDER_BE) == kLittleEndian};
+    H5Pget_userblock(*Own(H5Fget_create_plist(*Own(H5Iget_file_id(*dataset_)))), &user_block);
+    if (H5Tget_precision(stored) != 8 * H5Tget_size(stored) ||
+        (plain_.kind == 'f' && plain_.bytes != 4 && plain_.bytes != 8) || user_block != 0 ||
+        H5Pget_nfilters(*properties) != 0) {
+      return;
+    }
+    const int64_t row_bytes = int64_t{columns()} * plain_.bytes, frame_bytes = rows() * row_bytes;
+    row_stride_ = by_rows_ ? count() * row_bytes : row_bytes;
+    if (const haddr_t start = chunked ? HADDR_UNDEF : H5Dget_offset(*dataset_);
+        start != HADDR_UNDEF) {
+      for (int64_t k = 0; k < count(); ++k)
+        starts_.push_back(static_cast<int64_t>(start) + k * (by_rows_ ? row_bytes : frame_bytes));
+    }
+    const auto each = static_cast<int64_t>(chunk[0]);
+    if (!chunked || by_rows_ || chunk[1] != static_cast<hsize_t>(rows()) ||
+        chunk[2] != static_cast<hsize_t>(columns()) || count() / each > kMaxChunks)
+      return;
+    haddr_t start = HADDR_UNDEF;
+    for (int64_t k = 0; k < count(); ++k) {
+      const hsize_t corner[] = {static_cast<hsize_t>(k), 0, 0};
+      if (k % each == 0 &&
+          H5Dget_chunk_info_by_coord(*dataset_, corner, nullptr, &start, nullptr) < 0)
+        start = HADDR_UNDEF;
+      starts_.push_back(
+          start == HADDR_UNDEF ? -1 : static_cast<int64_t>(start) + k % each * frame_bytes);
+    }
+  }
+
+  std::vector<int64_t> starts_;
+  int64_t row_stride_ = 0;
+  Encoding plain_;
   std::string path_, name_;
   Handle dataset_;
   bool by_rows_ = false;

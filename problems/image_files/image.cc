@@ -25,18 +25,6 @@ void EncodeAs(const float* values, int64_t count, char* target) {
   }
 }
 
-auto WriterOf(const std::string& path) -> void (*)(const Image&, Samples, OutputFile&) {
-  const std::string extension = ExtensionOf(path);
-  if (extension == ".npy") return WriteNpy;
-  if (extension == ".tif" || extension == ".tiff") {
-    return ExtensionOf(path.substr(0, path.rfind('.'))) == ".ome" ? WriteOmeTiff : WriteTiff;
-  }
-  if (extension == ".png") return WritePng;
-  if (extension == ".h5" || extension == ".hdf5") return WriteHdf5;
-  if (extension == ".nrrd") return WriteNrrd;
-  FailInFile(path, "the name must end in .npy, .tif, .png, .h5 or .nrrd");
-}
-
 void CheckShape(const Image& image, const std::string& path) {
   double count = image.shape.empty() ? 0 : 1;
   for (const int64_t size : image.shape) count *= size > 0 ? static_cast<double>(size) : 0;
@@ -55,6 +43,18 @@ void CheckShape(const Image& image, const std::string& path) {
 }
 
 }  // namespace
+
+auto WriterOf(const std::string& path) -> void (*)(const Image&, Samples, OutputFile&) {
+  const std::string extension = ExtensionOf(path);
+  if (extension == ".npy") return WriteNpy;
+  if (extension == ".tif" || extension == ".tiff") {
+    return ExtensionOf(path.substr(0, path.rfind('.'))) == ".ome" ? WriteOmeTiff : WriteTiff;
+  }
+  if (extension == ".png") return WritePng;
+  if (extension == ".h5" || extension == ".hdf5") return WriteHdf5;
+  if (extension == ".nrrd") return WriteNrrd;
+  FailInFile(path, "the name must end in .npy, .tif, .png, .h5 or .nrrd");
+}
 
 int64_t ValueCount(const Image& image) {
   int64_t count = 1;
@@ -115,9 +115,9 @@ Status WriteImage(const Image& image, const std::string& path) {
     const auto write = internal::WriterOf(path);
     internal::CheckShape(image, path);
     internal::OutputFile file(path);
-    write(
-        image, [&](int64_t first, int64_t count) { return internal::Encode(image, first, count); },
-        file);
+    write(image,
+          {[&](int64_t first, int64_t count) { return internal::Encode(image, first, count); }},
+          file);
     file.Commit();
     return Status();
   });
@@ -150,7 +150,7 @@ Status WriteImage(const Image& partition, const std::string& path, const Context
         return internal::Encode(piece, 0, count);
       };
       internal::OutputFile file(path);
-      write(whole, samples, file);
+      write(whole, {samples}, file);
       file.Commit();
     });
     return Status();

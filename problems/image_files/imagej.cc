@@ -77,6 +77,10 @@ std::string WriteImageJ(const TiffDescription& description) {
   }
   if (axis < description.axes.size()) return {};
   if (axis > 1) text += "hyperstack=true\n";
+  if (description.slope != 1 || description.intercept != 0) {
+    absl::StrAppendFormat(&text, "cf=0\nc0=%.12g\nc1=%.12g\n", description.intercept,
+                          description.slope);
+  }
   if (!description.placement) return text;
   const Placement& placement = *description.placement;
   absl::StrAppendFormat(&text, "unit=%s\nspacing=%.12g\n",

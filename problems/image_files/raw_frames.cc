@@ -115,6 +115,13 @@ void RawFrames::Read(int64_t frame, float* target) const {
   }
 }
 
+std::optional<FrameExtent> RawFrames::Locate(int64_t frame) const {
+  if (column_major_ || !unpacked_.empty() || channels > 1) return {};
+  const int64_t stride = int64_t{columns()} * encoding_.bytes;
+  const int64_t start = rest.data() - static_cast<const char*>(mapping_.get());
+  return FrameExtent{&path_, start + frame * rows() * stride, stride, encoding_};
+}
+
 Encoding EncodingNamed(Text name, bool big_endian) {
   const auto has = [&](const char* part) { return absl::StrContains(name, part); };
   const bool swapped = big_endian == kLittleEndian;
@@ -132,7 +139,7 @@ void Assign(const std::vector<double>& numbers, std::array<double, 3>& point, do
 
 void WriteSamples(const Image& image, Samples samples, OutputFile& file) {
   constexpr int64_t kPiece = 1 << 18;
-  const int64_t count = ValueCount(image);
+  const int64_t count = samples.pages != nullptr ? 0 : ValueCount(image);
   for (int64_t first = 0; first < count; first += kPiece) {
     file.Write(samples(first, std::min(kPiece, count - first)));
   }

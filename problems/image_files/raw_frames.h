@@ -28,6 +28,7 @@ class RawFrames final : public Frames {
                   Storage storage = Storage::kPlain);
 
   void Read(int64_t frame, float* target) const override;
+  std::optional<FrameExtent> Locate(int64_t frame) const override;
 
   absl::string_view rest;
 

@@ -59,6 +59,7 @@ class TiffFrames final : public Frames {
                                           offsets_.size()));
       }
       offsets_.push_back(TIFFCurrentDirOffset(file.get()));
+      plain_starts_.push_back(PlainStart(file));
     } while (TIFFReadDirectory(file.get()) != 0);
     file.Check(!file.failed());
 
@@ -77,6 +78,7 @@ class TiffFrames final : public Frames {
                                                : 'u',
                  bits % 8 == 0 ? static_cast<int>(bits / 8) : 0};
     channels = static_cast<int>(samples);
+    swapped_ = TIFFIsByteSwapped(file.get()) != 0;
     zero_is_white = colours == PHOTOMETRIC_MINISWHITE;
     placement = description_.placement;
     auto pages = static_cast<int64_t>(offsets_.size());
@@ -134,7 +136,32 @@ class TiffFrames final : public Frames {
     if (premultiplied_) DivideByAlpha(target);
   }
 
+  std::optional<FrameExtent> Locate(int64_t frame) const override {
+    if (channels > 1) return {};
+    if (run_ != nullptr) return run_->Locate(frame);
+    if (plain_starts_[frame] < 0) return {};
+    return FrameExtent{&path_,
+                       plain_starts_[frame],
+                       int64_t{columns()} * encoding_.bytes,
+                       {encoding_.kind, encoding_.bytes, swapped_}};
+  }
+
  private:
+  // Where a page's rows begin if they follow one another as they are, and else -1.
+  static int64_t PlainStart(const TiffFile& file) {
+    TIFF* tiff = file.get();
+    if (TIFFIsTiled(tiff) != 0 ||
+        file.Field<uint16_t>(TIFFTAG_COMPRESSION, COMPRESSION_NONE) != COMPRESSION_NONE ||
+        file.Field<uint16_t>(TIFFTAG_FILLORDER, FILLORDER_MSB2LSB) != FILLORDER_MSB2LSB) {
+      return -1;
+    }
+    const uint64_t start = TIFFGetStrileOffset(tiff, 0), each = TIFFStripSize64(tiff);
+    for (uint32_t strip = 1; strip < TIFFNumberOfStrips(tiff); ++strip) {
+      if (TIFFGetStrileOffset(tiff, strip) != start + strip * each) return -1;
+    }
+    return start > 0 && start < INT64_MAX / 2 ? static_cast<int64_t>(start) : -1;
+  }
+
   // Pages that another program has cut out of a hyperstack are a plain stack.
   void Arrange(int64_t pages) {
     std::vector<int64_t> sizes;
@@ -187,9 +214,10 @@ class TiffFrames final : public Frames {
 
   std::string path_;
   std::vector<uint64_t> offsets_;  // Of the pages.
+  std::vector<int64_t> plain_starts_;
   Encoding encoding_;
   TiffDescription description_;
-  bool premultiplied_ = false;
+  bool premultiplied_ = false, swapped_ = false;
   std::unique_ptr<RawFrames> run_;  // Of images that have no pages.
 };
 

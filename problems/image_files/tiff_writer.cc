@@ -2,6 +2,7 @@
 #include <absl/strings/match.h>
 #include <absl/strings/str_format.h>
 #include <absl/strings/str_join.h>
+#include <unistd.h>
 
 #include "problems/image_files/tiff_description.h"
 #include "problems/image_files/tiff_file.h"
@@ -10,7 +11,9 @@ namespace piazzi::internal {
 namespace {
 
 TiffDescription DescriptionOf(const Image& image) {
-  TiffDescription description{image.annotations.axes, image.shape, image.placement};
+  TiffDescription description{image.annotations.axes,  image.shape,
+                              image.placement,         1,
+                              image.annotations.slope, image.annotations.intercept};
   description.sizes.resize(
       std::max(static_cast<int>(image.shape.size()) - (image.channels > 1 ? 3 : 2), 0));
   if (description.axes.empty())
@@ -21,6 +24,18 @@ TiffDescription DescriptionOf(const Image& image) {
 // For axes that neither ImageJ nor OME has, in the way of Python's tifffile.
 std::string ShapeOf(const Image& image) {
   return absl::StrFormat(R"({"shape": [%s]})", absl::StrJoin(image.shape, ", "));
+}
+
+// Writes one byte of the strip, and has the library take the rest for written.
+int64_t ReserveStrip(const TiffFile& file, int64_t bytes) {
+  char first = 0;
+  file.Check(TIFFWriteRawStrip(file.get(), 0, &first, 1) == 1);
+  const auto offset = static_cast<int64_t>(*file.Field<uint64_t*>(TIFFTAG_STRIPOFFSETS));
+  *file.Field<uint64_t*>(TIFFTAG_STRIPBYTECOUNTS) = bytes;
+  if (ftruncate(TIFFFileno(file.get()), offset + bytes) != 0) {
+    FailInFile(TIFFFileName(file.get()), "cannot write: " + std::generic_category().message(errno));
+  }
+  return offset;
 }
 
 void Write(const Image& image, const std::string& description, Samples samples,
@@ -58,9 +73,13 @@ void Write(const Image& image, const std::string& description, Samples samples,
       TIFFSetField(tiff, TIFFTAG_YRESOLUTION, (metric ? 10 : 1) / image.placement->spacing[1]);
     }
     const int64_t count = pages.rows * pages.row_samples;
-    std::string strip = samples(page * count, count);
-    file.Check(TIFFWriteEncodedStrip(tiff, 0, strip.data(), count * bytes) >= 0 &&
-               TIFFWriteDirectory(tiff) != 0);
+    if (samples.pages != nullptr) {
+      samples.pages->push_back(ReserveStrip(file, count * bytes));
+    } else {
+      std::string strip = samples(page * count, count);
+      file.Check(TIFFWriteEncodedStrip(tiff, 0, strip.data(), count * bytes) >= 0);
+    }
+    file.Check(TIFFWriteDirectory(tiff) != 0);
   }
 }
 

@@ -80,6 +80,13 @@ Status Check(const Geometry& geometry) {
     if (!(std::abs(Dot(ray, Cross(Unit(view.column_step), Unit(view.row_step)))) > 1e-3)) {
       return InvalidInput(absl::StrFormat("the detector of view %d shows no area to its rays", v));
     }
+    if (geometry.curved && (geometry.beam == Beam::kParallel ||
+                            !(std::abs(Dot(ray, Unit(view.column_step))) < 1e-5))) {
+      return InvalidInput(
+          absl::StrFormat("a curved detector needs a fan or a cone, and must face its source, but "
+                          "that of view %d does not",
+                          v));
+    }
   }
   for (int k = 0; k < 3; ++k) {
     PIAZZI_RETURN_IF_ERROR(CheckCount("a side of the grid", geometry.grid.size[k]));
@@ -107,6 +114,11 @@ Result<Geometry> MakeGeometry(const Orbit& orbit) {
   if (orbit.beam == Beam::kFan && orbit.axis_tilt != 0) {
     return InvalidInput("the axis of a fan beam cannot tilt: describe it as a cone");
   }
+  if (orbit.curved && (orbit.beam == Beam::kParallel || orbit.tilt != 0 || orbit.slant != 0 ||
+                       orbit.yaw != 0 || orbit.axis_tilt != 0)) {
+    return InvalidInput(
+        "a curved detector needs a fan or a cone, and neither it nor the axis can tilt");
+  }
   View first{{0, -1, 0}, {}, {}, {}};
   if (orbit.beam != Beam::kParallel) {
     PIAZZI_RETURN_IF_ERROR(CheckLength("source_to_axis", orbit.source_to_axis));
@@ -122,15 +134,16 @@ Result<Geometry> MakeGeometry(const Orbit& orbit) {
   const double middle_column = 0.5 * (orbit.columns - 1), middle_row = 0.5 * (orbit.rows - 1);
   const double column = orbit.centre_column.value_or(middle_column);
   const double row = orbit.centre_row.value_or(middle_row);
-  first.centre = first.centre + (middle_column - column) * first.column_step +
-                 (middle_row - row) * first.row_step;
+  SlideDetector(orbit.curved, middle_column - column, first);
+  first.centre = first.centre + (middle_row - row) * first.row_step;
 
   const auto [minimum, maximum] = std::minmax_element(orbit.angles.begin(), orbit.angles.end());
   Geometry geometry{orbit.beam,
                     orbit.columns,
                     orbit.rows,
                     {},
-                    FieldOfView(orbit, column, row, *maximum - *minimum)};
+                    FieldOfView(orbit, column, row, *maximum - *minimum),
+                    orbit.curved};
   for (size_t v = 0; v < orbit.angles.size(); ++v) {
     const double angle = orbit.angles[v];
     View view = first;

@@ -33,10 +33,24 @@ inline constexpr NameTable<tomography::Filter> kNames<tomography::Filter> = {
 };
 
 template <>
+inline constexpr NameTable<tomography::ProjectorKind> kNames<tomography::ProjectorKind> = {
+    {"auto", tomography::ProjectorKind::kAuto},
+    {"direct", tomography::ProjectorKind::kDirect},
+    {"fourier", tomography::ProjectorKind::kFourier},
+};
+
+template <>
 inline constexpr NameTable<tomography::Beam> kNames<tomography::Beam> = {
     {"parallel", tomography::Beam::kParallel},
     {"fan", tomography::Beam::kFan},
     {"cone", tomography::Beam::kCone},
+};
+
+template <>
+inline constexpr NameTable<SampleType> kNames<SampleType> = {
+    {"float32", SampleType::kFloat},
+    {"uint16", SampleType::kUint16},
+    {"uint8", SampleType::kUint8},
 };
 
 template <>

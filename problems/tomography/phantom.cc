@@ -134,11 +134,15 @@ Result<std::vector<float>> ProjectPhantom(const Phantom& phantom, const Geometry
       const View& view = geometry.views[line / geometry.rows];
       const auto row = static_cast<double>(line % geometry.rows);
       for (int s = 0; s < samples * samples; ++s) {
-        const Point first = PixelAt(geometry, view, Offset(s % samples, samples),
-                                    row + Offset(s / samples, samples));
-        for (const Ball& ball : balls) {
-          ball.AddIntegrals(geometry.beam, view, first, 1.0 / (samples * samples), geometry.columns,
-                            &projections[line * geometry.columns]);
+        // The pixels of a curved detector do not lie on a line.
+        const int run = geometry.curved ? 1 : geometry.columns;
+        for (int n = 0; n < geometry.columns; n += run) {
+          const Point first = PixelAt(geometry, view, n + Offset(s % samples, samples),
+                                      row + Offset(s / samples, samples));
+          for (const Ball& ball : balls) {
+            ball.AddIntegrals(geometry.beam, view, first, 1.0 / (samples * samples), run,
+                              &projections[line * geometry.columns + n]);
+          }
         }
       }
     });

@@ -46,6 +46,7 @@ class Geometry:
     volume_shape: tuple[int, int, int]  # along z, y, x
     voxel_size: tuple[float, float, float] = (1.0, 1.0, 1.0)  # along z, y, x
     volume_centre: tuple[float, float, float] = (0.0, 0.0, 0.0)  # a point (x, y, z)
+    curved: bool = False  # The detector is part of a cylinder about the source.
 
     def __post_init__(self) -> None:
         views = _checks.finite("views", _checks.reals("views", self.views, ("n", 4, 3))).copy()
@@ -96,12 +97,14 @@ def orbit(
     yaw: float = 0.0,
     rise_per_turn: float = 0.0,
     axis_tilt: float = 0.0,
+    curved: bool = False,
 ) -> Geometry:
     """A circle or a helix about the z axis, with a grid that covers the field of view.
 
     At angle t the source is towards (sin t, -cos t, 0), and columns run along (cos t, sin t, 0).
     The central ray meets the detector at its middle, or else at `centre_column` and `centre_row`.
     For laminography, `axis_tilt` leans the end of the axis at +z away from the source.
+    A `curved` detector is part of a cylinder about the source, and `pixel_width` is along its arc.
     """
     settings = {
         "beam": beam,
@@ -121,7 +124,7 @@ def orbit(
     }
     _checks.finite_numbers(**{name: value for name, value in settings.items() if name != "beam"})
     turns = _checks.finite("angles", _checks.reals("angles", angles, ("n",)))
-    return Geometry(**_core.make_orbit(turns, settings))
+    return Geometry(**_core.make_orbit(turns, settings | {"curved": curved}))
 
 
 def from_astra(

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import importlib
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, Literal, TypeAlias
 
 import numpy as np
 
@@ -16,21 +16,26 @@ from ._running import Resources
 if TYPE_CHECKING:
     from typing_extensions import Unpack
 
+ProjectorKind: TypeAlias = Literal["auto", "direct", "fourier"]
+
 
 class Projector:
     """A linear map from volumes to line integrals, in float32.
 
     Arrays of CuPy and PyTorch are used where they are, on the library's current stream, and the
     call does not wait for the GPU. With PyTorch both directions are differentiable. SciPy's solvers
-    take a projector as they do a `LinearOperator`.
+    take a projector as they do a `LinearOperator`. Large parallel scans take the Fourier projector,
+    unless `projector` says otherwise.
     """
 
     dtype = np.dtype(np.float32)
 
-    def __init__(self, geometry: Geometry, **options: Unpack[Resources]) -> None:
+    def __init__(
+        self, geometry: Geometry, *, projector: ProjectorKind = "auto", **options: Unpack[Resources]
+    ) -> None:
         _checks.instance("geometry", geometry, Geometry)
         self.geometry = geometry
-        self._options = options
+        self._options = {**options, "projector": projector}
 
     @property
     def shape(self) -> tuple[int, int]:

@@ -2,18 +2,29 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass, field
-from typing import TYPE_CHECKING, Any, Literal
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from . import _checks, _core
 from ._array_libraries import NUMPY, ArrayLibrary, library_for_solve, library_of, moved
-from ._checks import Array, PathLike
+from ._checks import Array
 from ._geometry import Geometry, from_astra, orbit, trusted
 from ._projector import Projector
 from ._results import Result, Summary, make_summary
-from ._running import Loss, Resources, Watcher, Watching
+from ._running import Resources, Watcher
+from ._scans import (
+    Method,
+    RawScan,
+    ReconstructOptions,
+    Scan,
+    StreamedReconstruction,
+    make_scan,
+    read_scan,
+    reconstruct_into,
+    try_centres,
+)
 
 if TYPE_CHECKING:
     from typing_extensions import Unpack
@@ -21,77 +32,20 @@ if TYPE_CHECKING:
 __all__ = [
     "Geometry",
     "Projector",
+    "RawScan",
     "Reconstruction",
     "Scan",
+    "StreamedReconstruction",
     "denoise_tv",
+    "find_centre",
     "from_astra",
     "orbit",
     "read_scan",
     "reconstruct",
+    "reconstruct_into",
     "simulate_scan",
+    "try_centres",
 ]
-
-
-@dataclass(eq=False)
-class Scan:
-    """Line integrals with their geometry."""
-
-    projections: Array = field(repr=False)  # [view, row, column]
-    geometry: Geometry
-    weights: Array = field(default=None, repr=False)  # In proportion to the inverse variances.
-    centre_known: bool = True  # If not, `reconstruct` finds where the axis meets the detector.
-    warnings: list[str] = field(default_factory=list)
-
-
-class _ReconstructOptions(Watching, total=False):
-    penalty: Literal["tv", "tikhonov"]
-    loss: Loss
-    loss_scale: float
-    calibrate_centre: bool
-    calibrate_tilt: bool
-    calibrate_shifts: bool
-    function_tolerance: float
-    lower_bound: float
-    upper_bound: float
-    subsets: int
-    relaxation: float
-    filter: Literal["ramp", "shepp_logan", "hann"]
-    pad: bool
-    support_radius: float
-    find_centre: bool
-
-
-def _scan(fields: dict[str, Any]) -> Scan:
-    geometry = fields["geometry"] = Geometry(**fields["geometry"])
-    for name in "projections", "weights":
-        fields[name] = (
-            fields[name].reshape(geometry.projection_shape) if fields[name].size else None
-        )
-    return Scan(**fields)
-
-
-def read_scan(
-    path: PathLike,
-    *,
-    bin: int = 1,
-    centre_column: float | None = None,
-    find_centre: bool = False,
-    voxel_size: float | None = None,
-    middle_slice: bool = False,
-    ring_width: int | None = None,
-    find_air: bool = True,
-) -> Scan:
-    """Reads and corrects a scanner's files, as `piazzi reconstruct` does."""
-    settings = {
-        "bin": bin,
-        "centre_column": centre_column,
-        "find_centre": find_centre,
-        "voxel_size": voxel_size,
-        "middle_slice": middle_slice,
-        "ring_width": ring_width,
-        "find_air": find_air,
-    }
-    return _scan(_core.read_scan(_checks.file_name("path", path), settings))
 
 
 def simulate_scan(
@@ -105,7 +59,7 @@ def simulate_scan(
     _checks.finite_numbers(attenuation=attenuation)
     settings = {"attenuation": attenuation, "photons": photons, "seed": seed}
     volume, fields = _core.simulate_scan(vars(geometry), settings)
-    return _scan(fields), volume.reshape(geometry.volume_shape)
+    return make_scan(fields), volume.reshape(geometry.volume_shape)
 
 
 def _pixels(library: ArrayLibrary, name: str, array: Array, geometry: Geometry) -> Array:
@@ -114,6 +68,15 @@ def _pixels(library: ArrayLibrary, name: str, array: Array, geometry: Geometry) 
     return _checks.reals_at(
         library, name, array, (views, rows, columns), *sinogram, dtype="float32"
     )
+
+
+def find_centre(projections: Array | Scan, geometry: Geometry | None = None) -> float:
+    """The column at which the axis meets the detector, from line integrals of opposed rays."""
+    if isinstance(projections, Scan):
+        projections, geometry = projections.projections, geometry or projections.geometry
+    _checks.instance("geometry", geometry, Geometry)
+    assert geometry is not None
+    return _core.find_centre(vars(geometry), _pixels(NUMPY, "projections", projections, geometry))
 
 
 @dataclass(repr=False, eq=False)
@@ -140,11 +103,9 @@ def reconstruct(
     geometry: Geometry | None = None,
     *,
     weights: Array = None,
-    method: Literal[
-        "least_squares", "fbp", "cgls", "sirt", "sart", "mlem", "sart_tv", "fdk"
-    ] = "least_squares",
+    method: Method = "least_squares",
     regularization: float = 1.0,
-    **options: Unpack[_ReconstructOptions],
+    **options: Unpack[ReconstructOptions],
 ) -> Reconstruction:
     """Turns line integrals and their geometry, or a `Scan`, into a volume.
 

@@ -7,7 +7,7 @@
 
 namespace piazzi::report {
 
-// It projects the volume once more, on `device`. `geometry` is the result's.
+// Given projections, it projects the volume once more, on `device`. `geometry` is the result's.
 void AddReconstruction(const tomography::Geometry& geometry, Span<const float> projections,
                        Span<const float> weights, Span<const float> volume, Device device,
                        Context& context, Page& page);

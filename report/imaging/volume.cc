@@ -43,7 +43,8 @@ void AddReconstruction(const tomography::Geometry& geometry, Span<const float> p
                        Context& context, Page& page) {
   const tomography::Grid& grid = geometry.grid;
   internal::ThrowIfError(Check(geometry));
-  if (volume.size() != grid.count() || projections.size() != geometry.pixel_count() ||
+  if (volume.size() != grid.count() ||
+      (!projections.empty() && projections.size() != geometry.pixel_count()) ||
       (!weights.empty() && weights.size() != projections.size())) {
     throw Failure(InvalidInput("the volume or the projections do not fit the geometry"));
   }
@@ -58,6 +59,7 @@ void AddReconstruction(const tomography::Geometry& geometry, Span<const float> p
     }
   }
 
+  if (projections.empty()) return;
   // A few views at a time, so that the report needs little memory of its own.
   constexpr int64_t kPixelsAtOnce = 1 << 25;
   const int64_t pixels = geometry.pixels_per_view(),

@@ -101,10 +101,12 @@ Checkpoint::Checkpoint(const Ranks& ranks, const Checkpointing& options, uint64_
                       !std::filesystem::is_empty(path_, ignored);
   if (exists) {
     InputFile file(path_);
-    ReadHeader(file);
+    const Header header = ReadHeader(file);
+    if (options.resume) saved_bytes_ = header.own_bytes;
   }
   if (ranks.first()) CheckWritable(path_);
   resumes_ = ranks.Any(exists && options.resume);
+  saved_bytes_ = ranks.Sum(saved_bytes_);
 }
 
 template <typename T>

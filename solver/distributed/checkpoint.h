@@ -36,6 +36,8 @@ class Checkpoint {
 
   // Whether the run is to go on from the file.
   bool resumes() const { return resumes_; }
+  // The size of all ranks' own arrays in the file that it resumes from, or else 0.
+  int64_t saved_bytes() const { return saved_bytes_; }
   // Throws if the file is damaged, or belongs to another problem.
   template <typename T>
   void Read(Progress& progress, Span<T> shared, Span<T> own) const;
@@ -50,6 +52,7 @@ class Checkpoint {
   std::string path_;
   uint64_t fingerprint_;
   bool resumes_ = false;
+  int64_t saved_bytes_ = 0;
   mutable Status written_;
 };
 

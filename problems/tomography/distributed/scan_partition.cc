@@ -3,7 +3,6 @@
 #include "base/collectives.h"
 #include "problems/tomography/operators/canonical_frame.h"
 #include "problems/tomography/operators/support.h"
-#include "problems/tomography/preprocessing/rings.h"
 
 namespace piazzi::internal {
 
@@ -25,6 +24,7 @@ void AddGeometry(const Geometry& geometry, Fingerprint& fingerprint) {
   const tomography::Grid& grid = geometry.grid;
   fingerprint.Add(geometry.beam, geometry.columns, geometry.rows).AddArray(grid.size.data(), 3);
   fingerprint.AddArray(grid.voxel.data(), 3).AddArray(grid.centre.data(), 3);
+  if (geometry.curved) fingerprint.Add(geometry.curved);
   for (const tomography::View& view : geometry.views) {
     for (const auto* point : {&view.source, &view.centre, &view.column_step, &view.row_step}) {
       fingerprint.AddArray(point->data(), 3);
@@ -45,25 +45,6 @@ std::optional<CentreEstimate> FindCentre(const Ranks& ranks, const Geometry& geo
       ranks, canonical,
       SumLines(partition, OnlyRows(frame.ProjectionsToCanonical(geometry, views), rows)), rows);
   return FindCentre(plane.geometry, plane.projections.data(), threads);
-}
-
-// A row needs all its views, so the ranks trade views for rows, and back.
-void RemoveRings(const Ranks& ranks, std::optional<int> width, Backend& host, Scan& partition) {
-  if (ranks.size() == 1) return RemoveRings(width, host.threads(), partition);
-  const Geometry& geometry = partition.geometry;
-  const Box all{{Range{0, static_cast<int64_t>(geometry.views.size())}, Range{0, geometry.rows},
-                 Range{0, geometry.columns}}};
-  std::vector<Box> by_views, by_rows;
-  for (const Range views : ViewsOfRanks(ranks, partition)) {
-    by_rows.push_back(
-        all.With(1, all.axes[1].Part(static_cast<int>(by_views.size()), ranks.size())));
-    by_views.push_back(all.With(0, views));
-  }
-  Scan band{geometry, std::vector<float>(by_rows[ranks.rank()].count())};
-  MoveBoxes(ranks, host, by_views, partition.projections.data(), by_rows, band.projections.data());
-  SelectRows(band.geometry, by_rows[ranks.rank()].axes[1]);
-  RemoveRings(width, host.threads(), band);
-  MoveBoxes(ranks, host, by_rows, band.projections.data(), by_views, partition.projections.data());
 }
 
 }  // namespace piazzi::internal

@@ -26,7 +26,5 @@ void AddGeometry(const tomography::Geometry& geometry, Fingerprint& fingerprint)
 
 std::optional<CentreEstimate> FindCentre(const Ranks& ranks, const tomography::Geometry& geometry,
                                          ArrayView<const float> partition);
-void RemoveRings(const Ranks& ranks, std::optional<int> width, Backend& host,
-                 tomography::Scan& partition);
 
 }  // namespace piazzi::internal

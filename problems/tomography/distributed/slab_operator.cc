@@ -23,11 +23,11 @@ void SlabOperator::Forward(Span<const int> views, const float* volume, float* pr
 }
 
 void SlabOperator::Back(Span<const int> views, const float* projections, float* volume,
-                        BackWeights weights) {
-  if (slabs_.rows_stay()) return local_.Back(views, projections, volume, weights);
+                        BackWeights weights, bool accumulate) {
+  if (slabs_.rows_stay()) return local_.Back(views, projections, volume, weights, accumulate);
   ForBatches(views, [&](Span<const int> batch, int64_t first_pixel) {
     const float* rows = Fetch(batch, projections + first_pixel);
-    const bool first = first_pixel == 0;
+    const bool first = first_pixel == 0 && !accumulate;
     if (first || slabs_.ShadedRows(slabs_.ranks().rank(), batch).size() > 0) {
       local_.Back(batch, rows, volume, weights, !first);
     }

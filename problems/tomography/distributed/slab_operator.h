@@ -23,7 +23,8 @@ class SlabOperator final : public LinearOperator {
   void Back(Span<const int> views, const float* projections, float* volume) override {
     Back(views, projections, volume, BackWeights::kTranspose);
   }
-  void Back(Span<const int> views, const float* projections, float* volume, BackWeights weights);
+  void Back(Span<const int> views, const float* projections, float* volume, BackWeights weights,
+            bool accumulate = false);
   void Update(Span<const int> views, const float* corrections, const UpdateRule& rule,
               float* volume);
 

@@ -25,7 +25,8 @@ Slabs::Slabs(const Ranks& ranks, Geometry whole, int halo)
   int64_t max_rows = 1;
   for (int rank = 0; rank < ranks.size(); ++rank) {
     // With room on both sides, a shadow that just misses the detector still has its place.
-    Geometry one{whole_.beam, whole_.columns, whole_.rows + 2 * margin, {}, GridOf(rank)};
+    Geometry one{whole_.beam, whole_.columns, whole_.rows + 2 * margin,
+                 {},          GridOf(rank),   whole_.curved};
     for (const tomography::View& view : whole_.views) {
       one.views = {view};
       const Range rows = RowsBehindGrid(one);

@@ -334,6 +334,7 @@ std::string Describe(const tomography::Scan& scan, const std::string& stem) {
                     {"voxel_size", list(grid.voxel)},
                     {"grid_centre", list(grid.centre)}};
   if (!scan.weights.empty()) table.insert("weights", stem + "_weights.npy");
+  if (scan.geometry.curved) table.insert("detector", "curved");
   if (!scan.centre_known) table.insert("centre_column", "auto");
   if (!scan.in_millimetres) table.insert("length_unit", "pixel");
   std::ostringstream text;
@@ -353,6 +354,7 @@ ScanSource OpenDescription(const std::string& path) {
   SetAsideFiles(keys, source);
   TakeImages(keys, source);
   TakeBeam(keys, source);
+  source.orbit.curved = keys.Choice("detector", {"flat", "curved"}) == 1;
   Override(keys.Counts<3>("grid_size"), source.grid_size);
   Override(keys.Positive<3>("voxel_size"), source.voxel_size);
   if (const std::vector<double> centre = keys.Numbers("grid_centre", 3); !centre.empty()) {

@@ -31,8 +31,8 @@ void Bin(const Binning& binning, Geometry& geometry) {
   const int spare_columns = geometry.columns % binning.columns,
             spare_rows = geometry.rows % binning.rows;
   for (View& view : geometry.views) {
-    view.centre =
-        view.centre - 0.5 * spare_columns * view.column_step - 0.5 * spare_rows * view.row_step;
+    SlideDetector(geometry.curved, -0.5 * spare_columns, view);
+    view.centre = view.centre - 0.5 * spare_rows * view.row_step;
     view.column_step = binning.columns * view.column_step;
     view.row_step = binning.rows * view.row_step;
   }
@@ -75,6 +75,7 @@ Geometry GeometryOf(const ScanSource& source, const ReadScanOptions& options,
   Result<Geometry> made = source.geometry ? *source.geometry : MakeGeometry(source.orbit);
   if (!made.ok()) FailInFile(source.path, made.status().message());
   Geometry& geometry = *made;
+  geometry.curved = geometry.curved || source.orbit.curved;
   if (source.geometry && source.orbit.centre_column)
     SetCentreColumn(geometry, *source.orbit.centre_column);
   Grid& grid = geometry.grid;

@@ -54,6 +54,16 @@ int SubsetCount(const ReconstructionTask& task) {
   return task.options.method == Method::kMlem ? 1 : views;
 }
 
+// A subset has too few views for the Fourier projector.
+tomography::ProjectorKind ProjectorFor(const tomography::ReconstructOptions& options,
+                                       bool all_views) {
+  if (!all_views && options.projector == tomography::ProjectorKind::kFourier) {
+    throw Failure(
+        InvalidInput("the Fourier projector takes all views at once, so it needs one subset"));
+  }
+  return all_views ? options.projector : tomography::ProjectorKind::kDirect;
+}
+
 class SubsetIteration {
  public:
   explicit SubsetIteration(const ReconstructionTask& task)
@@ -62,7 +72,8 @@ class SubsetIteration {
         subsets_(static_cast<int>(geometry_.views.size()), SubsetCount(task)),
         voxels_(geometry_.grid.count()),
         pixels_(geometry_.pixels_per_view()),
-        workspace_(task.backends, SizesOf(geometry_), Need(), task.slabs),
+        workspace_(task.backends, SizesOf(geometry_, ProjectorFor(task.options, subsets_.single())),
+                   Need(), task.slabs),
         matrix_(workspace_, geometry_),
         volume_(workspace_.Filled(voxels_, 1)),
         measured_(workspace_.backend(), geometry_.pixel_count()),
@@ -217,7 +228,8 @@ Array<float> Cgls(const ReconstructionTask& task) {
   const int64_t voxels = geometry.grid.count(), pixels = geometry.pixel_count();
   const int64_t bytes = kFloatBytes * (2 * voxels + pixels) + int64_t{sizeof(CgState)} +
                         ConjugateGradients<float>::BytesNeeded(voxels);
-  Workspace workspace(task.backends, SizesOf(geometry), {bytes}, task.slabs);
+  Workspace workspace(task.backends, SizesOf(geometry, task.options.projector), {bytes},
+                      task.slabs);
   Backend& backend = workspace.backend();
   SlabOperator matrix(workspace, geometry);
   Array<float> projections(backend, pixels), right_side(backend, voxels), volume(backend, voxels);

@@ -21,7 +21,8 @@ CanonicalScan Blurred(const CanonicalScan& scan, Backend& host) {
   CanonicalScan blurred{scan.geometry,
                         {host, scan.projections.size()},
                         {host, scan.weights.size()},
-                        scan.sample_radius};
+                        scan.sample_radius,
+                        scan.helical};
   scan.projections.view().CopyTo(blurred.projections.view());
   scan.weights.view().CopyTo(blurred.weights.view());
   host.threads().For(static_cast<int64_t>(scan.geometry.views.size()), [&](int64_t view, int) {
@@ -59,7 +60,7 @@ DetectorFit::DetectorFit(const Geometry& canonical, const Calibration& calibrati
   };
   if (calibration.centre || calibration.shifts) add(0, calibration.shifts);
   if (calibration.shifts && tall) add(1, true);
-  if (calibration.tilt && tall) add(2, false);
+  if (calibration.tilt && tall && !canonical.curved) add(2, false);
 }
 
 int64_t DetectorFit::BytesNeeded() const {
@@ -102,7 +103,8 @@ Geometry DetectorFit::Moved(Workspace& workspace, Geometry geometry, const float
   const std::vector<float> amounts = Amounts(workspace, step);
   const float* amount = amounts.data();
   for (View& view : geometry.views) {
-    MoveDetector(amount[0], amount[1], amount[2], view);
+    SlideDetector(geometry.curved, amount[0], view);
+    MoveDetector(0, amount[1], amount[2], view);
     amount += kDetectorMotions;
   }
   return geometry;

@@ -184,7 +184,8 @@ Array<float> Fit(const ReconstructionTask& task, const Array<float>& start) {
   const tomography::Geometry& geometry = task.scan.geometry;
   const GradientPenalty penalty = PenaltyFor(task);
   DetectorFit fit(geometry, task.options.calibration);
-  ScanSizes sizes = SizesOf(geometry);
+  ScanSizes sizes = SizesOf(
+      geometry, fit.size() > 0 ? tomography::ProjectorKind::kDirect : task.options.projector);
   // A detector that tilts needs an aligned image, larger than itself, beside its staged copy.
   if (task.options.calibration.tilt) sizes.scratch_bytes_per_view *= 4;
   Workspace workspace(task.backends, sizes, ReconstructionModel::Need(geometry, penalty, fit),
@@ -211,7 +212,7 @@ Array<float> Fit(const ReconstructionTask& task, const Array<float>& start) {
 // A helix starts from nothing.
 Array<float> Start(const ReconstructionTask& task) {
   if (Array<float> saved = task.checkpoint.Resume(); !saved.empty()) return saved;
-  if (Rises(task.slabs.Whole(task.scan.geometry))) return {};
+  if (task.scan.helical) return {};
   tomography::ReconstructOptions smooth = task.options;
   smooth.filter = tomography::Filter::kHann;
   return FilteredBackProjection(

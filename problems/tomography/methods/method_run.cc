@@ -64,16 +64,15 @@ Array<float> Dispatch(const ReconstructionTask& task) {
 
 class MethodRun {
  public:
-  MethodRun(CanonicalScan& partition, const ReconstructOptions& options, Context& context,
+  MethodRun(CanonicalScan& partition, const ReconstructOptions& options, const Ranks& ranks,
             Backends& backends, SolveClock& clock, Summary& summary)
       : partition_(partition),
         options_(options),
-        context_(context),
         backends_(backends),
         host_(*backends.host),
         clock_(clock),
         summary_(summary),
-        ranks_(context),
+        ranks_(ranks),
         fingerprint_(FingerprintOf(ranks_, partition, options)) {}
 
   Array<float> Alone(const Grid& wanted) {
@@ -90,19 +89,18 @@ class MethodRun {
   Array<float> Divided(const Grid& wanted) {
     const Geometry& whole = partition_.geometry;
     const int workers = std::min({ranks_.size(), whole.grid.size[2], whole.rows});
-    const std::shared_ptr<Communicator> working = workers < ranks_.size()
-                                                      ? ranks_.communicator().Subset(workers)
-                                                      : context_.options().communicator;
+    const auto subset = workers < ranks_.size() ? ranks_.communicator().Subset(workers) : nullptr;
+    Communicator* working = workers < ranks_.size() ? subset.get() : &ranks_.communicator();
     CanonicalScan own = TradeViewsForRows(workers);
     Array<float> slab;
     const auto work = [&] {
       const int halo = options_.method == Method::kSartTv ? kDenoiseIterations : 1;
-      const Slabs slabs(Ranks(working.get()), whole, halo);
+      const Slabs slabs(Ranks(working), whole, halo);
       own.geometry = slabs.Own();
       slab = Supervised(own, slabs);
       return Status();
     };
-    BroadcastOutcome(working != nullptr ? Ranks(working.get()).Together(work) : Status());
+    BroadcastOutcome(working != nullptr ? Ranks(working).Together(work) : Status());
     own = {};
     const Box box = BoxOf(whole.grid, wanted);
     return Move(Divide(BoxOf(whole.grid, whole.grid), workers), std::move(slab),
@@ -147,6 +145,7 @@ class MethodRun {
     };
     CanonicalScan own;
     own.sample_radius = partition_.sample_radius;
+    own.helical = partition_.helical;
     own.projections = trade(partition_.projections);
     if (ranks_.Any(!partition_.weights.empty())) own.weights = trade(partition_.weights);
     return own;
@@ -170,7 +169,6 @@ class MethodRun {
 
   CanonicalScan& partition_;
   const ReconstructOptions& options_;
-  Context& context_;
   Backends& backends_;
   Backend& host_;
   SolveClock& clock_;
@@ -185,38 +183,39 @@ Array<float> ReconstructionTask::Finish(const Workspace& workspace, Array<float>
   summary.plan.reason = workspace.Describe();
   const ArrayView<float> volume = array.view().Slice({0, scan.geometry.grid.count()});
   Backend& backend = *scan.projections.view().backend();
-  if (volume.backend() == &backend) return array;
+  const bool final =
+      options.method == Method::kFbp && volume.backend() == &backends.device && !volume.on_gpu();
+  if (volume.backend() == &backend || final) return array;
   Array<float> copy(backend, volume.size());
   volume.CopyTo(copy.view());
   return copy;
 }
 
-Status CheckLongRun(const Context& context, const ScanView& partition,
+Status CheckLongRun(const Ranks& ranks, const Geometry& geometry, bool centre_known, bool on_gpu,
                     const ReconstructOptions& options) {
   PIAZZI_RETURN_IF_ERROR(CheckCheckpointing(options.checkpoint));
   const bool saves = !options.checkpoint.path.empty();
   if (saves && (options.method == Method::kFbp || options.method == Method::kCgls)) {
     return Unavailable(std::string(Name(options.method)) + " cannot go on from a checkpoint");
   }
-  const Ranks ranks(context);
-  if (partition.projections.on_gpu() && (saves || ranks.distributed())) {
+  if (on_gpu && (saves || ranks.distributed())) {
     return Unavailable("ranks and checkpoints need the scan in host memory");
   }
   if (Calibrates(options) && (saves || ranks.distributed())) {
     return Unavailable("calibration needs one process, and takes no checkpoint");
   }
-  Fingerprint all = Describe(partition.geometry, options);
+  Fingerprint all = Describe(geometry, options);
   all.Add(IterationLimit(options), options.function_tolerance, options.filter, options.pad,
-          options.device, saves, partition.centre_known);
+          options.device, saves, centre_known, options.projector, options.slab_slices);
   ranks.RequireSame(all.value(), "options or geometry");
   return {};
 }
 
 Array<float> RunMethod(CanonicalScan& partition, const Grid& wanted,
-                       const ReconstructOptions& options, Context& context, Backends& backends,
+                       const ReconstructOptions& options, const Ranks& ranks, Backends& backends,
                        SolveClock& clock, Summary& summary) {
-  MethodRun run(partition, options, context, backends, clock, summary);
-  return Ranks(context).distributed() ? run.Divided(wanted) : run.Alone(wanted);
+  MethodRun run(partition, options, ranks, backends, clock, summary);
+  return ranks.distributed() ? run.Divided(wanted) : run.Alone(wanted);
 }
 
 }  // namespace piazzi::internal

@@ -8,13 +8,13 @@
 namespace piazzi::internal {
 
 // Refuses what does not go with ranks or with a checkpoint, and ranks that disagree.
-Status CheckLongRun(const Context& context, const ScanView& partition,
-                    const tomography::ReconstructOptions& options);
+Status CheckLongRun(const Ranks& ranks, const tomography::Geometry& geometry, bool centre_known,
+                    bool on_gpu, const tomography::ReconstructOptions& options);
 
 // Gives the canonical voxels of `wanted`, a part of the scan's grid, which each rank chooses for
 // itself. Calibration changes the scan's geometry, and ranks use up its projections.
 Array<float> RunMethod(CanonicalScan& partition, const tomography::Grid& wanted,
-                       const tomography::ReconstructOptions& options, Context& context,
+                       const tomography::ReconstructOptions& options, const Ranks& ranks,
                        Backends& backends, SolveClock& clock, Summary& summary);
 
 }  // namespace piazzi::internal

@@ -37,7 +37,15 @@ struct ReconstructionTask {
   }
 };
 
+// Has `use` see the canonical projections of these views.
+using ViewLoader = FunctionRef<void(Range views, FunctionRef<void(ArrayView<const float>)> use)>;
+
 Array<float> FilteredBackProjection(const ReconstructionTask& task);
+// The same for a scan whose projections are fetched so many views at a time.
+Array<float> FilteredBackProjection(const ReconstructionTask& task, int64_t batch_views,
+                                    ViewLoader load);
+// It fetches the views that see the grid, all at once.
+Array<float> HelicalBackProjection(const ReconstructionTask& task, ViewLoader load);
 Array<float> Cgls(const ReconstructionTask& task);
 // SIRT, SART, SART-TV and MLEM.
 Array<float> OrderedSubsets(const ReconstructionTask& task);

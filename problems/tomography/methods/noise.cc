@@ -40,32 +40,48 @@ double MeanOverlap(double pixels) {
 
 }  // namespace
 
-double PixelNoise(const CanonicalScan& canonical, const Slabs& slabs) {
+void NoiseSamples::Add(const CanonicalScan& part, const Geometry& whole, Range rows) {
   constexpr int64_t kSamples = 1 << 17;
-  constexpr double kModelError = 0.003;
-  const Geometry& whole = slabs.Whole(canonical.geometry);
-  const Range own = slabs.OwnRows(canonical.geometry);
   int64_t stride = whole.pixel_count() / kSamples + 1;
   while (std::gcd(stride, whole.pixels_per_view()) != 1) ++stride;
   const PixelSampling sampling{DivideUp(whole.pixel_count(), stride),
                                stride,
                                whole.columns,
                                whole.rows,
-                               own.begin,
-                               own.size()};
-  Backend& backend = *canonical.projections.view().backend();
+                               rows.begin,
+                               rows.size()};
+  Backend& backend = *part.projections.view().backend();
   Array<float> sampled(backend, sampling.count);
   const SampleSums sums = backend.kernels<ScanKernels>().SecondDifferences(
-      sampling, canonical.projections.data(),
-      canonical.weights.empty() ? nullptr : canonical.weights.data(), sampled.data());
-  const double square = slabs.ranks().Sum(sums.weighted_square);
-  const double samples = slabs.ranks().Sum(sums.count);
-  std::vector<float> differences = sampled.ToVector();
-  differences.erase(std::remove(differences.begin(), differences.end(), -1.0F), differences.end());
-  differences = AllGather<float>(slabs.ranks(), differences);
+      sampling, part.projections.data(), part.weights.data(), sampled.data());
+  square_ += sums.weighted_square;
+  samples_ += sums.count;
+  weight_ += part.weights.empty() ? static_cast<double>(part.projections.size())
+                                  : Sum(part.weights.view());
+  for (const float difference : sampled.ToVector()) {
+    if (difference >= 0) differences_.push_back(difference);
+  }
+}
+
+NoiseLevel NoiseSamples::Level(const Ranks& ranks, const Geometry& whole) const {
+  constexpr double kModelError = 0.003;
+  const double square = ranks.Sum(square_), samples = ranks.Sum(samples_);
+  std::vector<float> differences = AllGather<float>(ranks, differences_);
   const double noise = std::max(kModelError * std::sqrt(square / std::max(samples, 1.0)),
                                 Median(differences) / kMedianDeviations);
-  return noise > 0 ? noise : 1;
+  return {noise > 0 ? noise : 1, ranks.Sum(weight_) / static_cast<double>(whole.pixel_count())};
+}
+
+static NoiseLevel LevelOf(const CanonicalScan& canonical, const Slabs& slabs) {
+  if (canonical.noise) return *canonical.noise;
+  const Geometry& whole = slabs.Whole(canonical.geometry);
+  NoiseSamples samples;
+  samples.Add(canonical, whole, slabs.OwnRows(canonical.geometry));
+  return samples.Level(slabs.ranks(), whole);
+}
+
+double PixelNoise(const CanonicalScan& canonical, const Slabs& slabs) {
+  return LevelOf(canonical, slabs).deviation;
 }
 
 double TypicalEntry(const Geometry& canonical) {
@@ -76,13 +92,10 @@ double TypicalEntry(const Geometry& canonical) {
 double VoxelNoise(const CanonicalScan& canonical, const Slabs& slabs) {
   const Geometry& whole = slabs.Whole(canonical.geometry);
   const VoxelShadow shadow = ShadowOfVoxel(whole);
-  const ArrayView<const float> weights = canonical.weights.view();
-  const double weight =
-      weights.empty() ? 1
-                      : slabs.ranks().Sum(Sum(weights)) / static_cast<double>(whole.pixel_count());
+  const NoiseLevel level = LevelOf(canonical, slabs);
   const double sum = static_cast<double>(canonical.geometry.views.size()) * shadow.columns *
                      shadow.rows * shadow.length;
-  return PixelNoise(canonical, slabs) / std::sqrt(weight * sum * TypicalEntry(whole));
+  return level.deviation / std::sqrt(level.mean_weight * sum * TypicalEntry(whole));
 }
 
 }  // namespace piazzi::internal

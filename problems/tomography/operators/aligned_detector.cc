@@ -48,6 +48,7 @@ Geometry AlignDetectors(const Geometry& geometry, WarpShape& shape,
                    [&](const View& view) { return IsTilted(geometry, view); })) {
     return aligned;
   }
+  if (geometry.curved) throw Failure(InvalidInput("a curved detector cannot tilt"));
   if (geometry.beam == Beam::kFan) {
     throw Failure(InvalidInput("the detector of a fan beam cannot tilt: describe it as a cone"));
   }

@@ -71,7 +71,7 @@ std::array<int, 3> Inverse(const std::array<int, 3>& order) {
 CanonicalFrame::CanonicalFrame(const Geometry& geometry) {
   constexpr double kTie = 1e-9;
   double best = Misfit(geometry, 2, false);
-  for (int choice = 1; choice < 6 && geometry.beam != Beam::kFan; ++choice) {
+  for (int choice = 1; choice < 6 && geometry.beam != Beam::kFan && !geometry.curved; ++choice) {
     const int axis = 2 - choice / 2;
     const double misfit = Misfit(geometry, axis, choice % 2 != 0);
     if (misfit > best - kTie) continue;
@@ -118,6 +118,17 @@ Permutation CanonicalFrame::ProjectionsFromCanonical(const Geometry& geometry, i
   const int rows = transposed_ ? 2 : 1;
   return Reorder(ProjectionsToCanonical(geometry, views).shape, {0, 3 - rows, rows},
                  flipped_ ? rows : -1);
+}
+
+Range CanonicalFrame::StoredRows(const Geometry& geometry, Range rows) const {
+  if (transposed_) return {0, geometry.rows};
+  return flipped_ ? Range{geometry.rows - rows.end, geometry.rows - rows.begin} : rows;
+}
+
+Permutation CanonicalFrame::RowsToCanonical(const Geometry& geometry, int views, Range rows) const {
+  if (transposed_) return OnlyRows(ProjectionsToCanonical(geometry, views), rows);
+  return ProjectionsToCanonical(
+      {geometry.beam, geometry.columns, static_cast<int>(rows.size()), {}, {}}, views);
 }
 
 }  // namespace piazzi::internal

@@ -24,6 +24,12 @@ class CanonicalFrame {
   Permutation VolumeFromCanonical(const tomography::Grid& grid) const;
   Permutation ProjectionsFromCanonical(const tomography::Geometry& geometry, int views) const;
 
+  // Whether canonical slices and rows are the user's, so that both can be taken a few at a time.
+  bool keeps_slices() const { return axes_[2] == 2 && !transposed_; }
+  // The user's rows that hold these canonical ones, and the permutation from a block of just those.
+  Range StoredRows(const tomography::Geometry& geometry, Range rows) const;
+  Permutation RowsToCanonical(const tomography::Geometry& geometry, int views, Range rows) const;
+
  private:
   std::array<int, 3> axes_ = {0, 1, 2};  // The user's axis behind each canonical one.
   bool transposed_ = false;              // Canonical rows are the user's columns.

@@ -24,9 +24,7 @@ int Count(int64_t bytes, int64_t each, int maximum) {
                                        needed, gpu ? "GPU" : "working", available)));
 }
 
-}  // namespace
-
-MemoryPlan PlanMemory(const ScanSizes& sizes, const MemoryNeed& need, int64_t available, bool gpu) {
+MemoryPlan PlanDirect(const ScanSizes& sizes, const MemoryNeed& need, int64_t available, bool gpu) {
   const bool updates = need.update_views > 0;
   const int64_t min_scratch = sizes.scratch_bytes_per_view;
   const int64_t more_scratch =
@@ -60,6 +58,30 @@ MemoryPlan PlanMemory(const ScanSizes& sizes, const MemoryNeed& need, int64_t av
   plan.batch_views = Count(spare / 3 + view, view, updates ? need.update_views : sizes.views);
   plan.slab_lines =
       Count(available - plan.scratch_bytes - plan.batch_views * view, line, sizes.lines);
+  return plan;
+}
+
+}  // namespace
+
+// On the CPU, the Fourier projector also reaches arrays that are streamed.
+MemoryPlan PlanMemory(const ScanSizes& sizes, const MemoryNeed& need, int64_t available, bool gpu) {
+  if (!sizes.gridding) return PlanDirect(sizes, need, available, gpu);
+  GriddingPass pass = *sizes.gridding;
+  const int64_t direct = sizes.scratch_bytes_per_view + 4 * sizes.line_bytes + 3 * sizes.view_bytes;
+  const int64_t resident = direct + need.array_bytes + need.update_views * sizes.view_bytes;
+  const auto fits = [&](int64_t others) {
+    return pass.ScratchBytes(gpu, pass.slices_at_once) <= available - others;
+  };
+  pass.slices_at_once = std::min(pass.slices, GriddingPass::kMaxSlicesAtOnce / (gpu ? 1 : 2));
+  while (pass.slices_at_once > 1 && !fits(resident)) pass.slices_at_once /= 2;
+  const int64_t scratch = pass.ScratchBytes(gpu, pass.slices_at_once),
+                others = gpu ? resident : direct;
+  if (!fits(others)) {
+    if (sizes.must_grid) Refuse(scratch + others, available, gpu);
+    return PlanDirect(sizes, need, available, gpu);
+  }
+  MemoryPlan plan = PlanDirect(sizes, need, available - scratch, gpu);
+  plan.gridding = pass;
   return plan;
 }
 

@@ -3,6 +3,9 @@
 #pragma once
 
 #include <cstdint>
+#include <optional>
+
+#include "kernels/imaging/spectral_kernels.h"
 
 namespace piazzi::internal {
 
@@ -15,13 +18,16 @@ struct MemoryNeed {
 struct ScanSizes {
   int lines = 0, views = 0;  // A line is all the voxels at one y.
   int64_t line_bytes = 0, view_bytes = 0, scratch_bytes_per_view = 0;
+  std::optional<GriddingPass> gridding = {};  // If the Fourier projector is to serve.
+  bool must_grid = false;
 };
 
 struct MemoryPlan {
   // The method's arrays stay off the device, and pass through it in slabs and batches of views.
   bool streamed = false;
   int slab_lines = 0, batch_views = 0;
-  int64_t scratch_bytes = 0;  // For the projector.
+  int64_t scratch_bytes = 0;  // For the direct projector.
+  std::optional<GriddingPass> gridding;
 };
 
 // Throws, with the bytes needed, if not even one line and one view fit.

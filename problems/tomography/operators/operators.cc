@@ -28,7 +28,7 @@ Status CheckSize(const char* name, int64_t size, int64_t expected) {
 
 Status Apply(bool transposed, const Geometry& geometry, Span<const float> input, Span<float> output,
              const ProjectOptions& options, Context& context) {
-  Span<const int> views = options.views;
+  const Span<const int> views = options.views;
   PIAZZI_RETURN_IF_ERROR(Check(geometry));
   const auto all = static_cast<int>(geometry.views.size());
   for (const int view : views) {
@@ -44,12 +44,16 @@ Status Apply(bool transposed, const Geometry& geometry, Span<const float> input,
 
   return internal::Guard([&] {
     const internal::CanonicalFrame frame(geometry);
-    const Geometry canonical = frame.ToCanonical(geometry);
+    Geometry canonical = frame.ToCanonical(geometry);
+    const std::vector<View> all_views = canonical.views;
+    if (!views.empty()) canonical.views.clear();
+    for (const int view : views) canonical.views.push_back(all_views[view]);
+    const internal::ScanSizes sizes = internal::SizesOf(canonical, options.projector);
     const bool resident = options.arrays_on_gpu;
-    const internal::Work work = internal::ProjectorWork(static_cast<double>(voxels) * count);
-    internal::Backends backends(context, ChooseBackend(context, {options.device, resident}, work));
-    internal::Workspace workspace(backends, internal::SizesOf(canonical),
-                                  {kFloatBytes * (voxels + pixels), 0, resident});
+    const internal::Work work = internal::ProjectorWork(VoxelUpdates(canonical, sizes));
+    internal::Backends backends(ChooseBackend(context, {options.device, resident}, work),
+                                context.options().memory_limit);
+    internal::Workspace workspace(backends, sizes, {kFloatBytes * (voxels + pixels), 0, resident});
     Array<float> result;
     {
       const Array<float> source =
@@ -58,11 +62,10 @@ Status Apply(bool transposed, const Geometry& geometry, Span<const float> input,
                    internal::ViewOf(input, resident, context), workspace.backend());
       result = Array<float>(workspace.backend(), output.size());
       internal::ScanOperator matrix(workspace, canonical);
-      if (views.empty()) views = matrix.all_views();
       if (transposed) {
-        matrix.Back(views, source.data(), result.data());
+        matrix.Back(matrix.all_views(), source.data(), result.data());
       } else {
-        matrix.Forward(views, source.data(), result.data());
+        matrix.Forward(matrix.all_views(), source.data(), result.data());
       }
     }
     Permute(transposed ? frame.VolumeFromCanonical(geometry.grid)
@@ -145,7 +148,7 @@ Status DenoiseTv(const std::array<int, 3>& size, ArrayView<const float> noisy,
   } else {
     const Work work =
         ProjectorWork(kUpdatesPerStep * iterations * static_cast<double>(noisy.size()));
-    Backends backends(context, ChooseBackend(context, {device}, work));
+    Backends backends(ChooseBackend(context, {device}, work), context.options().memory_limit);
     Workspace workspace(backends, {1, 1, 1, 1, 0}, {tomography::kTvImages * noisy.bytes()});
     tomography::DenoiseInSlabs(workspace, shape, strength, iterations, noisy, denoised);
   }

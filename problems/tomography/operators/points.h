@@ -36,10 +36,31 @@ inline Point Turn(int axis, double angle, Point point) {
   return point;
 }
 
+// From the axis of a curved detector to its centre.
+inline Point ArcRadius(const View& view) {
+  const Point ray = view.centre - view.source, up = Unit(view.row_step);
+  return ray - Dot(ray, up) * up;
+}
+// The angle between its columns.
+inline double ArcStep(const View& view) { return Norm(view.column_step) / Norm(ArcRadius(view)); }
+
+// Moves a detector along its rows by so many columns. A curved one stays on its cylinder.
+inline void SlideDetector(bool curved, double columns, View& view) {
+  if (!curved) {
+    view.centre = view.centre + columns * view.column_step;
+    return;
+  }
+  const Point radius = ArcRadius(view);
+  const double step = ArcStep(view), cosine = std::cos(columns * step),
+               sine = std::sin(columns * step);
+  view.centre = view.centre + (cosine - 1) * radius + sine / step * view.column_step;
+  view.column_step = cosine * view.column_step - sine * step * radius;
+}
+
 // Coordinates are whole at pixel centres.
-inline Point PixelAt(const Geometry& geometry, const View& view, double column, double row) {
-  return view.centre + (column - 0.5 * (geometry.columns - 1)) * view.column_step +
-         (row - 0.5 * (geometry.rows - 1)) * view.row_step;
+inline Point PixelAt(const Geometry& geometry, View view, double column, double row) {
+  SlideDetector(geometry.curved, column - 0.5 * (geometry.columns - 1), view);
+  return view.centre + (row - 0.5 * (geometry.rows - 1)) * view.row_step;
 }
 
 // Slides a detector by so many pixels, and turns it in its plane as Orbit::tilt does.
@@ -61,6 +82,14 @@ inline Point RayThrough(Beam beam, const View& view, const Point& point) {
 inline std::array<double, 2> ShadowOf(const Geometry& geometry, const View& view,
                                       const Point& point) {
   const Point ray = RayThrough(geometry.beam, view, point), offset = point - view.centre;
+  if (geometry.curved) {
+    const Point radius = ArcRadius(view), up = Unit(view.row_step);
+    const double ahead = Dot(ray, Unit(radius)), aside = Dot(ray, Unit(view.column_step));
+    const double height =
+        Dot(offset, up) + Dot(ray, up) * (Norm(radius) / std::hypot(ahead, aside) - 1);
+    return {std::atan2(aside, ahead) / ArcStep(view) + 0.5 * (geometry.columns - 1),
+            height / Norm(view.row_step) + 0.5 * (geometry.rows - 1)};
+  }
   const double volume = Dot(Cross(view.column_step, view.row_step), ray);
   return {Dot(Cross(offset, view.row_step), ray) / volume + 0.5 * (geometry.columns - 1),
           Dot(Cross(view.column_step, offset), ray) / volume + 0.5 * (geometry.rows - 1)};

@@ -36,7 +36,9 @@ int ChooseSlabAxis(const Geometry& geometry, size_t v) {
                   geometry.grid.voxel[axis] / geometry.grid.voxel[other]
             : HUGE_VAL;
   }
-  if (std::min(slopes[0], slopes[1]) == HUGE_VAL) Refuse(v, "its fan is 90 degrees or wider");
+  const bool wide = geometry.curved && geometry.columns * ArcStep(view) >= kPi / 2;
+  if (wide || std::min(slopes[0], slopes[1]) == HUGE_VAL)
+    Refuse(v, "its fan is 90 degrees or wider");
   return slopes[0] < slopes[1] ? 0 : 1;
 }
 
@@ -65,9 +67,13 @@ SlabView MakeSlabView(const Geometry& geometry, const SlabPass& pass, const View
   const Grid& grid = geometry.grid;
   const Point origin = CornerOf(grid, 0);
   const Point source = pass.diverges_across ? given.source - origin : given.source;
-  const Point corner = PixelAt(geometry, given, -0.5, -0.5) - origin;
+  const double middle_column = 0.5 * geometry.columns;
+  const Point corner =
+      PixelAt(geometry, given, (geometry.curved ? middle_column : 0) - 0.5, -0.5) - origin;
   const int axes[] = {1 - axis, axis, 2};
   SlabView view{};
+  view.arc = geometry.curved ? static_cast<float>(ArcStep(given)) : 0;
+  view.middle = static_cast<float>(middle_column);
   for (int k = 0; k < 3; ++k) {
     view.voxel[k] = grid.voxel[axes[k]];
     view.source[k] = source[axes[k]] / view.voxel[k];
@@ -79,7 +85,7 @@ SlabView MakeSlabView(const Geometry& geometry, const SlabPass& pass, const View
   view.reversed =
       FlatRay(pass, view, pass.columns).AcrossAt(middle) < FlatRay(pass, view, 0).AcrossAt(middle);
   for (int k = 0; k < 2 && view.reversed; ++k) {
-    view.corner[k] += pass.columns * view.column_step[k];
+    if (!geometry.curved) view.corner[k] += pass.columns * view.column_step[k];
     view.column_step[k] = -view.column_step[k];
   }
   SetColumnMap(pass, view);
@@ -131,7 +137,9 @@ ProjectorPlan::ProjectorPlan(const Geometry& canonical) : grid(canonical.grid) {
             Refuse(v,
                    "its pixels and the voxels differ in size more than 256-fold; check the units");
           }
-          pass.padding = std::max(pass.padding, TapsFor(1.05F * std::max(size, 1 / size)) + 1);
+          pass.padding =
+              std::max(pass.padding,
+                       TapsFor((geometry.curved ? 2.1F : 1.05F) * std::max(size, 1 / size)) + 1);
         }
         pass.tallest = std::max(pass.tallest, shadow.pitch);
       }

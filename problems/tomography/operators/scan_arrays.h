@@ -2,6 +2,7 @@
 // lies.
 #pragma once
 
+#include <optional>
 #include <vector>
 
 #include "base/array.h"
@@ -17,10 +18,18 @@ struct ScanView {
   bool centre_known = true;
 };
 
+struct NoiseLevel {
+  double deviation = 1;  // Of a pixel of weight 1.
+  double mean_weight = 1;
+};
+
 struct CanonicalScan {
   tomography::Geometry geometry;
   Array<float> projections = {}, weights = {};
   double sample_radius = 0;  // See wide_sample.h.
+  // If this is a part of a scan, these two are of the whole.
+  bool helical = false;
+  std::optional<NoiseLevel> noise = {};
 };
 
 // Between any two back ends. A GPU does the work if it has room.

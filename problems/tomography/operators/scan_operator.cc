@@ -9,24 +9,25 @@ namespace {
 // While this lives, copies run beside the kernels that are queued, if the device is a GPU.
 class Transfers {
  public:
-  explicit Transfers(Backend& device)
-      : device_(device), gpu_(device.is_gpu() ? static_cast<GpuBackend*>(&device) : nullptr) {
+  Transfers(Backend& device, Backend& host)
+      : mover_(device.is_gpu() ? device : host),
+        gpu_(device.is_gpu() ? static_cast<GpuBackend*>(&device) : nullptr) {
     if (gpu_ != nullptr) gpu_->ForkTransfers();
   }
 
   void Send(float* target, const float* host, int64_t count) {
     if (gpu_ != nullptr) return gpu_->Transfer(target, host, count * kFloatBytes);
-    device_.Upload(target, host, count * kFloatBytes);
+    mover_.Upload(target, host, count * kFloatBytes);
   }
   void Fetch(float* host, const float* source, int64_t count) {
-    device_.Download(host, source, count * kFloatBytes);
+    mover_.Download(host, source, count * kFloatBytes);
   }
   void Join() {
     if (gpu_ != nullptr) gpu_->JoinTransfers();
   }
 
  private:
-  Backend& device_;
+  Backend& mover_;
   GpuBackend* gpu_;
 };
 
@@ -41,13 +42,21 @@ ScanOperator::ScanOperator(Workspace& workspace, const tomography::Geometry& can
       view_floats_(canonical.pixels_per_view()) {
   std::iota(all_views_.begin(), all_views_.end(), 0);
   SetGeometry(canonical);
+  if (const auto& gridding = workspace.plan().gridding)
+    fourier_.emplace(device_, canonical, *gridding);
+}
+
+bool ScanOperator::ByFourier(Span<const int> views) const {
+  return fourier_ && std::equal(views.begin(), views.end(), all_views_.begin(), all_views_.end());
 }
 
 void ScanOperator::SetGeometry(const tomography::Geometry& canonical) {
+  fourier_.reset();
   projector_.emplace(device_, canonical, workspace_.plan().scratch_bytes);
 }
 
 void ScanOperator::Forward(Span<const int> views, const float* volume, float* projections) {
+  if (ByFourier(views)) return fourier_->Forward(volume, projections);
   if (!workspace_.plan().streamed) {
     return projector_->Forward(views, {0, lines_}, volume, projections, false);
   }
@@ -60,6 +69,7 @@ void ScanOperator::Forward(Span<const int> views, const float* volume, float* pr
 
 void ScanOperator::Back(Span<const int> views, const float* projections, float* volume,
                         BackWeights weights, bool accumulate) {
+  if (ByFourier(views) && !accumulate) return fourier_->Back(weights, projections, volume);
   Sweep(Slabs(accumulate ? volume : nullptr, volume), Batches(views, projections, nullptr),
         [&](Range slab, float* target, Range batch, const float* source) {
           projector_->Back(views.subspan(batch.begin, batch.size()), slab, weights, source, target,
@@ -119,7 +129,7 @@ void ScanOperator::Stream(const Pieces& outer, const Pieces& inner, Visitor visi
   const auto source = [&](int64_t step) { return inner.buffers[turns == 1 ? 0 : step % 2].data(); };
 
   for (int64_t step = -1; step <= steps; ++step) {
-    Transfers transfers(device_);
+    Transfers transfers(device_, workspace_.backend());
     const auto send = [&](const Pieces& pieces, Range range, float* buffer) {
       transfers.Send(buffer, pieces.input + range.begin * pieces.floats_per_item,
                      range.size() * pieces.floats_per_item);

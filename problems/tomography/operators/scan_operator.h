@@ -5,7 +5,7 @@
 #include <optional>
 #include <vector>
 
-#include "problems/tomography/operators/projector.h"
+#include "problems/tomography/operators/fourier_projector.h"
 #include "problems/tomography/operators/workspace.h"
 
 namespace piazzi::internal {
@@ -39,6 +39,7 @@ class ScanOperator {
   };
   using Visitor = FunctionRef<void(Range outer, float* target, Range inner, const float* source)>;
 
+  bool ByFourier(Span<const int> views) const;
   Pieces Slabs(const float* input, float* output);
   Pieces Batches(Span<const int> views, const float* input, float* output);
   // Visits each piece of `outer`, on the device, with each piece of `inner` in turn.
@@ -48,6 +49,7 @@ class ScanOperator {
   Workspace& workspace_;
   Backend& device_;
   std::optional<Projector> projector_;
+  std::optional<FourierProjector> fourier_;
   std::vector<int> all_views_;
   int64_t lines_, line_floats_, view_floats_;
   Array<float> slabs_[2], batches_[2], ones_, corrections_, coverage_;

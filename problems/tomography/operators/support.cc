@@ -36,6 +36,28 @@ void Grow(Grid& grid, int axis, double low, double high) {
   grid.centre[axis] += 0.5 * (above - below) * grid.voxel[axis];
 }
 
+// The grid, grown to hold what these rows see of a cylinder on the axis.
+Grid GridWithin(const Geometry& geometry, double radius, Range rows) {
+  Grid grid = geometry.grid;
+  if (geometry.beam != Beam::kParallel) {  // The grid's corners must stay clear of the source.
+    radius = std::min(radius, 0.68 * Norm(Flat(geometry.views[0].source)));
+  }
+  Grow(grid, 0, -radius, radius);
+  Grow(grid, 1, -radius, radius);
+
+  for (const View& view : geometry.views) {
+    for (const int64_t edge : {rows.begin, rows.end}) {
+      const Point point =
+          PixelAt(geometry, view, 0.5 * (geometry.columns - 1), static_cast<double>(edge) - 0.5);
+      Point ray = RayThrough(geometry.beam, view, point);
+      ray = 1 / Norm(Flat(ray)) * ray;
+      const double height = point[2] - Dot(Flat(point), ray) * ray[2];
+      Grow(grid, 2, height - radius * std::abs(ray[2]), height + radius * std::abs(ray[2]));
+    }
+  }
+  return grid;
+}
+
 }  // namespace
 
 Range RowsBehindGrid(const Geometry& canonical) {
@@ -69,10 +91,11 @@ void KeepWithin(double radius, const Grid& grid, ImagingKernels& kernels, float*
                                                    volume});
 }
 
-Grid GridAroundObject(const CanonicalScan& canonical, double max_reach, const Ranks& ranks) {
+Grid GridAroundObject(const CanonicalScan& canonical, double max_reach, const Ranks& ranks,
+                      int64_t saved_voxels) {
   constexpr double kMinReach = 1.25;
   const Geometry& geometry = canonical.geometry;
-  Grid grid = geometry.grid;
+  const Grid& grid = geometry.grid;
   if (Coverage(geometry).range < 50 * kDegree) return grid;
 
   const Range own = OwnViews(ranks, canonical);
@@ -85,7 +108,7 @@ Grid GridAroundObject(const CanonicalScan& canonical, double max_reach, const Ra
       SumLines(canonical.projections.view(),
                {{{views, geometry.rows, geometry.columns}}, {pixels, 1, geometry.rows}});
   std::vector<double> by_row(geometry.rows), by_column(geometry.columns);
-  double radius = 0;
+  double radius = 0, min_radius = 0;
   for (int64_t v = 0; v < views; ++v) {
     const View& view = geometry.views[own.begin + v];
     std::copy_n(&column_sums[v * geometry.columns], geometry.columns, by_column.begin());
@@ -96,7 +119,9 @@ Grid GridAroundObject(const CanonicalScan& canonical, double max_reach, const Ra
       const Point point = PixelAt(geometry, view, static_cast<double>(edge) - 0.5, 0);
       const Point ray = Unit(Flat(RayThrough(geometry.beam, view, point)));
       double distance = std::abs(Cross(point, ray)[2]);
-      if (edge == 0 || edge == geometry.columns) {
+      const bool cut = edge == 0 || edge == geometry.columns;
+      min_radius = std::max(min_radius, (cut ? kMinReach : 1) * distance);
+      if (cut) {
         distance = std::clamp(canonical.sample_radius, kMinReach * distance, max_reach * distance);
       }
       radius = std::max(radius, distance);
@@ -105,24 +130,18 @@ Grid GridAroundObject(const CanonicalScan& canonical, double max_reach, const Ra
   ranks.Sum(by_row.data(), geometry.rows);
   radius = ranks.Max(radius);
   if (radius == 0) return grid;
-  if (geometry.beam != Beam::kParallel) {  // The grid's corners must stay clear of the source.
-    radius = std::min(radius, 0.68 * Norm(Flat(geometry.views[0].source)));
-  }
-  Grow(grid, 0, -radius, radius);
-  Grow(grid, 1, -radius, radius);
-
   const Range rows = Significant(by_row);
-  for (const View& view : geometry.views) {
-    for (const int64_t edge : {rows.begin, rows.end}) {
-      const Point point =
-          PixelAt(geometry, view, 0.5 * (geometry.columns - 1), static_cast<double>(edge) - 0.5);
-      Point ray = RayThrough(geometry.beam, view, point);
-      ray = 1 / Norm(Flat(ray)) * ray;
-      const double height = point[2] - Dot(Flat(point), ray) * ray[2];
-      Grow(grid, 2, height - radius * std::abs(ray[2]), height + radius * std::abs(ray[2]));
-    }
+  const Grid grown = GridWithin(geometry, radius, rows);
+  if (saved_voxels == 0 || saved_voxels == grown.count()) return grown;
+  // Other corrections may have moved the shadows' edges a little.
+  constexpr int kHalfVoxels = 16;
+  min_radius = ranks.Max(min_radius);
+  for (int k = 0; k <= 2 * kHalfVoxels; ++k) {
+    const int halves = k % 2 == 0 ? k / 2 : -(k + 1) / 2;
+    const Grid earlier = GridWithin(geometry, min_radius + halves * grid.voxel[0] / 2, rows);
+    if (earlier.count() == saved_voxels) return earlier;
   }
-  return grid;
+  return grown;
 }
 
 }  // namespace piazzi::internal

@@ -21,8 +21,9 @@ void KeepWithin(double radius, const tomography::Grid& grid, ImagingKernels& ker
 // The scan's grid, grown by whole voxels until it holds all that casts a shadow. Otherwise an
 // iterative method would pile what lies outside onto the grid's rim. A shadow that runs off the
 // detector is followed to the sample's radius, but from 1.25 to `max_reach` times as far. Arcs
-// too short to locate anything in depth add nothing.
+// too short to locate anything in depth add nothing. If a checkpoint has `saved_voxels`, and a grid
+// for a shorter reach has as many, as that of release 0.1.0 may, then that one is taken.
 tomography::Grid GridAroundObject(const CanonicalScan& canonical, double max_reach,
-                                  const Ranks& ranks);
+                                  const Ranks& ranks, int64_t saved_voxels = 0);
 
 }  // namespace piazzi::internal

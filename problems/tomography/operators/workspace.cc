@@ -2,7 +2,7 @@
 
 #include <absl/strings/str_format.h>
 
-#include "problems/tomography/operators/projector.h"
+#include "problems/tomography/operators/fourier_projector.h"
 #include "problems/tomography/operators/spill_backend.h"
 
 namespace piazzi::internal {
@@ -12,12 +12,28 @@ Work ProjectorWork(double updates) {
   return Work(Operation::kVoxelUpdate, updates) + Work(Operation::kLaunch, kLaunches);
 }
 
-ScanSizes SizesOf(const tomography::Geometry& canonical) {
+ScanSizes SizesOf(const tomography::Geometry& canonical, tomography::ProjectorKind kind) {
   const auto& size = canonical.grid.size;
-  return {size[1], static_cast<int>(canonical.views.size()), kFloatBytes * size[0] * size[2],
+  const ProjectorPlan plan(canonical);
+  return {size[1],
+          static_cast<int>(canonical.views.size()),
+          kFloatBytes * size[0] * size[2],
           kFloatBytes * canonical.pixels_per_view(),
-          ProjectorPlan(canonical).ScratchBytesPerView()};
+          plan.ScratchBytesPerView(),
+          PlanGridding(canonical, plan.pass.planar && plan.warps.empty(), kind),
+          kind == tomography::ProjectorKind::kFourier};
 }
+
+double VoxelUpdates(const tomography::Geometry& canonical, const ScanSizes& sizes) {
+  return sizes.gridding ? EquivalentUpdates(*sizes.gridding) * canonical.rows
+                        : static_cast<double>(canonical.grid.count()) * sizes.views;
+}
+
+Backends::Backends(Backend& chosen, int64_t limit, bool spills)
+    : device(chosen),
+      memory(chosen, limit),
+      host((spills ? MakeSpillBackend : MakeHostBackend)(chosen.threads())),
+      host_memory(*host, 0) {}
 
 Workspace::Workspace(Backends& backends, ScanSizes sizes, MemoryNeed need, Slabs slabs)
     : device_(backends.device), slabs_(std::move(slabs)), kernels_(device_) {
@@ -45,6 +61,7 @@ Array<float> Workspace::Filled(int64_t count, double value) {
 }
 
 std::string Workspace::Describe() const {
+  if (plan_.gridding) return "a Fourier projector";
   if (!plan_.streamed) return "a matrix-free projector, with all arrays in memory";
   return absl::StrFormat(
       "a matrix-free projector, fed slabs %d voxels thick and batches of %d views to fit the "

@@ -18,15 +18,15 @@ inline constexpr int64_t kFloatBytes = sizeof(float);
 // Of so many voxel updates by a projector, with the transfers that a GPU would add.
 Work ProjectorWork(double updates);
 
-ScanSizes SizesOf(const tomography::Geometry& canonical);
+ScanSizes SizesOf(const tomography::Geometry& canonical,
+                  tomography::ProjectorKind kind = tomography::ProjectorKind::kDirect);
+// Those of one projection, or their equivalent.
+double VoxelUpdates(const tomography::Geometry& canonical, const ScanSizes& sizes);
 
 // The back ends of one call. Arrays must not outlive them.
 struct Backends {
-  Backends(Context& context, Backend& chosen)
-      : device(chosen),
-        memory(chosen, context.options().memory_limit),
-        host(MakeHostBackend(chosen.threads())),
-        host_memory(*host, 0) {}
+  // With `spills`, host arrays lie in temporary files.
+  Backends(Backend& chosen, int64_t limit, bool spills = false);
 
   Backend& device;
   const MemoryScope memory;

@@ -4,6 +4,7 @@
 #include <cmath>
 #include <vector>
 
+#include "base/guard.h"
 #include "problems/tomography/operators/canonical_frame.h"
 #include "problems/tomography/operators/coverage.h"
 #include "problems/tomography/operators/points.h"
@@ -22,7 +23,7 @@ constexpr int kMinReach = 4;  // Columns on each side of the axis that are compa
 struct Sinogram {
   Sinogram(const Geometry& geometry, const Permutation& layout, const float* projections,
            ThreadPool& threads)
-      : coverage(geometry), columns(geometry.columns) {
+      : coverage(geometry), columns(geometry.columns), curved(geometry.curved) {
     const View& view = geometry.views[0];
     if (geometry.beam != Beam::kParallel) {
       const Point inward = -1 * Unit(Flat(view.source));
@@ -39,7 +40,7 @@ struct Sinogram {
       views.push_back(views[0]);
     }
     // Only the two ends of a half turn face each other.
-    const double fan = 2 * std::atan(std::abs(fan_step) * columns / 2);
+    const double fan = 2 * std::abs(FanAngle(columns / 2.0));
     const double overlap = span() - kPi + fan + 2 * kMaxGap + 8 * step();
     const Range rows = CentralRows(geometry);
     lines.resize(views.size());
@@ -81,6 +82,7 @@ struct Sinogram {
     margin = 2 * reach;
   }
 
+  double FanAngle(double n) const { return curved ? n * fan_step : std::atan(n * fan_step); }
   double span() const { return angles.back() - angles.front(); }
   double step() const { return span() / static_cast<double>(angles.size()); }
 
@@ -94,6 +96,7 @@ struct Sinogram {
 
   Coverage coverage;
   int columns;
+  bool curved;
   int margin = 0;       // Columns at each side that Blur() could not treat like the others.
   double fan_step = 0;  // The tangent of the angle between the central ray and the next.
   std::vector<double> angles;
@@ -109,7 +112,7 @@ class OpposedRays {
     constexpr size_t kMaxViews = 256;
     std::vector<double> turns;
     for (int n = -half_; n <= half_; ++n) {
-      turns.push_back(kPi - 2 * std::atan(n * sinogram.fan_step) - shortfall);
+      turns.push_back(kPi - 2 * sinogram.FanAngle(n) - shortfall);
     }
     const double minimum = std::min(turns.front(), turns.back());
     size_t count = 0;
@@ -286,6 +289,11 @@ std::optional<double> CloseGap(Sinogram sinogram, double gap, double column) {
 
 }  // namespace
 
+bool MayShowAxis(const Geometry& geometry) {
+  const Coverage coverage(geometry);
+  return !coverage.helical && coverage.range > kPi - Sinogram::kMaxGap;
+}
+
 Range CentralRows(const Geometry& canonical) {
   if (canonical.beam != Beam::kCone) return {0, canonical.rows};
   const View& view = canonical.views[0];
@@ -319,7 +327,7 @@ std::optional<CentreEstimate> FindCentre(const Geometry& geometry, const float* 
 
 void SetCentreColumn(Geometry& geometry, double column) {
   const double shift = MeasureAlignment(geometry).centre_column - column;
-  for (View& view : geometry.views) view.centre = view.centre + shift * view.column_step;
+  for (View& view : geometry.views) SlideDetector(geometry.curved, shift, view);
 }
 
 }  // namespace piazzi::internal
@@ -342,6 +350,24 @@ Alignment MeasureAlignment(const Geometry& geometry) {
     shift = {shift[0] - alignment.centre_column, shift[1] - centre_row};
   }
   return alignment;
+}
+
+Result<double> FindCentre(const Geometry& geometry, Span<const float> projections,
+                          Context context) {
+  PIAZZI_RETURN_IF_ERROR(Check(geometry));
+  if (projections.size() != geometry.pixel_count()) {
+    return InvalidInput("the number of projections' values is not that of the geometry's pixels");
+  }
+  if (!std::all_of(projections.begin(), projections.end(),
+                   [](float x) { return std::isfinite(x); })) {
+    return InvalidInput("the projections hold a value that is not finite");
+  }
+  return internal::Guard([&]() -> Result<double> {
+    const auto centre =
+        internal::FindCentre(geometry, projections.data(), context.host().threads());
+    if (!centre) return InvalidInput("no opposed rays show where the axis is");
+    return centre->column;
+  });
 }
 
 }  // namespace piazzi::tomography

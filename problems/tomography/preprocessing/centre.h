@@ -19,6 +19,9 @@ struct CentreEstimate {
 std::optional<CentreEstimate> FindCentre(const tomography::Geometry& geometry,
                                          const float* projections, ThreadPool& threads);
 
+// Whether the arc is long enough for that.
+bool MayShowAxis(const tomography::Geometry& geometry);
+
 // The rows that it looks at: those near the plane of the orbit.
 Range CentralRows(const tomography::Geometry& canonical);
 

@@ -4,6 +4,8 @@
 #include <array>
 #include <cmath>
 
+#include "base/array.h"
+#include "base/collectives.h"
 #include "problems/tomography/operators/coverage.h"
 #include "problems/tomography/operators/points.h"
 #include "problems/tomography/preprocessing/lines.h"
@@ -54,22 +56,12 @@ void Mend(Range gap, const std::vector<float*>& views) {
   }
 }
 
-std::vector<Line> BlockMeans(const std::vector<float*>& views, int columns) {
-  const Range all{0, static_cast<int64_t>(views.size())};
-  const auto count = static_cast<int>(std::min<int64_t>(kMaxBlocks, all.size()));
-  std::vector<Line> blocks(count, Line(columns));
-  for (int b = 0; b < count; ++b) {
-    const Range part = all.Part(b, count);
-    const float share = 1 / static_cast<float>(part.size());
-    for (int64_t v = part.begin; v < part.end; ++v) {
-      for (int n = 0; n < columns; ++n) blocks[b][n] += share * views[v][n];
-    }
-  }
-  return blocks;
-}
+struct Stripes {
+  std::vector<float> offsets;
+  std::vector<Range> unsteady;
+};
 
-}  // namespace
-
+// `blocks` are the means of runs of a row's views, by rising angle.
 Stripes FindStripes(std::vector<Line> blocks, const StripeSearch& search) {
   if (blocks.size() < kMinBlocks || blocks[0].size() < kMinColumns) return {};
   RowBends row(blocks);
@@ -90,35 +82,133 @@ Stripes FindStripes(std::vector<Line> blocks, const StripeSearch& search) {
   return stripes;
 }
 
-void RemoveStripes(const Stripes& stripes, const std::vector<float*>& views) {
-  for (float* view : views) {
-    for (size_t n = 0; n < stripes.offsets.size(); ++n) view[n] -= stripes.offsets[n];
-  }
-  for (const Range gap : stripes.unsteady) Mend(gap, views);
+template <typename T>
+Placed<T> Place(std::vector<std::remove_const_t<T>>& values, Backend& backend) {
+  return {Span<T>(values), backend};
 }
 
-void RemoveRings(std::optional<int> width, ThreadPool& threads, tomography::Scan& scan) {
+}  // namespace
+
+RingRemover::RingRemover(const tomography::Geometry& geometry, std::optional<int> width) {
   constexpr double kMinArc = 150 * tomography::kDegree;
-  const tomography::Geometry& geometry = scan.geometry;
   const Coverage coverage(geometry);
   const auto foot = ShadowOf(geometry, geometry.views[0], {0, 0, geometry.grid.centre[2]});
   const auto head = ShadowOf(geometry, geometry.views[0],
                              {0, 0, geometry.grid.centre[2] + geometry.grid.voxel[2]});
-  const double lean = (head[0] - foot[0]) / (head[1] - foot[1]);  // Of the axis, in columns a row.
+  const double lean = (head[0] - foot[0]) / (head[1] - foot[1]);
   const bool upright = std::abs(lean) < 1;
-  if (!width && (coverage.range < kMinArc || !upright)) return;
-  threads.For(geometry.rows, [&](int64_t row, int) {
-    std::vector<float*> views;
-    for (const int64_t v : coverage.order) {
-      views.push_back(&scan.projections[(v * geometry.rows + row) * geometry.columns]);
+  if (width == 0 || (!width && (coverage.range < kMinArc || !upright))) return;
+  rows_.resize(geometry.rows);
+  order_ = coverage.order;
+  lean_ = upright ? lean : 0;
+  search_ = {foot[0] - lean_ * foot[1], coverage.range, width.value_or(search_.width),
+             width.has_value()};
+}
+
+void RingRemover::Find(Backend& backend, const PixelBlock& block, int64_t first_row) {
+  std::vector<int> fresh;
+  for (int m = 0; m < block.rows; ++m) {
+    if (!Knows(first_row + m)) fresh.push_back(m);
+  }
+  if (fresh.empty()) return;
+  const int64_t runs = std::min(kMaxBlocks, block.views), columns = block.columns;
+  Array<float> means(backend, block.rows * runs * columns);
+  backend.kernels<CorrectionKernels>().MeanViews(
+      block, Place<const int32_t>(order_, backend).data(), static_cast<int>(runs), means.data());
+  const std::vector<float> fetched = backend.is_gpu() ? means.ToVector() : std::vector<float>();
+  const float* lines = backend.is_gpu() ? fetched.data() : means.data();
+  backend.threads().For(static_cast<int64_t>(fresh.size()), [&](int64_t k, int) {
+    std::vector<Line> blocks;
+    for (int64_t line = fresh[k] * runs; line < (fresh[k] + 1) * runs; ++line) {
+      blocks.emplace_back(lines + line * columns, lines + (line + 1) * columns);
     }
-    StripeSearch search;
-    search.axis = foot[0] + (upright ? lean * (static_cast<double>(row) - foot[1]) : 0);
-    search.arc = coverage.range;
-    search.width = width.value_or(search.width);
-    search.certain = width.has_value();
-    RemoveStripes(FindStripes(BlockMeans(views, geometry.columns), search), views);
+    StripeSearch search = search_;
+    search.axis += lean_ * static_cast<double>(first_row + fresh[k]);
+    Stripes stripes = FindStripes(std::move(blocks), search);
+    rows_[first_row + fresh[k]] = {
+        true, std::move(stripes.offsets), std::move(stripes.unsteady), {}};
   });
+  MendRows(backend, block, first_row, fresh);
+}
+
+void RingRemover::MendRows(Backend& backend, const PixelBlock& block, int64_t first_row,
+                           const std::vector<int>& fresh) {
+  constexpr int kSound = 2;  // Columns on each side.
+  std::vector<int32_t> pixels;
+  std::vector<int64_t> starts;
+  for (const int m : fresh) {
+    starts.push_back(static_cast<int64_t>(pixels.size()));
+    for (const Range gap : rows_[first_row + m].unsteady) {
+      for (int64_t n = gap.begin - kSound; n < gap.end + kSound; ++n) {
+        pixels.push_back(static_cast<int32_t>(int64_t{m} * block.columns + n));
+      }
+    }
+  }
+  if (pixels.empty()) return;
+  std::vector<float> traces(pixels.size() * block.views);
+  const auto gathered = Placed<float>::ToWrite(Span<float>(traces), backend);
+  backend.kernels<CorrectionKernels>().Gather(block, static_cast<int>(pixels.size()),
+                                              Place<const int32_t>(pixels, backend).data(),
+                                              gathered.data());
+  gathered.WriteBack();
+  backend.threads().For(static_cast<int64_t>(fresh.size()), [&](int64_t k, int) {
+    Row& row = rows_[first_row + fresh[k]];
+    const float* trace = traces.data() + starts[k] * block.views;
+    for (const Range gap : row.unsteady) {
+      const int64_t width = gap.size() + int64_t{2} * kSound;
+      std::vector<float> strip(width * block.views);
+      for (int64_t n = 0; n < width; ++n) {
+        const float offset = row.offsets.empty() ? 0 : row.offsets[gap.begin - kSound + n];
+        for (int v = 0; v < block.views; ++v) strip[v * width + n] = *trace++ - offset;
+      }
+      std::vector<float*> views;
+      for (const int v : order_) views.push_back(&strip[v * width]);
+      Mend({kSound, width - kSound}, views);
+      for (int64_t n = kSound; n < width - kSound; ++n) {
+        for (int v = 0; v < block.views; ++v) row.mended.push_back(strip[v * width + n]);
+      }
+    }
+  });
+}
+
+void RingRemover::Exchange(const Ranks& ranks, Range own_rows) {
+  if (rows_.empty()) return;
+  const std::vector<Range> parts = ranks.Stack(own_rows.size());
+  for (int rank = 0; rank < ranks.size(); ++rank) {
+    for (int64_t m = parts[rank].begin; m < parts[rank].end; ++m) {
+      Row& row = rows_[own_rows.begin - parts[ranks.rank()].begin + m];
+      row.known = true;
+      ranks.Broadcast(rank, row.offsets);
+      ranks.Broadcast(rank, row.unsteady);
+      ranks.Broadcast(rank, row.mended);
+    }
+  }
+}
+
+void RingRemover::Remove(Backend& backend, const PixelBlock& block, int64_t first_view,
+                         int64_t first_row) const {
+  std::vector<float> offsets, traces;
+  std::vector<int32_t> pixels;
+  for (int64_t m = 0; m < block.rows && !rows_.empty(); ++m) {
+    const Row& row = rows_[first_row + m];
+    if (!row.offsets.empty()) offsets.resize(int64_t{block.rows} * block.columns);
+    std::copy(row.offsets.begin(), row.offsets.end(),
+              offsets.begin() + (row.offsets.empty() ? 0 : m * block.columns));
+    int64_t trace = first_view;
+    for (const Range gap : row.unsteady) {
+      for (int64_t n = gap.begin; n < gap.end; ++n, trace += static_cast<int64_t>(order_.size())) {
+        pixels.push_back(static_cast<int32_t>(m * block.columns + n));
+        traces.insert(traces.end(), row.mended.begin() + trace,
+                      row.mended.begin() + trace + block.views);
+      }
+    }
+  }
+  CorrectionKernels& kernels = backend.kernels<CorrectionKernels>();
+  if (!offsets.empty()) kernels.Subtract(block, Place<const float>(offsets, backend).data());
+  if (pixels.empty()) return;
+  kernels.Scatter(block, static_cast<int>(pixels.size()),
+                  Place<const int32_t>(pixels, backend).data(),
+                  Place<const float>(traces, backend).data());
 }
 
 }  // namespace piazzi::internal

@@ -12,6 +12,8 @@
 #include "problems/tomography/io/scan_geometry.h"
 #include "problems/tomography/operators/coverage.h"
 #include "problems/tomography/operators/points.h"
+#include "problems/tomography/operators/support.h"
+#include "problems/tomography/preprocessing/survey.h"
 
 namespace piazzi::internal {
 
@@ -45,14 +47,12 @@ void AddLine(const Geometry& geometry, const float* view, std::array<double, 2> 
 
 // For an orbit that is not plain. Translations are undone in a sinogram of the views that see the
 // orbit's centre. If the axis leans, only the mean of a whole turn is symmetric about it.
-std::optional<CentreEstimate> FindSteadiedCentre(const Ranks& ranks, const Scan& scan,
-                                                 const Geometry& geometry, const Orbit& orbit,
-                                                 Backend& host) {
+std::optional<CentreEstimate> FindSteadiedCentre(ViewReader read, const Geometry& geometry,
+                                                 const Orbit& orbit, Backend& host) {
   const bool leans = AxisLeans(orbit);
   const Coverage coverage(geometry);
   if (leans && !coverage.whole_turn) return {};
   const int columns = geometry.columns, reach = geometry.rows / (leans ? 4 : 16);
-  const Range own = OwnViews(ranks, scan);
   std::vector<std::array<double, 2>> places;
   double usual = 0;
   for (const View& view : geometry.views) {
@@ -70,17 +70,20 @@ std::optional<CentreEstimate> FindSteadiedCentre(const Ranks& ranks, const Scan&
                {},
                {}};
   steady.flip_columns = orbit.flip_columns;
-  std::vector<double> lines;
+  steady.curved = orbit.curved;
+  std::vector<int64_t> views;
   for (int64_t v = 0; v < static_cast<int64_t>(places.size()); ++v) {
     if (std::abs(places[v][1] - 0.5 * (geometry.rows - 1)) > 0.5 * geometry.rows - reach) continue;
     steady.angles.push_back(orbit.angles[v]);
-    lines.resize(lines.size() + columns);
-    if (v < own.begin || v >= own.end) continue;
-    AddLine(geometry, &scan.projections[(v - own.begin) * geometry.pixels_per_view()], places[v],
-            usual, reach, &lines[lines.size() - columns]);
+    views.push_back(v);
   }
-  if (lines.empty()) return {};
-  ranks.Sum(lines.data(), static_cast<int64_t>(lines.size()));
+  if (views.empty()) return {};
+  std::vector<double> lines(views.size() * columns);
+  host.threads().For(static_cast<int64_t>(views.size()), [&](int64_t k, int) {
+    std::vector<float> view(geometry.pixels_per_view());
+    read(views[k], view.data());
+    AddLine(geometry, view.data(), places[views[k]], usual, reach, &lines[k * columns]);
+  });
   std::vector<float> sinogram(lines.begin(), lines.end());
   for (int n = 0; n < columns && leans; ++n) {
     double sum = 0;
@@ -108,15 +111,28 @@ class Thumbnail {
     binning_ = {std::min(bin, source.columns()), std::min(bin, source.rows()), {}};
     scan_.geometry = GeometryOf(few, {}, binning_);
     binning_.kept_rows = {0, scan_.geometry.rows};
-    LoadProjections(Ranks(), few, binning_, {}, context_.host(), scan_);
+    Backend& host = context_.host();
+    Corrector corrector(few, binning_, host.threads(), 1 << 24, scan_.warnings);
+    SurveyScan(few, scan_.geometry, true, host, corrector, scan_.warnings);
+    scan_.projections.resize(scan_.geometry.pixel_count());
+    scan_.weights.resize(scan_.projections.size());
+    for (int64_t v = 0; v < few.views.count(); ++v) {
+      const int64_t first = v * scan_.geometry.pixels_per_view();
+      corrector.Correct(corrector.Fetch({v, v + 1}, binning_.kept_rows), binning_.kept_rows, host,
+                        &scan_.projections[first], &scan_.weights[first]);
+    }
   }
 
   // The squared difference between the views and those of their own reconstruction.
   double Misfit(const ScanSource& reading) {
     ScanSource few = Few(reading);
     if (!few.geometry && !few.centre_known) {
-      const auto centre = FindSteadiedCentre(Ranks(), scan_, GeometryOf(few, {}, binning_),
-                                             few.orbit, context_.host());
+      const int64_t pixels = scan_.geometry.pixels_per_view();
+      const auto read = [&](int64_t v, float* values) {
+        std::copy_n(&scan_.projections[v * pixels], pixels, values);
+      };
+      const auto centre =
+          FindSteadiedCentre(read, GeometryOf(few, {}, binning_), few.orbit, context_.host());
       if (centre) few.orbit.centre_column = Unbinned(*centre, binning_.columns);
     }
     scan_.geometry = GeometryOf(few, {}, binning_);
@@ -140,7 +156,6 @@ class Thumbnail {
   ScanSource Few(ScanSource source) const {
     KeepViews(0, source.views.count(), step_, source);
     source.weights = {};
-    source.corrections.ring_width = 0;
     source.grid_size.reset();
     source.voxel_size.reset();
     source.grid_centre.reset();
@@ -200,33 +215,41 @@ void SettleDoubts(int threads, ScanSource& source) {
   source = readings[std::min_element(misfits.begin(), misfits.end()) - misfits.begin()];
 }
 
-void SettleAxis(const Ranks& ranks, const Scan& scan, int bin, FunctionRef<Geometry()> geometry,
-                Backend& host, ScanSource& source) {
-  if (source.geometry || (source.centre_known && source.direction_known)) return;
+Geometry SinogramGeometry(Geometry geometry) {
+  const Range rows = CentralRows(geometry);
+  SelectRows(geometry, {(rows.begin + rows.end) / 2, (rows.begin + rows.end) / 2 + 1});
+  return geometry;
+}
+
+bool SettleAxis(const std::vector<float>& sinogram, ViewReader read, int bin,
+                FunctionRef<Geometry()> geometry, Backend& host, ScanSource& source) {
+  if (source.geometry || (source.centre_known && source.direction_known)) return true;
   Orbit& orbit = source.orbit;
   const bool plain = HasPlainOrbit(orbit);
-  const ArrayView<const float> pixels(scan.projections, &host);
-  auto centre = plain ? FindCentre(ranks, scan.geometry, pixels)
-                      : FindSteadiedCentre(ranks, scan, scan.geometry, orbit, host);
+  const auto find = [&] {
+    return FindCentre(SinogramGeometry(geometry()), sinogram.data(), host.threads());
+  };
+  auto centre = plain ? find() : FindSteadiedCentre(read, geometry(), orbit, host);
   // Opposed rays of a diverging beam agree only if the angles have the right sign.
   if (!source.direction_known && orbit.beam != Beam::kParallel) {
     constexpr double kClearlyBetter = 0.9;
     Reverse(orbit);
-    const auto reversed = FindCentre(ranks, geometry(), pixels);
+    const auto reversed = find();
     if (reversed && (!centre || reversed->mismatch < kClearlyBetter * centre->mismatch)) {
       centre = reversed;
     } else {
       Reverse(orbit);
     }
   }
-  if (source.centre_known) return;
+  if (source.centre_known) return true;
   if (centre) orbit.centre_column = Unbinned(*centre, bin);
   source.centre_known = centre || !plain || !source.centre_field.empty();
-  if (centre || !source.centre_known) return;
+  if (centre || !source.centre_known) return source.centre_known;
   source.warnings.push_back(absl::StrFormat(
       "the views do not show where the axis is, so it is taken at column %.2f, %s",
       orbit.centre_column.value_or(0.5 * (orbit.columns - 1)),
       source.centre_field.empty() ? "the detector's middle" : "from " + source.centre_field));
+  return true;
 }
 
 }  // namespace piazzi::internal

@@ -3,7 +3,7 @@
 
 #include <optional>
 
-#include "base/ranks.h"
+#include "piazzi/base/internal/backend.h"
 #include "problems/tomography/io/scan_source.h"
 
 namespace piazzi::internal {
@@ -12,10 +12,16 @@ namespace piazzi::internal {
 // that explains the views clearly best, or else the first. Every rank does the same by itself.
 void SettleDoubts(int threads, ScanSource& source);
 
-// Sets the orbit's centre column and the direction of its angles, where they are not known. The
-// scan has the rank's views, averaged over `bin` columns; `geometry` gives its geometry for the
-// orbit as it is.
-void SettleAxis(const Ranks& ranks, const tomography::Scan& scan, int bin,
+// Writes the line integrals of one whole view. Several threads call it at once.
+using ViewReader = FunctionRef<void(int64_t view, float* values)>;
+
+// Sets the orbit's centre column and the direction of its angles, where they are not known. Pixels
+// are averaged over `bin` columns, and `geometry` gives their geometry for the orbit as it is. A
+// plain orbit needs only the survey's sinogram. False if the axis was sought and not found.
+bool SettleAxis(const std::vector<float>& sinogram, ViewReader read, int bin,
                 FunctionRef<tomography::Geometry()> geometry, Backend& host, ScanSource& source);
+
+// That of the survey's sinogram.
+tomography::Geometry SinogramGeometry(tomography::Geometry geometry);
 
 }  // namespace piazzi::internal

@@ -44,7 +44,7 @@ int FarSide(const Geometry& geometry) {
 // The central rows, rebinned to a small half turn of parallel views. Lengths are in cells.
 class CoarseScan {
  public:
-  CoarseScan(const CanonicalScan& scan, const Ranks& ranks, double field)
+  CoarseScan(const ScanView& scan, const Ranks& ranks, double field)
       : cells_(std::min(scan.geometry.columns / 2, kMaxCells)),
         angles_(std::min(static_cast<int>(scan.geometry.views.size()) / 2, kMaxCells)),
         values_(static_cast<size_t>(angles_) * cells_) {
@@ -56,7 +56,7 @@ class CoarseScan {
     std::vector<double> counts(values_.size());
     std::vector<float> sums;
     if (views > 0) {
-      sums = SumLines(scan.projections.view(),
+      sums = SumLines(scan.projections,
                       {{{static_cast<int>(views), geometry.columns, static_cast<int>(rows.size())}},
                        {skip * pixels, geometry.rows, 1},
                        (first * skip - own.begin) * pixels + rows.begin});
@@ -175,11 +175,11 @@ double LengthOutside(const ColumnRay& ray, double radius, const Grid& grid) {
 
 }  // namespace
 
-double SampleRadius(const CanonicalScan& canonical, const Ranks& ranks) {
+double SampleRadius(const Geometry& geometry, ArrayView<const float> projections,
+                    const Ranks& ranks) {
   constexpr double kMinArc = 150 * kDegree, kMinFields = 1.02, kClearlyWide = 1.25,
                    kUsualFields = 3, kMaxFields = 6;
   constexpr int kMinCount = 16, kHalvings = 9;
-  const Geometry& geometry = canonical.geometry;
   const Coverage coverage(geometry);
   if (coverage.range < kMinArc || geometry.columns < kMinCount ||
       geometry.views.size() < kMinCount) {
@@ -191,7 +191,7 @@ double SampleRadius(const CanonicalScan& canonical, const Ranks& ranks) {
   const auto [near, far] = std::minmax({std::abs(first), std::abs(last)});
   const double field = coverage.whole_turn ? far : near;
   if (first * last >= 0) return 0;
-  const CoarseScan coarse(canonical, ranks, field);
+  const CoarseScan coarse({geometry, projections, {}}, ranks, field);
   if (!coarse.SidesAreCovered()) return 0;
 
   const double minimum = kMinFields * far / field;
@@ -212,7 +212,16 @@ double SampleRadius(const CanonicalScan& canonical, const Ranks& ranks) {
   return high > kClearlyWide || coarse.RisesLike(high) ? field * high : 0;
 }
 
-// Without a cylinder, views fade out over a quarter of their width.
+std::vector<float> FadingContinuation(int columns) {
+  const int reach = columns / 4;
+  std::vector<float> shares(columns + 2 * reach, 1);
+  for (int k = 1; k <= reach; ++k) {
+    shares[reach - k] = shares[reach + columns - 1 + k] =
+        static_cast<float>(0.5 + 0.5 * std::cos(kPi * k / (reach + 1)));
+  }
+  return shares;
+}
+
 std::vector<float> Continuation(const Geometry& canonical, double sample_radius) {
   const int columns = canonical.columns;
   const View& view = canonical.views[0];
@@ -222,24 +231,24 @@ std::vector<float> Continuation(const Geometry& canonical, double sample_radius)
     return Chord(sample_radius, ray.offset) * Dot(ray.direction, Unit(Flat(view.source)));
   };
   const int side = FarSide(canonical), outward = side == 0 ? -1 : 1;
-  const bool cylinder = sample_radius > 0 && shadow(side) != 0;
-  int reach = cylinder ? 1 : columns / 4;
-  while (cylinder && reach < 5 * columns && shadow(side + outward * reach) != 0) ++reach;
+  if (!(sample_radius > 0 && shadow(side) != 0)) return FadingContinuation(columns);
+  int reach = 1;
+  while (reach < 5 * columns && shadow(side + outward * reach) != 0) ++reach;
   // The nearer side goes further, unless the axis is so near it that the views have no weight
   // there.
-  if (cylinder) reach += columns / 4;
+  reach += columns / 4;
 
   std::vector<float> shares(columns + 2 * reach, 1);
   for (int k = 1; k <= reach; ++k) {
-    const double fade = 0.5 + 0.5 * std::cos(kPi * k / (reach + 1));
-    shares[reach - k] = static_cast<float>(cylinder ? shadow(-k) / shadow(0) : fade);
+    shares[reach - k] = static_cast<float>(shadow(-k) / shadow(0));
     shares[reach + columns - 1 + k] =
-        static_cast<float>(cylinder ? shadow(columns - 1 + k) / shadow(columns - 1) : fade);
+        static_cast<float>(shadow(columns - 1 + k) / shadow(columns - 1));
   }
   return shares;
 }
 
-void SubtractSurroundings(const Ranks& ranks, Backend& host, CanonicalScan& canonical) {
+double SubtractSurroundings(const Ranks& ranks, Backend& host, CanonicalScan& canonical,
+                            std::optional<double> given) {
   const Geometry& geometry = canonical.geometry;
   const double radius = canonical.sample_radius;
   const Range own = OwnViews(ranks, canonical);
@@ -279,7 +288,8 @@ void SubtractSurroundings(const Ranks& ranks, Backend& host, CanonicalScan& cano
   shadows = AllGather<float>(ranks, shadows);
   double total = 0;
   for (const double density : densities) total += density;
-  const double scale = total > 0 ? std::clamp(Quantile(shadows, 0.02) / total, 0.0, 1.0) : 0;
+  const double scale =
+      given.value_or(total > 0 ? std::clamp(Quantile(shadows, 0.02) / total, 0.0, 1.0) : 0);
 
   host.threads().For(own.size(), [&](int64_t k, int) {
     for (int n = 0; n < columns; ++n) {
@@ -293,6 +303,7 @@ void SubtractSurroundings(const Ranks& ranks, Backend& host, CanonicalScan& cano
   // What is left fills the grid, as a cylinder of the same area would.
   const Point extent = CornerOf(geometry.grid, 7) - CornerOf(geometry.grid, 0);
   canonical.sample_radius = std::min(radius, std::sqrt(extent[0] * extent[1] / kPi));
+  return scale;
 }
 
 }  // namespace piazzi::internal

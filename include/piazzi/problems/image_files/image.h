@@ -38,6 +38,8 @@ struct Annotations {
   std::string axes;
   int orientation = 1;  // TIFF's number for how the stored rows and columns are shown.
   std::vector<std::pair<std::string, std::string>> png_chunks;  // Colour space, pixel size, EXIF.
+  // From stored values to true ones. HDF5 and ImageJ's TIFF keep them, and reading applies them.
+  double slope = 1, intercept = 0;
 };
 
 // An image or a volume in memory, with what its file said about it.

@@ -47,6 +47,9 @@ struct Geometry {
   int columns = 0, rows = 0;
   std::vector<View> views;
   Grid grid;
+  // The detector of a fan or a cone is part of a cylinder, whose axis runs through the source along
+  // the row step. The column step is then the tangent at its centre, as long as a pixel's arc.
+  bool curved = false;
 
   // How many pixels the detector has.
   int64_t pixels_per_view() const { return int64_t{columns} * rows; }
@@ -56,6 +59,10 @@ struct Geometry {
 
 // Checks a geometry. The error names the first field that no scan can have.
 Status Check(const Geometry& geometry);
+
+// How line integrals are computed. The Fourier projector takes parallel beams in which each row
+// sees one slice, and kAuto chooses it for those where it is faster.
+enum class ProjectorKind { kAuto, kDirect, kFourier };
 
 // A circle or a helix about the z axis. At angle t the source is towards (sin t, -cos t, 0),
 // columns run along (cos t, sin t, 0), and rows along z.
@@ -80,6 +87,7 @@ struct Orbit {
   // For each view, or empty: how far the object and its axis have moved across the beam, along it
   // and upwards. At angle 0 those are x, y and z.
   std::vector<Point> translations = {};
+  bool curved = false;  // As in Geometry. Such a detector cannot be turned.
 };
 
 // `count` angles from 0, a step apart that divides `range` evenly. The last is a step short of it.

@@ -15,6 +15,7 @@ struct ProjectOptions {
   // Both arrays are in the memory of the context's GPU. The work is queued on the context's stream,
   // and the call does not wait for it. Of arrays on the host, pinned ones travel fastest.
   bool arrays_on_gpu = false;
+  ProjectorKind projector = ProjectorKind::kAuto;
 };
 
 // Computes the line integrals through a volume, and overwrites `projections` with them.

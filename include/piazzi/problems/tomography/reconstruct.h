@@ -57,6 +57,13 @@ struct Calibration {
   bool shifts = false;  // Of each view's detector, along both its sides.
 };
 
+// How far a reconstruction has come.
+struct Progress {
+  int slab = 0, slabs = 1;  // The one that this process is at, from 0, and how many it has.
+  double seconds = 0;       // So far.
+  double seconds_left = 0;  // An estimate, or NaN before the first step.
+};
+
 // The settings of Reconstruct.
 struct ReconstructOptions {
   Method method = Method::kLeastSquares;
@@ -87,6 +94,13 @@ struct ReconstructOptions {
   std::function<Action(const Iteration&)> callback = {};
   const std::atomic<bool>* interrupt = nullptr;
   Checkpointing checkpoint = {};  // Not for FBP, CGLS or calibration.
+
+  ProjectorKind projector = ProjectorKind::kAuto;
+  // A large volume is solved slab by slab, each with iterations of its own, unless its slices
+  // depend on one another. This is the most slices in a slab; with 0, the memory decides.
+  int slab_slices = 0;
+  // Called after each iteration and each slab.
+  std::function<void(const Progress&)> progress = {};
 };
 
 // The limit on iterations that these options come to.
@@ -114,5 +128,10 @@ struct Alignment {
 
 // Reads the axis, the tilt and the shifts off a geometry, such as a calibrated one.
 Alignment MeasureAlignment(const Geometry& geometry);
+
+// The column at which the axis meets the detector, from rays that are opposed. It is an error if
+// none agree.
+Result<double> FindCentre(const Geometry& geometry, Span<const float> projections,
+                          Context context = Context());
 
 }  // namespace piazzi::tomography

@@ -1,0 +1,9 @@
+#include "cpu_kernels/host_kernels.h"
+#include "cpu_kernels/vector/vector_loops.h"
+#include "kernels/imaging/correction_loops.h"
+
+namespace piazzi::internal {
+
+PIAZZI_HOST_KERNELS(CorrectionKernels, CorrectionLoops<HostLoops>)
+
+}  // namespace piazzi::internal
