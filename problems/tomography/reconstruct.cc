@@ -65,7 +65,7 @@ int IterationLimit(const ReconstructOptions& options) {
 Result<Reconstruction> Reconstruct(const Scan& scan, const ReconstructOptions& options,
                                    Context context) {
   Result<Reconstruction> result = internal::Guard([&] {
-    Backend* host = &context.host();
+    internal::Backend* host = &context.host();
     return internal::Reconstruct(
         {scan.geometry, {scan.projections, host}, {scan.weights, host}, scan.centre_known}, options,
         context);

@@ -153,6 +153,11 @@ class SubsetIteration {
     coverage_ = Array<float>(workspace_.backend(), voxels_);
     vectors.Fill(corrections_.size(), 1, corrections_.data());
     matrix_.Back(subsets_.views, corrections_.data(), coverage_.data());
+    if (!workspace_.plan().gridding) return;
+    // The Fourier projector rings, so what it gives near 0 is no fit divisor.
+    constexpr double kRingingOfSums = 0.02, kRingingOfRays = 1e-3;
+    rule_.min_coverage = static_cast<float>(kRingingOfSums * vectors.MaxAbs(voxels_, coverage_.data()));
+    min_prediction_ = static_cast<float>(kRingingOfRays * darkest);
   }
 
   // Makes a subset's corrections, and gives its share of the cost.

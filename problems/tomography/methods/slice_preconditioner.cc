@@ -13,7 +13,8 @@ bool SlicePreconditioner::Suits(const tomography::Geometry& canonical,
                                 const GradientPenalty& penalty) {
   // Other sides would need work areas, for which the plan of memory has no room.
   const auto in_place = [](int side) { return FitsTile(side % 2 == 0 ? side / 2 : side); };
-  return penalty.knee == 0 && Coverage(canonical).range > 0.95 * M_PI &&
+  return (penalty.knee == 0 || getenv("TOMO_P")) &&  // EXPERIMENT
+ Coverage(canonical).range > 0.95 * M_PI &&
          in_place(canonical.grid.size[0]) && in_place(canonical.grid.size[1]);
 }
 
@@ -47,8 +48,10 @@ SlicePreconditioner::SlicePreconditioner(Workspace& workspace, const Shape& shap
 
 void SlicePreconditioner::Balance(double data_share, double damping) {
   step_.data = static_cast<float>(data_share / mean_ramp_);
-  step_.smoothness = static_cast<float>(std::max(1 - data_share, 0.0) / mean_laplacian_);
-  step_.damping = static_cast<float>(damping);
+  const double flat = getenv("TOMO_P") ? atof(getenv("TOMO_P")) : 0;  // EXPERIMENT
+  const double rest = std::max(1 - data_share, 0.0);
+  step_.smoothness = static_cast<float>((1 - flat) * rest / mean_laplacian_);
+  step_.damping = static_cast<float>(damping + flat * rest);
 }
 
 void SlicePreconditioner::Apply(float* values, float* scratch) {

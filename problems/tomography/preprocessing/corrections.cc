@@ -137,7 +137,7 @@ void Corrector::MeasureAirBox(const std::array<int, 4>& box) {
   const int64_t batch = std::max<int64_t>(batch_pixels_ / (window.size() * source_.columns()), 1);
   for (int64_t first = 0; first < source_.views.count(); first += batch) {
     const RawBlock raw =
-        FetchWindow({first, std::min(first + batch, source_.views.count())}, window, false, Plain);
+        FetchWindow({first, std::min(first + batch, source_.views.count())}, window, false, &Plain);
     threads_.For(raw.views.size(), [&](int64_t k, int) {
       Frame frame;
       MakeFrame(raw, k, frame);
@@ -244,7 +244,7 @@ Corrector::RawBlock Corrector::Fetch(Range views, Range rows, Allocator allocate
 }
 
 Corrector::RawBlock Corrector::Fetch(Range views, Range rows) const {
-  return Fetch(views, rows, Plain);
+  return Fetch(views, rows, &Plain);
 }
 
 bool Corrector::MakeFrame(const RawBlock& raw, int64_t view, Frame& frame) const {
@@ -279,7 +279,7 @@ std::vector<int32_t> Corrector::CorrectOnHost(const RawBlock& raw, Range rows, b
     Frame frame;
     if (!MakeFrame(raw, k, frame) && may_widen) {
       const RawBlock wider =
-          FetchWindow({view, view + 1}, Window(rows, halo_ + kWidestGap), false, Plain);
+          FetchWindow({view, view + 1}, Window(rows, halo_ + kWidestGap), false, &Plain);
       MakeFrame(wider, 0, frame);
       first_row += raw.window.begin - wider.window.begin;
     }
@@ -348,7 +348,7 @@ std::vector<int32_t> Corrector::Correct(const RawBlock& raw, Range rows, Backend
   found.WriteBack();
   // A line without a usable pixel takes its values from other rows.
   if (std::count(unusable.begin(), unusable.end(), block.columns) > 0) {
-    on_host(raw.counts ? FetchWindow(raw.views, raw.window, false, Plain) : raw);
+    on_host(raw.counts ? FetchWindow(raw.views, raw.window, false, &Plain) : raw);
   }
   return unusable;
 }

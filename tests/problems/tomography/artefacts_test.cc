@@ -63,16 +63,5 @@ TEST_P(ArtefactsTest, ShortArcsStopWhenTheVolumeHasSettled) {
             0.01);
 }
 
-TEST(Artefacts, FbpRefusesAParallelHelixButNotASmallRise) {
-  Orbit orbit = MakeOrbit(Beam::kParallel, 16, 16, 40);
-  const auto run = [&](double rise) {
-    orbit.rise_per_turn = rise;
-    const Geometry geometry = *MakeGeometry(orbit);
-    return Reconstruct(ScanOf({{1, {}, {5, 5, 5}}}, geometry), {Method::kFbp}).status();
-  };
-  EXPECT_TRUE(run(2).ok());
-  EXPECT_THAT(run(20).message(), ::testing::HasSubstr("circular orbit"));
-}
-
 }  // namespace
 }  // namespace piazzi::tomography

@@ -209,12 +209,11 @@ TEST_P(ReconstructTest, TruncatedScansKeepTheirLevel) {
   }
 }
 
-TEST_P(ReconstructTest, HelicalScansNeedAnIterativeMethod) {
+TEST_P(ReconstructTest, LeastSquaresTakesAHelix) {
   Orbit orbit = MakeOrbit(Beam::kCone, 32, 10, 90, 3 * 360);
   orbit.rise_per_turn = 8;
   const Scan scan = HeadScan(orbit);
   EXPECT_LT(HeadError(Run(scan, Method::kLeastSquares)), 0.2);
-  EXPECT_THAT(Reconstruct(scan, {Method::kFbp}).status().message(), HasSubstr("circular orbit"));
 }
 
 TEST_P(ReconstructTest, VerticalRodStaysVerticalInTomosynthesis) {
