@@ -11,6 +11,7 @@ import os
 import subprocess
 import sys
 import time
+from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import Any
@@ -95,24 +96,31 @@ def plain_copy(source: Path, target: Path, size: int) -> float:
     return time.perf_counter() - start
 
 
+def apart(work: Callable[..., None], *arguments: object) -> None:
+    """In a process of its own, since the command starts with its parent's peak of memory."""
+    process = multiprocessing.Process(target=work, args=arguments)
+    process.start()
+    process.join()
+
+
 def run(program: str, folder: Path, case: str) -> None:
     name, *more = case.split()
     scan, flags = CASES[name]
     path, output = folder / "{}-{}-{}.npy".format(*scan), folder / "volume.npy"
-    if not path.exists():  # Elsewhere, since a child starts with its parent's peak of memory.
-        maker = multiprocessing.Process(target=generate, args=(path, *scan))
-        maker.start()
-        maker.join()
+    if not path.exists():
+        apart(generate, path, *scan)
     report = folder / "report.json"
     command = [program, "reconstruct", str(path.with_suffix(".toml")), "-o", str(output), "--quiet"]
     start = time.perf_counter()
     with subprocess.Popen([*command, "--report", str(report), *flags.split(), *more]) as child:
         _, status, usage = os.wait4(child.pid, 0)
-    print(f"{case}: {time.perf_counter() - start:.2f} s, {usage.ru_utime + usage.ru_stime:.1f} s")
+    seconds, busy = time.perf_counter() - start, usage.ru_utime + usage.ru_stime
+    print(f"{case}: {seconds:.2f} s, {busy:.1f} core-seconds")
     if status != 0:
         return
     found = json.loads(report.read_text())
     print(f"  {usage.ru_maxrss >> 10} MiB, {len(found['iterations'])} iterations, {found['plan']}")
+    print(" ", {key: round(found[key], 2) for key in found if key.endswith("seconds")})
     volume, size = np.load(output, mmap_mode="r"), output.stat().st_size
     middle = np.array(volume[len(volume) // 2])
     del volume
@@ -125,4 +133,4 @@ def run(program: str, folder: Path, case: str) -> None:
 
 if __name__ == "__main__":
     for argument in sys.argv[3:]:
-        run(sys.argv[1], Path(sys.argv[2]), argument)
+        apart(run, sys.argv[1], Path(sys.argv[2]), argument)

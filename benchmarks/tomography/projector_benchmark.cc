@@ -55,7 +55,11 @@ Geometry Slice(Beam beam) {
 
 // Of a synchrotron's scan.
 Geometry WideSlices(int slices, Beam beam = Beam::kParallel, int views = 1800) {
-  Orbit orbit{beam, EvenAngles(views, kPi), 2048, slices};
+  Orbit orbit;
+  orbit.beam = beam;
+  orbit.angles = EvenAngles(views, kPi);
+  orbit.columns = 2048;
+  orbit.rows = slices;
   orbit.source_to_axis = 8000;
   orbit.source_to_detector = 12000;
   return *MakeGeometry(orbit);

@@ -108,7 +108,7 @@ class DatasetFrames final : public Frames {
 
   std::optional<FrameExtent> Locate(int64_t frame) const override {
     if (starts_.empty() || starts_[frame] < 0) return {};
-    return FrameExtent{files.data(), starts_[frame], row_stride_, plain_};
+    return FrameExtent{&holder_, starts_[frame], row_stride_, plain_};
   }
 
   void Read(int64_t frame, float* target) const override { ReadRows(frame, {0, rows()}, target); }
@@ -158,6 +158,8 @@ class DatasetFrames final : public Frames {
     }
     plain_ = {encoding.kind, static_cast<int>(H5Tget_size(stored)),
               (H5Tget_order(stored) == H5T_ORDER_BE) == kLittleEndian};
+    holder_.resize(std::max<ssize_t>(H5Fget_name(*dataset_, nullptr, 0), 0));
+    H5Fget_name(*dataset_, holder_.data(), holder_.size() + 1);
     H5Pget_userblock(*Own(H5Fget_create_plist(*Own(H5Iget_file_id(*dataset_)))), &user_block);
     if (H5Tget_precision(stored) != 8 * H5Tget_size(stored) ||
         (plain_.kind == 'f' && plain_.bytes != 4 && plain_.bytes != 8) || user_block != 0 ||
@@ -186,6 +188,7 @@ class DatasetFrames final : public Frames {
     }
   }
 
+  std::string holder_;  // The file with the data, to which a link may have led.
   std::vector<int64_t> starts_;
   int64_t row_stride_ = 0;
   Encoding plain_;

@@ -33,14 +33,11 @@ std::string FolderName(const std::string& path) {
 bool WriteMapped([[maybe_unused]] int file, [[maybe_unused]] int64_t offset,
                  [[maybe_unused]] int64_t bytes, [[maybe_unused]] const void* source) {
 #ifdef MADV_POPULATE_WRITE
-  const char* mode = getenv("TOMO_WRITE");  // EXPERIMENT
-  if (mode != nullptr && *mode == 'w') return false;
   const int64_t lead = offset % sysconf(_SC_PAGESIZE);
   void* pages =
       mmap(nullptr, lead + bytes, PROT_READ | PROT_WRITE, MAP_SHARED, file, offset - lead);
   if (pages == MAP_FAILED) return false;
-  const bool ready =
-      (mode != nullptr && *mode == 'f') || madvise(pages, lead + bytes, MADV_POPULATE_WRITE) == 0;
+  const bool ready = madvise(pages, lead + bytes, MADV_POPULATE_WRITE) == 0;
   if (ready) std::memcpy(static_cast<char*>(pages) + lead, source, bytes);
   munmap(pages, lead + bytes);
   return ready;

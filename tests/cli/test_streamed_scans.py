@@ -120,6 +120,8 @@ def test_the_memory_limit_holds_for_the_whole_process():
         "print(resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss)"
     )
     flags = "-o", "volume.npy", *FBP, "--device", "cpu", "--memory-limit", "64MiB", "--quiet"
-    peak = subprocess.check_output([sys.executable, "-c", measure, PROGRAM, "reconstruct", scan, *flags])
+    peak = subprocess.check_output(
+        [sys.executable, "-c", measure, PROGRAM, "reconstruct", scan, *flags]
+    )
     assert int(peak.split()[-1]) < (64 + 100) * 1024
     assert np.load("volume.npy", mmap_mode="r").shape == (256, 512, 512)

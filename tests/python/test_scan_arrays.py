@@ -26,7 +26,7 @@ def raw(views, geometry=GEOMETRY):
 
 def test_arrays_are_corrected():
     views, scan = counts()
-    corrected = tomography.read_scan(raw(views), ring_width=0)
+    corrected = tomography.read_scan(raw(views), ring_width=0, find_air=False)
     np.testing.assert_allclose(corrected.projections, scan.projections, atol=1e-3)
 
 
@@ -67,7 +67,7 @@ def test_an_error_of_the_source_reaches_the_caller():
 def test_a_curved_detector_sees_a_disc_at_even_angles():
     distances = {"source_to_axis": 60, "source_to_detector": 120}
     fan = tomography.orbit([0.3], 128, beam="fan", curved=True, **distances)
-    fan = dataclasses.replace(fan, volume_shape=(1, 256, 256), voxel_size=0.25)
+    fan = dataclasses.replace(fan, volume_shape=(1, 256, 256), voxel_size=(1, 0.25, 0.25))
     disc = np.hypot(*np.mgrid[:256, :256] - 127.5) < 112
     miss = 60 * np.sin((np.arange(128) - 63.5) / 120)
     seen = piazzi.Projector(fan)(disc[None].astype(np.float32)).ravel()

@@ -73,7 +73,9 @@ std::vector<WedgeSource> LayOutWedges(const Geometry& geometry, const Helix& hel
       if (row == geometry.rows - 1) high = std::min(high, height);
     }
   }
-  pass.columns = 2 * static_cast<int>(std::ceil(reach / helix.column_width)) + 1;
+  // Near the axis they fall on the scan's own columns, if that meets the detector's middle.
+  pass.columns = static_cast<int>(std::ceil(2 * reach / helix.column_width - 1e-6)) + 1;
+  pass.columns += (pass.columns + geometry.columns) % 2;
   pass.rows = std::max(static_cast<int>((high - low) / helix.row_height + 1.01), 1);
   pass.middle_row = static_cast<float>(0.5 * (pass.rows - 1 - (low + high) / helix.row_height));
   std::vector<WedgeSource> sources;

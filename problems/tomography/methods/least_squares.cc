@@ -142,7 +142,6 @@ class ReconstructionModel final : public RegularizedModel {
   // What a projection onto the bounds spoils is local, so later rounds do without the cosines.
   bool PrepareFilter(double damping, bool first_round) override {
     if (!cosines_ || !first_round) return false;
-    if (getenv("TOMO_V")) fprintf(stderr, "filter\n");  // EXPERIMENT
     Scale(diagonal_.data(), step_.data());
     const double free = steps_.ForEachElement(count_, MomentStep{step_.data()});
     backend_.Copy(step_.data(), data_diagonal_.data(), data_diagonal_.bytes());

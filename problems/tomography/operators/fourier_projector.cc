@@ -93,7 +93,10 @@ std::optional<GriddingPass> PlanGridding(const Geometry& canonical, bool planar,
   }
   pass.sharpness = static_cast<float>(0.97 * kPi * kGriddingTaps * (1 - 0.5 / oversampling));
   const bool faster = 2 * EquivalentUpdates(pass) < views * pass.size[0] * pass.size[1];
-  return faster || kind == ProjectorKind::kFourier ? std::optional(pass) : std::nullopt;
+  // Finer voxels hold frequencies that the pixels alias, which only the direct projector models.
+  const bool coarse = std::min(canonical.grid.voxel[0], canonical.grid.voxel[1]) >
+                      0.9 * Norm(canonical.views[0].column_step);
+  return (faster && coarse) || kind == ProjectorKind::kFourier ? std::optional(pass) : std::nullopt;
 }
 
 FourierProjector::FourierProjector(Backend& backend, const Geometry& canonical,
@@ -129,12 +132,10 @@ const GriddingPass& FourierProjector::PassFor(BackWeights weights) {
   std::vector<float> response(pass_.length / 2 + 1);
   for (size_t k = 0; k < response.size(); ++k) {
     const double frequency = static_cast<double>(k) / pass_.length;
-    const char* q = getenv("TOMO_Q");  // EXPERIMENT
-    response[k] = static_cast<float>(
-        Sinc(frequency) * std::pow(Sinc(std::min(frequency * voxel_columns_, 0.75)), q ? atof(q)
-                                                                                     : filtered
-                                                                                         ? 1
-                                                                                         : 0));
+    // A pixel is a mean over its width. In FBP, the root of a voxel's response leaves about as much
+    // noise and sharpness as the direct kernel, whose whole response has aliases beside it.
+    const double voxel = filtered ? Sinc(std::min(frequency * voxel_columns_, 0.75)) : 1;
+    response[k] = static_cast<float>(Sinc(frequency) * std::sqrt(voxel));
   }
   rays_ = {backend_, views_};
   response_ = {backend_, response};
