@@ -13,8 +13,9 @@ bool SlicePreconditioner::Suits(const tomography::Geometry& canonical,
                                 const GradientPenalty& penalty) {
   // Other sides would need work areas, for which the plan of memory has no room.
   const auto in_place = [](int side) { return FitsTile(side % 2 == 0 ? side / 2 : side); };
-  return (penalty.knee == 0 || getenv("TOMO_P")) &&  // EXPERIMENT
- Coverage(canonical).range > 0.95 * M_PI &&
+  constexpr int kWide = 512;
+  const bool wide = std::min(canonical.grid.size[0], canonical.grid.size[1]) >= kWide;
+  return (penalty.knee == 0 || wide) && Coverage(canonical).range > 0.95 * M_PI &&
          in_place(canonical.grid.size[0]) && in_place(canonical.grid.size[1]);
 }
 
@@ -28,7 +29,7 @@ int64_t SlicePreconditioner::BytesNeeded(const Shape& shape) {
 
 SlicePreconditioner::SlicePreconditioner(Workspace& workspace, const Shape& shape,
                                          const GradientPenalty& penalty, int slices)
-    : workspace_(workspace) {
+    : workspace_(workspace), flat_share_(penalty.knee == 0 ? 0 : 0.7) {
   const float* weights = penalty.axis_weight;
   const std::vector<float> along_y = LaplacianSpectrum(shape.size[0], weights[0]);
   const std::vector<float> along_x = LaplacianSpectrum(shape.size[1], weights[1]);
@@ -48,10 +49,9 @@ SlicePreconditioner::SlicePreconditioner(Workspace& workspace, const Shape& shap
 
 void SlicePreconditioner::Balance(double data_share, double damping) {
   step_.data = static_cast<float>(data_share / mean_ramp_);
-  const double flat = getenv("TOMO_P") ? atof(getenv("TOMO_P")) : 0;  // EXPERIMENT
   const double rest = std::max(1 - data_share, 0.0);
-  step_.smoothness = static_cast<float>((1 - flat) * rest / mean_laplacian_);
-  step_.damping = static_cast<float>(damping + flat * rest);
+  step_.smoothness = static_cast<float>((1 - flat_share_) * rest / mean_laplacian_);
+  step_.damping = static_cast<float>(damping + flat_share_ * rest);
 }
 
 void SlicePreconditioner::Apply(float* values, float* scratch) {

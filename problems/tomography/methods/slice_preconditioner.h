@@ -1,4 +1,4 @@
-// Preconditions a reconstruction with a uniform smoothness term by the DCT of each slice.
+// Preconditions a reconstruction by the DCT of each slice.
 //
 // Over half a turn or more, A' A is about a convolution that falls with 1 / frequency, and the
 // smoothness term is the Laplacian. The DCT makes both diagonal. Weights and bounds vary from voxel
@@ -11,7 +11,7 @@ namespace piazzi::internal {
 
 class SlicePreconditioner {
  public:
-  // Not for total variation, whose diffusivity varies too much for it to save any steps.
+  // With total variation it pays only on wide slices, whose data term spans the most frequencies.
   static bool Suits(const tomography::Geometry& canonical, const GradientPenalty& penalty);
   static int64_t BytesNeeded(const Shape& shape);
 
@@ -26,6 +26,8 @@ class SlicePreconditioner {
 
  private:
   Workspace& workspace_;
+  // Of the penalty, what is left to the diagonal because its diffusivity varies.
+  double flat_share_;
   Array<float> along_y_, along_x_;
   RampInverseStep step_;
   double mean_ramp_ = 0, mean_laplacian_ = 0;

@@ -68,8 +68,9 @@ Orbit Helix(Beam beam) {
 double HeadError(const Orbit& orbit, Method method, Device device) {
   const Geometry geometry = *MakeGeometry(orbit);
   const Phantom head = HeadPhantom(geometry.grid, 0.1);
-  return RelativeError(Reconstruct(ScanOf(head, geometry), {method, device}, SharedContext())->volume,
-                       *SamplePhantom(head, geometry.grid, 2, SharedContext()));
+  return RelativeError(
+      Reconstruct(ScanOf(head, geometry), {method, device}, SharedContext())->volume,
+      *SamplePhantom(head, geometry.grid, 2, SharedContext()));
 }
 
 using StreamingTest = testing::OnEachDevice;
@@ -126,9 +127,9 @@ TEST_P(StreamingTest, CurvedDetectorsDoAsWellAsFlatOnes) {
   }
 }
 
-TEST_P(StreamingTest, FbpOfAHelixDoesAsWellAsThatOfACircle) {
-  const double circle = HeadError(MakeOrbit(Beam::kParallel, 48, 48, 100), Method::kFbp, device());
+TEST_P(StreamingTest, FbpOfAHelixComesCloseToThatOfACircle) {
   for (const Beam beam : {Beam::kCone, Beam::kParallel}) {
+    const double circle = HeadError(MakeOrbit(beam, 48, 48, 100), Method::kFbp, device());
     EXPECT_LT(HeadError(Helix(beam), Method::kFbp, device()), 1.5 * circle);
   }
 }
