@@ -81,7 +81,7 @@ class _TrialOptions(_Reading, Resources, total=False):
 
 @dataclass(eq=False)
 class RawScan:
-    """A scan before its corrections, in arrays [image, row, column] that are read a few rows at a time.
+    """A scan before its corrections, in arrays [image, row, column] that are read in parts.
 
     Any object with a `shape`, a `dtype` and NumPy's slices will do, such as those of h5py and Zarr.
     Flats and darks may also be one image. The corrections are those of a scan's description.
@@ -215,9 +215,9 @@ def reconstruct_into(
 ) -> StreamedReconstruction:
     """Reads, corrects, solves and writes slab by slab, so that a scan may be of any size.
 
-    `out` is a file, a folder whose name ends in a slash, or any array [z, y, x] of floats that takes
-    slices. A file may have an integer `dtype`, whose `value_range` is by default measured. The other
-    options are those of `read_scan` and `reconstruct`.
+    `out` is a file, a folder whose name ends in a slash, or any array [z, y, x] of floats that
+    takes slices. A file may have an integer `dtype`, whose `value_range` is by default measured.
+    The other options are those of `read_scan` and `reconstruct`.
     """
     settings: dict[str, Any] = {"method": method, "regularization": regularization, **options}
     to_file = isinstance(out, str | bytes | os.PathLike)
