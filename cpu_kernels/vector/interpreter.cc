@@ -56,7 +56,7 @@ PIAZZI_INLINE Lanes Log(Lanes x) {
   return All(normal) ? result : Select(normal, result, log(x));
 }
 
-double erfcx(double x) { return ScaledErfc(x); }  // NOLINT(readability-identifier-naming)
+double erfcx(double x) { return ScaledErfc(x); }
 
 template <int kCount>
 void Run(const Interpretation& job) {

@@ -84,7 +84,7 @@ GpuEntry TracedResiduals::OnGpu(const Backend& gpu) const {
     const auto& self = *static_cast<const TracedResiduals*>(state);
     // The function may have been replaced since.
     if (!self.Prepare(*arguments.gpu)) throw Failure(Unavailable(self.why_not_on_gpu()));
-    const GpuProgram& program = *self.code_->gpu;  // NOLINT(bugprone-unchecked-optional-access)
+    const GpuProgram& program = *self.code_->gpu;
     LoaderOf(*arguments.gpu).LaunchResidual(program.kernels().data(), program.functor(), arguments);
   };
   return {launch, this};
