@@ -203,11 +203,6 @@ class ColmapReprojection(BuiltIn):
         size = len(_core.colmap_camera_models()[self.model])
         return {("se3", size, 3): _Form(self.model, 2, 2)}
 
-    def _formula(self, *_unused: object) -> Array:
-        raise NotImplementedError(
-            "ColmapReprojection has no gradients through a solve; write the camera as a function"
-        )
-
 
 @dataclass(frozen=True)
 class PinholeReprojection(BuiltIn):
