@@ -35,7 +35,7 @@ class IncrementalCholesky {
   int32_t AddTerm(const Blocks& blocks);
   void RemoveTerm(int32_t term);
   // `jacobian` is [J r], row-major, with the back end's slack after it.
-  void SetTerm(int32_t term, const double* jacobian, int rows);
+  void SetTerm(int32_t index, const double* jacobian, int rows);
 
   const Blocks& blocks(int32_t term) const { return terms_[term].blocks; }
   int columns(int32_t term) const { return terms_[term].square.order; }
@@ -92,7 +92,7 @@ class IncrementalCholesky {
   };
 
   void Dissolve(int32_t supernode);
-  void LookAhead(int32_t block);
+  void LookAhead(int32_t index);
   void AddDiagonal(const Term& term, double sign);
   SparseAnalysis Analyze();
   std::vector<int32_t> BuildTree(const SparseAnalysis& analysis);

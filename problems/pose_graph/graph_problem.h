@@ -23,8 +23,8 @@ class GraphProblem {
   GraphProblem(const PoseGraph& graph, const Loss& loss, Empty);
 
   // Each adds one residual, which can be removed again.
-  ResidualId AddEdge(size_t edge);
-  ResidualId AddFactor(size_t factor);
+  ResidualId AddEdge(size_t index);
+  ResidualId AddFactor(size_t index);
 
   Problem& problem() { return problem_; }
   std::vector<std::string> warnings() const;

@@ -71,15 +71,18 @@ ResidualId AddImu(OnlineProblem& self, const ImuPreintegration& sum, nb::list me
 
 // For each of the variables, its array's number and its index there.
 nb::list Locate(const OnlineProblem& self, const std::vector<VariableId>& variables) {
+  std::map<uint64_t, int32_t> singles;  // Their numbers, by their serials.
+  for (const VariableId variable : variables) singles[variable.serial] = 0;
+  for (auto known = self.variables.begin(); !singles.empty() && known != self.variables.end();
+       ++known) {
+    const auto wanted = singles.find(known->second.first.serial);
+    if (wanted != singles.end()) wanted->second = known->first;
+  }
   nb::list places;
-  std::map<uint64_t, int32_t> singles;
   for (const VariableId variable : variables) {
     if (self.problem.data().Find(variable)->handles.bulk()) {
       places.append(nb::make_tuple(variable.set, variable.index));
       continue;
-    }
-    if (singles.empty()) {
-      for (const auto& [number, array] : self.variables) singles[array.first.serial] = number;
     }
     places.append(nb::make_tuple(singles.at(variable.serial), 0));
   }
@@ -219,14 +222,14 @@ ReadyParameters ReadReadyParameters(nb::dict given) {
 }
 
 void BindOnline(nb::module_& module) {
-  using namespace nb::literals;
   BindImu(module);
   const nb::class_<ResidualId> residual(module, "Residual", "What `Problem.add_residual` returns.");
   nb::class_<OnlineProblem>(module, "Online")
       .def("add_variable", AddVariable)
-      .def("add_ready", AddReady, "name"_a, "parameters"_a, "data"_a, "members"_a, "root"_a.none(),
-           "loss"_a.none())
-      .def("add_imu", AddImu, "imu"_a, "members"_a, "root"_a.none(), "loss"_a.none())
+      .def("add_ready", AddReady, nb::arg("name"), nb::arg("parameters"), nb::arg("data"),
+           nb::arg("members"), nb::arg("root").none(), nb::arg("loss").none())
+      .def("add_imu", AddImu, nb::arg("imu"), nb::arg("members"), nb::arg("root").none(),
+           nb::arg("loss").none())
       .def("update", UpdateProblem)
       .def("covariance", CovarianceOf)
       .def("marginalize", MarginalizeVariables)

@@ -44,7 +44,7 @@ class LinearizedProblem {
   // Takes in the edits, and queues their terms for Linearize() and for Measure().
   void Follow(const std::vector<Edit>& edits);
   // Makes the estimate the origin, and queues the block's terms for Linearize().
-  void MoveOrigin(int32_t block);
+  void MoveOrigin(int32_t index);
   void QueueMeasurement(int32_t term);
 
   // These two work off their queues, and list its terms. They are false if a residual or a
@@ -78,7 +78,7 @@ class LinearizedProblem {
   enum class Point { kOrigin, kEstimate, kCallers };
 
   void Add(int32_t set, int32_t index);
-  void Remove(int32_t term);
+  void Remove(int32_t number);
   int32_t Enter(int32_t set, int32_t index);
   void QueueLinearization(int32_t term);
   void SetMeasures(Term& term, double square, double error);

@@ -28,7 +28,7 @@ class Smoother final : public SolveCache {
  private:
   double MeanSquare() const;
   bool Step(double tolerance, UpdateSummary& summary);
-  void Move(int32_t block, double mean_square);
+  void Move(int32_t index, double mean_square);
   bool Relinearize(double max_error, UpdateSummary& summary);
   bool HasStep(int32_t block);
   bool WentUphill(double tolerance);

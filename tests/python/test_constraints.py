@@ -1,8 +1,11 @@
 """Constraints, against Hock and Schittkowski's published optima and against closed forms."""
 
+import runpy
+
 import numpy as np
 import pytest
 from numpy import inf, sin, sqrt
+from support import ROOT
 
 import piazzi
 
@@ -256,3 +259,8 @@ def test_bad_limits_leave_no_constraint_behind():
             problem.add_constraints(lambda x: x, x, **limits)
     assert problem.solve().summary.multipliers == {}
     np.testing.assert_allclose(x.values, 1)
+
+
+def test_the_example_keeps_clear_of_its_disc():
+    path = runpy.run_path(str(ROOT / "examples/python/constraints.py"))["path"].values
+    assert np.hypot(*(path - [5, 4]).T).min() == pytest.approx(2, abs=1e-8)

@@ -1,8 +1,11 @@
 """Problems that grow piece by piece: updates, removal, marginalisation, and robots' residuals."""
 
+import runpy
+
 import numpy as np
 import pytest
 from scipy.spatial.transform import Rotation
+from support import ROOT
 
 import piazzi
 from piazzi.residuals import Bearing, Between, Distance, Position, Prior
@@ -166,3 +169,15 @@ def test_an_imu_on_a_circle_shows_its_bias():
     np.testing.assert_allclose(motion.predict(*state(4), bias)[0], pose, atol=2e-3)
     with pytest.raises(ValueError, match="lasts"):
         motion.add([0, 0, 0], [0, 0, 0], -1)
+
+
+def test_the_example_follows_a_simulated_car(tmp_path, capsys):
+    """It speeds up along x, in a log that is laid out like KITTI's."""
+    times = np.arange(3001) / 100
+    samples = np.c_[times, np.tile([0.01, 0.4, 0, 9.8, 0, 0, 0], (len(times), 1))]
+    seconds = times[::100]
+    fixes = np.c_[seconds, 5 * seconds + 0.2 * seconds**2, 0 * seconds, 0 * seconds]
+    np.savetxt(tmp_path / "KittiEquivBiasedImu.txt", samples, header="samples")
+    np.savetxt(tmp_path / "KittiGps_converted.txt", fixes, header="fixes", delimiter=",")
+    runpy.run_path(str(ROOT / "examples/python/imu_and_gps.py"))["main"](str(tmp_path), "5")
+    assert capsys.readouterr().out.startswith("30 keyframes, 0.00")
