@@ -5,7 +5,7 @@
 
 #include "piazzi/base/internal/isa.h"
 
-using piazzi::internal::Isa;
+using Isa = piazzi::internal::Isa;
 
 #if defined(__AVX512F__)
 constexpr Isa kCompiledFor = Isa::kAvx512;
