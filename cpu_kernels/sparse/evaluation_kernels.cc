@@ -5,6 +5,7 @@
 
 #include "cpu_kernels/host_kernels.h"
 #include "cpu_kernels/packed.h"
+#include "cpu_kernels/sparse/logarithm.h"
 #include "piazzi/math/internal/loss_curvature.h"
 #include "piazzi/math/internal/small_cholesky.h"
 
@@ -250,8 +251,13 @@ class Chunk {
   PIAZZI_INLINE void LossAt(const ResidualChunk& chunk, const double* squares, double* rho,
                             double* slope, bool wants_rho) const {
     const SettingsView& settings = batch_.settings;
+    const double unit = settings.loss.scale * settings.loss.scale, inverse = 1 / unit;
     ForLanes([&](int lane) {
-      const Dual<Lanes, 1> loss = settings.loss(Dual<Lanes, 1>(LoadLanes(squares + lane), 0));
+      const Dual<Lanes, 1> square(LoadLanes(squares + lane), 0);
+      const Dual<Lanes, 1> loss = settings.loss.kind == LossKind::kCauchy
+                                      ? square.Chain(unit * LogOfOnePlus(square.value * inverse),
+                                                     1.0 / (1.0 + square.value * inverse))
+                                      : settings.loss(square);
       if (wants_rho) StoreLanes(loss.value, rho + lane);
       StoreLanes(loss.partial[0], slope + lane);
     });

@@ -101,6 +101,21 @@ TEST_P(RobustStepsTest, BusyTracksHaveTheirWholeSums) {
   }
 }
 
+TEST(CauchyTest, TheCostHasAllItsDigitsAtAnySize) {
+  double x = 0, data[] = {0, 0};
+  const int32_t index = 0;
+  Problem problem;
+  const Residuals residuals = problem.AddResiduals(
+      testing::Affine<1, 1>{}, {data, 2}, problem.AddVariables<1>({&x, 1}).At({&index, 1}));
+  ASSERT_TRUE(problem.SetLoss(residuals, {LossKind::kCauchy, 2}).ok());
+  EXPECT_EQ(*problem.Cost(), 0);
+  for (int power = -2000; power <= 2000; ++power) {
+    data[1] = std::pow(1.0 + std::abs(power) * 8e-5, power);
+    const double expected = 2 * std::log1p(data[1] * data[1] / 4);
+    ASSERT_NEAR(*problem.Cost(), expected, 1e-15 * expected) << data[1];
+  }
+}
+
 // Reweighting alone takes 14 to 30 iterations on such scenes.
 TEST_P(RobustStepsTest, ABundleConvergesInFewSteps) {
   for (const LossKind kind : {LossKind::kCauchy, LossKind::kHuber}) {
