@@ -4,14 +4,18 @@
 
 Both times run from a model in memory to the adjusted model. pycolmap runs at its defaults, and
 with Piazzi's stopping rule on one thread and on all, of which the faster counts.
+
+With --one-core both solve Seneca on one thread and with that rule, and processor time is measured.
 """
 
 import argparse
 import json
 import math
 import os
+import resource
 import statistics
 import subprocess
+import tarfile
 import tempfile
 import time
 from pathlib import Path
@@ -67,12 +71,17 @@ def run_piazzi(model: Any, folder: Path, repeats: int) -> tuple[float, float]:
     return seconds, cost(pycolmap.Reconstruction(folder / "out"))
 
 
-def run_peer(model: Any, repeats: int, threads: int | None = None) -> tuple[float, float]:
+def peer_options(threads: int | None) -> Any:
     options = pycolmap.BundleAdjustmentOptions(print_summary=False)
     if threads is not None:
         options.ceres.min_num_residuals_for_cpu_multi_threading = 0
         options.ceres.solver_options.num_threads = threads
         options.ceres.solver_options.function_tolerance = 1e-6
+    return options
+
+
+def run_peer(model: Any, repeats: int, threads: int | None = None) -> tuple[float, float]:
+    options = peer_options(threads)
     times = []
     for _ in range(repeats):
         copy = pycolmap.Reconstruction(model)
@@ -95,12 +104,42 @@ def compare(name: str, perturbed: bool, folder: Path, repeats: int) -> str:
     )
 
 
+def one_core(folder: Path, repeats: int) -> None:
+    with tarfile.open(DATA / "colmap" / "seneca.tar.xz") as archive:
+        archive.extractall(folder)
+    seneca = next(folder.rglob("points3D.*")).parent
+
+    def ours(loss: str) -> tuple[float, float]:
+        flags = ["--device", "cpu", "--threads", "1", "--loss", loss, "--report", "/dev/stdout"]
+        used, start = sum(resource.getrusage(resource.RUSAGE_CHILDREN)[:2]), time.perf_counter()
+        report = json.loads(subprocess.check_output([PROGRAM, "solve", seneca, "--quiet", *flags]))
+        used = sum(resource.getrusage(resource.RUSAGE_CHILDREN)[:2]) - used
+        share = min(1.0, used / (time.perf_counter() - start))  # Of the core that it had.
+        return share * report["total_seconds"], report["final_cost"]
+
+    print("| Loss | Final cost | Piazzi, s | pycolmap, s | Ratio |\n" + "|---" * 5 + "|")
+    for loss in ["squared", "cauchy:1"]:
+        seconds, final_cost = statistics.median_low(ours(loss) for _ in range(repeats))
+        options = peer_options(threads=1)
+        if loss != "squared":
+            options.ceres.loss_function_type = pycolmap.LossFunctionType.CAUCHY
+        model = pycolmap.Reconstruction(seneca)
+        start = time.process_time()
+        pycolmap.bundle_adjustment(model, options)
+        peer = time.process_time() - start
+        print(f"| {loss} | {final_cost:.7g} | {seconds:.2f} | {peer:.1f} | {peer / seconds:.1f} |")
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description="Piazzi against pycolmap on COLMAP models")
     parser.add_argument("--model", action="append", choices=MODELS, help="default: all")
     parser.add_argument("--repeats", type=int, default=5)
+    parser.add_argument("--one-core", action="store_true", help="Seneca, with and without a loss")
     arguments = parser.parse_args()
     pycolmap.logging.minloglevel = pycolmap.logging.ERROR
+    if arguments.one_core:
+        with tempfile.TemporaryDirectory() as folder:
+            return one_core(Path(folder), arguments.repeats)
     print(
         "| Model | Initial cost | Final cost | pycolmap's | Piazzi, ms | pycolmap, default | Ratio "
         "| pycolmap, tuned | Ratio |\n" + "|---" * 9 + "|"
