@@ -5,7 +5,7 @@
 
 #include "cpu_kernels/host_kernels.h"
 #include "cpu_kernels/packed.h"
-#include "cpu_kernels/sparse/logarithm.h"
+#include "cpu_kernels/sparse/loss_lanes.h"
 #include "piazzi/math/internal/loss_curvature.h"
 #include "piazzi/math/internal/small_cholesky.h"
 
@@ -269,14 +269,6 @@ class Chunk {
     if (batch_.has_loss) batch_.function->EvaluateLoss(chunk, squares, rho, slope);
   }
 
-  PIAZZI_INLINE Lanes Dot(const double* column, int64_t stride, int lane) const {
-    Lanes sum = 0.0;
-    for (int row = 0; row < rows_; ++row) {
-      sum += LoadLanes(column + row * stride + lane) * LoadLanes(residual(row) + lane);
-    }
-    return sum;
-  }
-
   void ApplyLimits(bool derivatives) {
     for (int row = 0; row < rows_; ++row) {
       double slopes[kChunk] = {};
@@ -302,7 +294,12 @@ class Chunk {
   void EvaluateLoss(const ResidualChunk& chunk) {
     const bool plain = Plain();
     ForLanes([&](int lane) {
-      StoreLanes(Dot(residuals_, kChunk, lane), (plain ? rho_ : square_) + lane);
+      Lanes square = 0.0;
+      for (int row = 0; row < rows_; ++row) {
+        const Lanes value = LoadLanes(residual(row) + lane);
+        square += value * value;
+      }
+      StoreLanes(square, (plain ? rho_ : square_) + lane);
     });
     if (plain) return;
     LossAt(chunk, square_, rho_, slope_, true);
@@ -335,25 +332,21 @@ class Chunk {
     if (Plain()) return;
     const bool curved = batch_.min_curvature < 1;
     if (curved) FindRadialFactors(chunk);
-    ForLanes([&](int lane) {
-      const Lanes weight = LoadLanes(weight_ + lane), slope = LoadLanes(slope_ + lane);
-      const Lanes factor = sqrt(Select(slope < 0.0, 0.0, weight * slope));
-      const Lanes radial = curved ? LoadLanes(radial_ + lane) : 1.0;
-      const Lanes lost =
-          curved ? Select(radial < 1.0, (1.0 - radial) / LoadLanes(square_ + lane), 0.0) : 0.0;
-      ForDerivatives([&](double* column, int64_t stride) {
-        const Lanes along = curved ? lost * Dot(column, stride, lane) : 0.0;
-        for (int row = 0; row < rows_; ++row) {
-          double* entry = column + row * stride + lane;
-          Lanes value = LoadLanes(entry);
-          if (curved) value -= along * LoadLanes(residual(row) + lane);
-          StoreLanes(Select(weight > 0.0, factor * value, 0.0), entry);
-        }
-      });
-      const Lanes scale = curved ? factor / radial : factor;
-      for (double* entry = residuals_ + lane; entry < jacobian_; entry += kChunk) {
-        StoreLanes(Select(weight > 0.0, scale * LoadLanes(entry), 0.0), entry);
-      }
+    Weighting weighting{residuals_, DivideUp(count_, kLanes), curved};
+    for (int k = 0; k < weighting.vectors; ++k) {
+      const Lanes weight = LoadLanes(weight_ + k * kLanes), slope = LoadLanes(slope_ + k * kLanes);
+      weighting.weight[k] = weight;
+      weighting.across[k] = weighting.along[k] = sqrt(Select(slope < 0.0, 0.0, weight * slope));
+      if (!curved) continue;
+      const Lanes radial = LoadLanes(radial_ + k * kLanes);
+      weighting.lost[k] =
+          Select(radial < 1.0, (1.0 - radial) / LoadLanes(square_ + k * kLanes), 0.0);
+      weighting.along[k] = weighting.across[k] / radial;
+    }
+    WithSize<2>(rows_, [&](auto rows) {
+      ForDerivatives(
+          [&](double* column, int64_t stride) { weighting.Column(rows, column, stride); });
+      weighting.Residual(rows);
     });
   }
 
@@ -426,6 +419,45 @@ void WriteSlots(const Chunk& chunk, int rows, int64_t first, int64_t done,
   });
 }
 
+// Adds the chunk to the TrackSumsSize() sums of the variables whose columns begin at `column`.
+template <typename Rows, typename Width>
+void AddToTracks(const Chunk& chunk, Rows rows, Width width, int column, const int32_t* index,
+                 double* sums) {
+  double terms[TrackSumsSize(kLargestEliminated) * kChunk];
+  const int count = chunk.count(), size = TrackSumsSize(width);
+  const double *cells = chunk.derivative(0, column), *residuals = chunk.residual(0);
+  const int64_t row_step = chunk.derivative(1, column) - cells;
+  for (int lane = 0; lane < count; lane += kLanes) {
+    // One of the sums is the dot product of two columns.
+    const auto dot = [&](int sum, int a, const double* other, int64_t other_step) {
+      Lanes product = 0.0;
+      for (int row = 0; row < rows; ++row) {
+        product += LoadLanes(cells + row * row_step + a * kChunk + lane) *
+                   LoadLanes(other + row * other_step + lane);
+      }
+      StoreLanes(product, terms + sum * kChunk + lane);
+    };
+    for (int a = 0; a < width; ++a) {
+      dot(1 + a, a, residuals, kChunk);
+      for (int b = 0; b <= a; ++b) {
+        dot(1 + width + InTriangle(a, b), a, cells + b * kChunk, row_step);
+      }
+    }
+  }
+  for (int lane = 0; lane < count; ++lane) terms[lane] = chunk.cost(lane);
+  const auto add = [&](auto strip_width, int strip) {
+    for (int lane = 0; lane < count; ++lane) {
+      Packed<double, strip_width>::Gather(terms + strip * kChunk + lane, kChunk)
+          .AddTo(sums + int64_t{index[chunk.member(lane)]} * size + strip);
+    }
+  };
+  if constexpr (std::is_same_v<Width, int>) {
+    ForStrips(size, add);
+  } else {
+    add(Fixed<TrackSumsSize(Width())>(), 0);
+  }
+}
+
 class HostEvaluationKernels final : public EvaluationKernels {
  public:
   explicit HostEvaluationKernels(Backend& /*backend*/) {}
@@ -460,36 +492,13 @@ class HostEvaluationKernels final : public EvaluationKernels {
     chunk.WantOnly(slot);
     chunk.FollowTracks(slot);
     const SlotInput& input = batch.slots[slot];
-    const int stride = TrackSumsSize(input.tangent);
     int column = 0;
     for (int s = 0; s < slot; ++s) column += batch.slots[s].size;
     return chunk.ForEach(range, true, [&] {
-      double terms[TrackSumsSize(kLargestEliminated) * kChunk];
-      // One of the sums is the dot product of two columns.
-      const auto dot = [&](int sum, int a, const auto& other) {
-        for (int lane = 0; lane < chunk.count(); lane += kLanes) {
-          Lanes product = 0.0;
-          for (int row = 0; row < batch.rows; ++row) {
-            product +=
-                LoadLanes(chunk.derivative(row, column + a) + lane) * LoadLanes(other(row) + lane);
-          }
-          StoreLanes(product, terms + sum * kChunk + lane);
-        }
-      };
-      for (int lane = 0; lane < chunk.count(); ++lane) terms[lane] = chunk.cost(lane);
-      for (int a = 0; a < input.tangent; ++a) {
-        dot(1 + a, a, [&](int row) { return chunk.residual(row); });
-        for (int b = 0; b <= a; ++b) {
-          dot(1 + input.tangent + InTriangle(a, b), a,
-              [&](int row) { return chunk.derivative(row, column + b); });
-        }
+      if (input.tangent == 3 && batch.rows == 2) {
+        return AddToTracks(chunk, Fixed<2>(), Fixed<3>(), column, input.index, sums);
       }
-      ForStrips(stride, [&](auto width, int strip) {
-        for (int lane = 0; lane < chunk.count(); ++lane) {
-          Packed<double, width>::Gather(terms + strip * kChunk + lane, kChunk)
-              .AddTo(sums + int64_t{input.index[chunk.member(lane)]} * stride + strip);
-        }
-      });
+      AddToTracks(chunk, batch.rows, input.tangent, column, input.index, sums);
     });
   }
 

@@ -310,7 +310,7 @@ double SparseModel::settled_share() const { return !robust_ ? 0 : HasLandmarks()
 // Tracks are fitted no more closely than the next step will leave them. Once the others have all
 // but stopped moving, a guess would only repeat the last.
 double SparseModel::InnerIteration(const Trial& trial) {
-  constexpr double kShareOfStep = 0.01, kTolerancesForGuess = 10;
+  constexpr double kShareOfStep = 0.01, kTolerancesForGuess = 100;
   if (!allows_inner_iterations_) return trial.cost;
   InnerEffort effort;
   if (robust_ && HasLandmarks()) {

@@ -58,14 +58,15 @@ void TrustRegion::Iterate() {
   iteration.accepted = trial && IsAcceptable(*trial, iteration.gain);
   const std::optional<Probe> probe = trial ? TestConvergence(*trial, iteration) : std::nullopt;
   const bool failed = trial && !iteration.accepted && !ending_ && !probe;
-  // The losses' curvature lengthens a step, and is blamed before the radius is.
+  // The losses' curvature lengthens a step, so an undamped one is tried again without.
   const bool overshot = failed && state_.curvature_level > 0 && !probing() && !watchdog_.uphill();
   if (failed && !overshot) NoteFailure(*trial);
   if (iteration.accepted) {
     Accept(*trial, iteration.gain);
   } else if (overshot) {
-    SetCurvatureLevel(state_.curvature_level - 1);
+    SetCurvatureLevel(0);
     linearized_ = false;
+    if (!strategy_.IsUndamped()) Reject(trial, iteration.gain);
   } else if (!trial || probe || !GoUphill(*trial)) {
     Reject(trial, iteration.gain);
   }
@@ -195,10 +196,11 @@ void TrustRegion::StartProbe(const Probe& probe) {
 }
 
 void TrustRegion::Accept(const Trial& trial, double gain) {
+  const bool curved = state_.curvature_level > 0;
   AdaptCurvature(trial, gain);
   model_.Accept();
   // Near the end of a robust solve, a gain above 1 is no sign of a poor model.
-  strategy_.Accepted(trial, state_.curvature_level > 0 ? std::min(gain, 1.0) : gain);
+  strategy_.Accepted(trial, curved ? std::min(gain, 1.0) : gain);
   watchdog_.Arrived();
   derivatives_ = {};
   state_.cost = trial.cost;
