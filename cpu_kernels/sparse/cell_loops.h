@@ -52,14 +52,14 @@ __attribute__((noinline)) void AddTransposedProduct(const T* values, const CellV
     const int64_t ahead = range.size() * slot.cell_stride;
     // The sum of a shared variable stays in registers, where it does not wait for its own stores.
     if (range.size() > 0 && AllEqual(slot.index + range.begin, range.size())) {
-      Row sum{};
+      Row sum{}, other{};  // They take turns, which halves both the wait and the rounding.
       for (int64_t i = range.begin; i < range.end; ++i, cell += slot.cell_stride, in += rows) {
         __builtin_prefetch(cell + ahead, 0, 2);
         Row term = in[0] * Row::Load(cell);
         for (int r = 1; r < rows; ++r) term += in[r] * Row::Load(cell + r * slot.row_stride);
-        sum += term;
+        sum = std::exchange(other, sum + term);
       }
-      return sum.AddTo(columns + int64_t{slot.index[range.begin]} * slot.width);
+      return (sum + other).AddTo(columns + int64_t{slot.index[range.begin]} * slot.width);
     }
     for (int64_t i = range.begin; i < range.end; ++i, cell += slot.cell_stride, in += rows) {
       for (int r = 0; r < rows; ++r) __builtin_prefetch(cell + ahead + r * slot.row_stride, 0, 2);
