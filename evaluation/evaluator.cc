@@ -67,10 +67,14 @@ double* Evaluator::Borrow(int64_t count) {
   return scratch_.Reserve(backend_, count);
 }
 
-void Evaluator::Reload() {
+void Evaluator::ReloadMerged() {
   for (const ProgramBatch& batch : program_.batches) {
     if (batch.merged != nullptr) batch.merged->Reload();
   }
+}
+
+void Evaluator::Reload() {
+  ReloadMerged();
   if (backend_.is_gpu()) static_cast<GpuBackend&>(backend_).ForkTransfers();
   Load();
 }

@@ -31,6 +31,8 @@ class Evaluator final : public JacobianOperator {
 
   // Reads the caller's values, measurements and settings again.
   void Reload();
+  // Only the copies that merged batches keep. The host reads all others where the caller has them.
+  void ReloadMerged();
 
   double Cost(const State& x);
   // At the current point. It overwrites the sums, and returns the cost.

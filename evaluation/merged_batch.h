@@ -18,7 +18,7 @@ class MergedBatch {
   // A residual reads `columns` values.
   static ProgramBatch Merge(std::vector<ProgramBatch> parts, int columns);
 
-  // Reads the parts' measurements and settings again. The latter may move.
+  // Reads the parts' measurements and settings again. An array that was not empty stays in place.
   void Reload();
   // Names a residual as its own part does.
   std::string Describe(int32_t position) const;

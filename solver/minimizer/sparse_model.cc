@@ -63,6 +63,7 @@ void SparseModel::Start(const Options& options, bool reload) {
   rule_ = {options.max_linear_iterations, options.linear_tolerance};
   dogleg_ = options.strategy == Strategy::kDogleg;
   function_tolerance_ = options.function_tolerance;
+  has_callback_ = options.callback != nullptr;
   min_curvature_ = 1;
   robust_ =
       program_.ranks.Any(std::any_of(program_.batches.begin(), program_.batches.end(), HasLoss));
@@ -91,6 +92,7 @@ void SparseModel::Start(const Options& options, bool reload) {
 
 Result<Linearization> SparseModel::Linearize() {
   constexpr double kMaxFp32Square = 1e30;
+  if (has_callback_) evaluator_.ReloadMerged();
   Linearization result;
   cost_ = result.cost = evaluator_.Linearize(
       {gradient_.data(), scaling_.data(), solver_->residuals()}, min_curvature_);
@@ -240,6 +242,7 @@ void SparseModel::MakeClippedCandidate(const StepMix& mix, double overshoot, Tri
 
 // As in More (1978), a small fit's first step is no longer than its start, unless that is 0.
 Trial SparseModel::Propose(const StepMix& mix) {
+  if (has_callback_) evaluator_.ReloadMerged();
   double share = 1;
   if (std::exchange(bounds_first_step_, false)) {
     const double start = Sum(evaluator_.current().data()).scaled_square;

@@ -94,6 +94,7 @@ class SparseModel final : public TrustRegionModel {
   double cost_ = 0, function_tolerance_ = 0, min_curvature_ = 1;
   bool robust_ = false, dogleg_ = false, raised_ = false, allows_inner_iterations_ = true;
   bool bounds_first_step_ = false;  // Until that step is made.
+  bool has_callback_ = false;       // It may change measurements between two steps.
   bool cautious_ = false;           // In a try by Caution::kBySize.
 };
 

@@ -27,9 +27,12 @@ def solve(calls, data=DATA, **settings):
     return marks.values
 
 
+@pytest.mark.parametrize("trace", [True, False])
 @pytest.mark.parametrize("loss", ["squared", "soft_l1"])
-def test_functions_in_many_batches(loss):
-    np.testing.assert_allclose(solve(FRAMES, loss=loss), solve(1, loss=loss), atol=1e-3)
+def test_functions_in_many_batches(loss, trace):
+    np.testing.assert_allclose(
+        solve(FRAMES, loss=loss, trace=trace), solve(1, loss=loss), atol=1e-3
+    )
 
 
 def test_an_error_names_its_own_batch():

@@ -129,6 +129,22 @@ TEST_P(MergedBatchesTest, EachBatchKeepsItsOwnFunctor) {
   EXPECT_THAT(many.values, Pointwise(DoubleNear(1e-5), one.values));
 }
 
+TEST(MergedBatchesOnHostTest, ACallbackMayChangeMeasurements) {
+  Frames many(Frames::kFrames), one(1);
+  for (Frames* frames : {&many, &one}) {
+    Options options;
+    options.device = Device::kCpu;
+    options.function_tolerance = 1e-13;
+    options.callback = [&](const Iteration& iteration) {
+      if (iteration.index == 1) frames->data[12] = 0;
+      return Action::kContinue;
+    };
+    frames->data[12] = 50;
+    ASSERT_TRUE(Solve(frames->problem, options, testing::SharedContext()).ok());
+  }
+  EXPECT_THAT(many.values, Pointwise(DoubleNear(1e-5), one.values));
+}
+
 TEST_P(MergedBatchesTest, ErrorsNameTheCallersBatch) {
   Frames not_finite(Frames::kFrames), bad_index(Frames::kFrames);
   not_finite.data[(31 * Frames::kEach + 4) * Plain::kData] = NAN;
