@@ -160,8 +160,8 @@ void RehearseVolume(int ranks, double scale) {
   const double travel = more * bytes / network.bytes_per_second +
                         static_cast<double>(traffic.exchanges) * network.latency;
   std::printf("measured on the %s: rank %d, %d slices, %d own and %ld shaded rows, %d views\n",
-              Name(device), busiest, own.grid.size[2], own.rows, slabs.projector_rows().size(),
-              views);
+              Name(backends.device.is_gpu() ? Device::kGpu : Device::kCpu), busiest,
+              own.grid.size[2], own.rows, slabs.projector_rows().size(), views);
   std::printf("measured: forward %.3f s, back %.3f s, %.1f MB in %ld exchanges\n", forward,
               both - forward, bytes / 1e6, traffic.exchanges);
   std::printf("predicted for %d views on %d GPUs: %.1f s, of which %.2f s in the network\n", size,

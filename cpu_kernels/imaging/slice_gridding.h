@@ -210,8 +210,8 @@ class SliceGridding {
   template <typename Visit>
   PIAZZI_INLINE void ForSamples(int begin, int end, const Visit& visit) {
     constexpr int kApart = 7;
-    const float origin[] = {static_cast<float>(pass_.cells[0] / 2 + kBelow) - kGriddingLead,
-                            kBelow - kGriddingLead};
+    const int middle = pass_.cells[0] / 2 + kBelow;
+    const float origin[] = {static_cast<float>(middle) - kGriddingLead, kBelow - kGriddingLead};
     for (int v = 0; v < pass_.views; ++v) {
       const GriddingView view = pass_.rays[v];
       const float across = view.rate[1] < 0 ? -view.rate[0] : view.rate[0];

@@ -156,7 +156,8 @@ class SubsetIteration {
     if (!workspace_.plan().gridding) return;
     // The Fourier projector rings, so what it gives near 0 is no fit divisor.
     constexpr double kRingingOfSums = 0.02, kRingingOfRays = 1e-3;
-    rule_.min_coverage = static_cast<float>(kRingingOfSums * vectors.MaxAbs(voxels_, coverage_.data()));
+    rule_.min_coverage =
+        static_cast<float>(kRingingOfSums * vectors.MaxAbs(voxels_, coverage_.data()));
     min_prediction_ = static_cast<float>(kRingingOfRays * darkest);
   }
 

@@ -11,7 +11,7 @@ namespace piazzi::internal {
 
 // That cylinder's radius. It is 0 unless the sample covers the detector's sides in most views of a
 // half turn or more.
-double SampleRadius(const tomography::Geometry& canonical, ArrayView<const float> projections,
+double SampleRadius(const tomography::Geometry& geometry, ArrayView<const float> projections,
                     const Ranks& ranks);
 
 // Continues each view for a filter, since a step would leave a bright rim. It has an equal number

@@ -61,7 +61,7 @@ Result<Image> ReadImage(const std::string& path);
 Status WriteImage(const Image& image, const std::string& path);
 // The same for all ranks of the context. Their partitions follow one another along the first axis,
 // and the first rank, whose placement is that of the whole, writes them.
-Status WriteImage(const Image& share, const std::string& path, const Context& context);
+Status WriteImage(const Image& partition, const std::string& path, const Context& context);
 
 // Fails if WriteImage would not know the format, or could not write there.
 Status CheckImagePath(const std::string& path);
