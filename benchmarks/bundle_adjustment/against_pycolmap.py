@@ -139,7 +139,8 @@ def main() -> None:
     pycolmap.logging.minloglevel = pycolmap.logging.ERROR
     if arguments.one_core:
         with tempfile.TemporaryDirectory() as folder:
-            return one_core(Path(folder), arguments.repeats)
+            one_core(Path(folder), arguments.repeats)
+        return
     print(
         "| Model | Initial cost | Final cost | pycolmap's | Piazzi, ms | pycolmap, default | Ratio "
         "| pycolmap, tuned | Ratio |\n" + "|---" * 9 + "|"
