@@ -19,7 +19,9 @@ from ._running import Loss, Resources, Watcher, Watching
 if TYPE_CHECKING:
     from typing_extensions import Unpack
 
-Method: TypeAlias = Literal["least_squares", "fbp", "cgls", "sirt", "sart", "mlem", "sart_tv"]
+Method: TypeAlias = Literal[
+    "least_squares", "fbp", "cgls", "sirt", "sart", "mlem", "sart_tv", "fdk"
+]
 
 
 @dataclass(eq=False)
