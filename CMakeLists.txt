@@ -28,7 +28,7 @@ piazzi_add_layer(cpu_kernels/vector FOR_EACH_ISA)
 piazzi_add_layer(cpu_kernels/sparse FOR_EACH_ISA)
 piazzi_add_layer(cpu_kernels/cholesky FOR_EACH_ISA)
 piazzi_add_layer(cuda_kernels)
-piazzi_add_layer(linear_solvers LINK Piazzi::amd Piazzi::metis)
+piazzi_add_layer(linear_solvers LINK Piazzi::amd Piazzi::camd Piazzi::metis)
 piazzi_add_layer(evaluation)
 piazzi_embed_device_headers(piazzi_evaluation cuda_kernels/run_time/standard_library.cuh
   piazzi/evaluation/internal/evaluation_kernels.cuh piazzi/evaluation/internal/fit_kernel.cuh

@@ -7,8 +7,8 @@ find_package(Eigen3 3.3 REQUIRED NO_MODULE)
 find_package(LibArchive REQUIRED)
 find_package(FastFloat REQUIRED)
 
-# Few distributions ship CMake packages for the two orderings, or for the two compressions.
-foreach(name amd metis z zstd)
+# Few distributions ship CMake packages for the orderings, or for the two compressions.
+foreach(name amd camd metis z zstd)
   if(TARGET Piazzi::${name})
     continue()
   endif()

@@ -16,8 +16,7 @@ if(PIAZZI_HAS_CUDA)
   target_include_directories(piazzi_cuda PRIVATE ${PIAZZI_PRIVATE_DIRS})
   target_compile_options(piazzi_cuda PRIVATE
     "$<$<COMPILE_LANGUAGE:CUDA>:--expt-relaxed-constexpr;--extended-lambda>")
-  target_link_libraries(piazzi_cuda PRIVATE CUDA::cudart CUDA::cusparse CUDA::cublas CUDA::cusolver
-                                            CUDA::cufft)
+  target_link_libraries(piazzi_cuda PRIVATE CUDA::cudart CUDA::cusparse CUDA::cufft)
   target_link_options(piazzi_cuda PRIVATE LINKER:--no-undefined)
   set_target_properties(piazzi_cuda PROPERTIES CXX_VISIBILITY_PRESET hidden
                                                CUDA_VISIBILITY_PRESET hidden)

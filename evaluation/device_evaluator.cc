@@ -93,11 +93,12 @@ double DeviceEvaluator::Linearize(const State& x, const Jacobian& jacobian, int 
     for (int slot = 0; slot < static_cast<int>(member.slots.size()); ++slot) {
       const CellView* cells = jacobian.Cells(page, member.index, slot);
       if (cells == nullptr) continue;
-      outputs_[slot] = {jacobian.Address(cells->first_value), cells->cell_stride,
-                        cells->row_stride};
+      outputs_[slot] = {jacobian.Address(cells->first_value + jacobian.Offset(member.index, slot)),
+                        cells->cell_stride, cells->row_stride};
       if (sums.gradient == nullptr) continue;
-      outputs_[slot].gradient = sums.gradient + cells->first_column;
-      outputs_[slot].diagonal = sums.diagonal + cells->first_column;
+      const int64_t first = program_.groups[member.batch->slots[slot].group].first_column;
+      outputs_[slot].gradient = sums.gradient + first;
+      outputs_[slot].diagonal = sums.diagonal + first;
       if (slot == launch.eliminated_slot) continue;
       column_indices_[slot] = cells->column_index;
       launch.table = scratch_.Reserve(gpu_, cells->column_index.table_size() * 2 * cells->width);

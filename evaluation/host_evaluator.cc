@@ -133,7 +133,7 @@ double HostEvaluator::Linearize(const State& x, const Jacobian& jacobian, int pa
       const CellView* cells = jacobian.Cells(page, member.index, slot);
       if (cells == nullptr) continue;
       SlotOutput& output = workspace.outputs[slot];
-      output.cells = jacobian.Address(cells->Cell(first));
+      output.cells = jacobian.Address(cells->Cell(first) + jacobian.Offset(member.index, slot));
       output.cell_stride = cells->cell_stride;
       output.row_stride = cells->row_stride;
     }
@@ -151,8 +151,8 @@ double HostEvaluator::Linearize(const State& x, const Jacobian& jacobian, int pa
   return cost;
 }
 
-// Fills one staging after another, each with the cells of every slot in turn. While this thread
-// evaluates, earlier staging buffers travel, and the GPU moves those before them to their CRS
+// Fills one buffer after another, each with the cells of every slot in turn. While this thread
+// evaluates, earlier ones travel, and the GPU moves those before them to their CRS
 // places.
 double HostEvaluator::Send(const Member& member, Range range, const Jacobian& jacobian, int page,
                            Workspace& workspace) {
@@ -170,12 +170,12 @@ double HostEvaluator::Send(const Member& member, Range range, const Jacobian& ja
   for (int64_t index = 0; index < pieces; ++index) {
     const Range piece = range.Part(index, pieces);
     const int64_t first = piece.begin - batch.first_residual;
-    // Calls body(slot, its cells, their offset in the staging, their bytes).
+    // Calls body(slot, its cells, their offset in the buffer, their bytes).
     const auto for_slots = [&](const auto& body) {
       int64_t next = 0;
       for (int slot = 0; slot < static_cast<int>(member.slots.size()); ++slot) {
         const CellView* cells = jacobian.Cells(page, member.index, slot);
-        if (cells == nullptr) continue;
+        if (cells == nullptr || jacobian.Offset(member.index, slot) > 0) continue;
         const int64_t before =
             scatter ? cells->first_value - view.slots[batch.first_slot].first_value : next;
         body(slot, *cells, before * column_bytes * piece.size(),
@@ -190,6 +190,16 @@ double HostEvaluator::Send(const Member& member, Range range, const Jacobian& ja
         output.cell_stride = batch.rows * cells.width;
         output.row_stride = cells.width;
       });
+      for (int slot = 0; slot < static_cast<int>(member.slots.size()); ++slot) {
+        const SlotOutput& leader =
+            workspace.outputs[jacobian.joined().LeadingSlot(member.index, slot)];
+        SlotOutput& output = workspace.outputs[slot];
+        if (&output == &leader) continue;
+        output.cells = static_cast<std::byte*>(leader.cells) +
+                       int64_t{jacobian.Offset(member.index, slot)} * jacobian.value_bytes();
+        output.cell_stride = leader.cell_stride;
+        output.row_stride = leader.row_stride;
+      }
       cost += kernels_.Linearize(member.input, piece,
                                  {workspace.outputs.data(), view.single_precision, nullptr},
                                  workspace.scratch.data());

@@ -35,7 +35,10 @@ int32_t ReadOne(Backend& backend, const int32_t* source) {
 
 Jacobian::Jacobian(Backend& backend, const Program& program,
                    const std::vector<OrderedBatch>& batches, const JacobianLayout& layout)
-    : backend_(backend), program_(program), layout_(layout) {
+    : backend_(backend),
+      program_(program),
+      layout_(layout),
+      joined_(program, layout.form != JacobianForm::kCrs) {
   if (program.eliminated_group < 0 && layout.form == JacobianForm::kEliminated) {
     layout_.form = JacobianForm::kBlocks;
   }
@@ -51,24 +54,50 @@ Jacobian::Jacobian(Backend& backend, const Program& program,
 // Reduced slots go in the order of their groups, which makes the columns of a CRS row ascend.
 void Jacobian::PlaceSlots() {
   const int eliminated = layout_.form == JacobianForm::kEliminated ? program_.eliminated_group : -1;
-  int64_t first_value = 0;
+  int64_t first_value = 0, first_column = 0;
+  int32_t first_block = 0;
+  group_places_.reserve(program_.groups.size());
   for (int index = 0; index < static_cast<int>(program_.groups.size()); ++index) {
     const VariableGroup& group = program_.groups[index];
     if (!group.free || index == eliminated) break;
-    diagonal_runs_.push_back({group.tangent, group.count, group.first_column, first_value});
-    first_value += group.column_count() * group.tangent;
+    const auto [leader, offset, width] = joined_.groups[index];
+    group_places_.push_back(leader == index
+                                ? GroupPlace{static_cast<int>(diagonal_runs_.size()), first_block}
+                                : group_places_[leader]);
+    if (leader != index) continue;
+    diagonal_runs_.push_back({width, group.count, first_column, first_value});
+    first_block += group.count;
+    first_column += int64_t{group.count} * width;
+    first_value += int64_t{group.count} * width * width;
   }
   places_.reserve(program_.batches.size());
   for (const ProgramBatch& batch : program_.batches) {
-    const auto key = [&](size_t slot) { return std::pair(batch.slots[slot].group, slot); };
-    std::vector<int>& places = places_.emplace_back(batch.slots.size());
-    for (size_t slot = 0; slot < places.size(); ++slot) {
+    const auto leading = [&, index = static_cast<int>(places_.size())](int slot) {
+      return joined_.LeadingSlot(index, slot);
+    };
+    const auto key = [&](int slot) { return std::pair(batch.slots[slot].group, slot); };
+    const auto count = static_cast<int>(batch.slots.size());
+    std::vector<int>& places = places_.emplace_back(count);
+    for (int slot = 0; slot < count; ++slot) {
       const int group = batch.slots[slot].group;
-      for (size_t other = 0; other < places.size(); ++other) places[slot] += key(other) < key(slot);
+      for (int other = 0; other < count; ++other) {
+        places[slot] += leading(other) == other && key(other) < key(leading(slot)) ? 1 : 0;
+      }
       if (!program_.groups[group].free) places[slot] = kNoCells;
       if (group == eliminated) places[slot] = kEliminatedCells;
     }
   }
+}
+
+std::vector<uint8_t> Jacobian::FreeBlocks() const {
+  std::vector<uint8_t> free;
+  for (size_t index = 0; index < group_places_.size(); ++index) {
+    const VariableGroup& group = program_.groups[index];
+    const int32_t first = group_places_[index].first_block;
+    free.resize(std::max<size_t>(free.size(), first + group.count));
+    for (int32_t k = 0; k < group.count; ++k) free[first + k] |= group.IsConstant(k) ? 0 : 1;
+  }
+  return free;
 }
 
 // Gives what all pages have in common.
@@ -146,26 +175,27 @@ void Jacobian::AddBatch(Page& page, int index, const OrderedBatch& ordered, Rang
   batch.first_residual = static_cast<int32_t>(residuals.begin);
   batch.first_row = page.view.row_count;
   batch.first_slot = static_cast<int>(page.slots.size());
-  batch.slot_count = static_cast<int>(
-      std::count_if(places.begin(), places.end(), [](int place) { return place >= 0; }));
+  batch.slot_count = std::max(0, 1 + *std::max_element(places.begin(), places.end()));
   page.slots.resize(page.slots.size() + batch.slot_count);
   page.view.row_count += residuals.size() * batch.rows;
 
   for (size_t slot = 0; slot < places.size(); ++slot) {
-    if (places[slot] == kNoCells) continue;
+    if (places[slot] == kNoCells || Offset(index, static_cast<int>(slot)) > 0) continue;
     const bool reduced = places[slot] >= 0;
     const VariableGroup& group = program_.groups[source.slots[slot].group];
     CellView& cells = reduced ? page.slots[batch.first_slot + places[slot]] : batch.eliminated;
-    cells.width = group.tangent;
+    cells.width = joined_.groups[source.slots[slot].group].width;
     cells.index = ordered.index[slot] + residuals.begin;
-    cells.first_block = group.first_block;
     cells.first_column = group.first_column;
     if (!reduced) {
       batch.track_start = ordered.track_start.data();
       continue;
     }
     batch.reduced_width += cells.width;
-    cells.first_diagonal = diagonal_runs_[source.slots[slot].group].first_value;
+    const auto [run, first_block] = group_places_[source.slots[slot].group];
+    cells.first_block = first_block;
+    cells.first_column = diagonal_runs_[run].first_row;
+    cells.first_diagonal = diagonal_runs_[run].first_value;
     if (backend_.is_gpu()) cells.column_index = IndexColumns(cells.index, batch.count, group.count);
   }
 
@@ -250,9 +280,9 @@ const CellView* Jacobian::Cells(int page, int batch, int slot) const {
                                    : &pages_[page].slots[view.first_slot + place];
 }
 
-double Jacobian::CountPairs() const {
+double Jacobian::CountPairs(int32_t max_track) const {
   return backend_.kernels<IndexKernels>().CountPairs({track_starts_.data(), track_starts_.size()},
-                                                     program_.eliminated_count());
+                                                     program_.eliminated_count(), max_track);
 }
 
 bool Jacobian::RaisePrecision() {

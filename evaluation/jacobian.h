@@ -4,6 +4,7 @@
 #include <cstdint>
 #include <vector>
 
+#include "evaluation/joined_blocks.h"
 #include "evaluation/ordered_batch.h"
 #include "kernels/sparse/crs_kernels.h"
 #include "kernels/vector/block_diagonal_kernels.h"
@@ -26,7 +27,7 @@ struct JacobianLayout {
 
 class Jacobian {
  public:
-  // `batches` are on the back end, and outlive this.
+  // `batches` are on the back end, and outlive this. Blocks are joined unless the form is kCrs.
   Jacobian(Backend& backend, const Program& program, const std::vector<OrderedBatch>& batches,
            const JacobianLayout& layout);
 
@@ -36,6 +37,13 @@ class Jacobian {
 
   // The cells of a slot of the program's batch, or null if its variables are constant.
   const CellView* Cells(int page, int batch, int slot) const;
+  // Where the slot's columns start in those cells, which joined slots share.
+  int Offset(int batch, int slot) const {
+    return joined_.groups[program_.batches[batch].slots[slot].group].offset;
+  }
+  const JoinedBlocks& joined() const { return joined_; }
+  // For each block of the reduced system, whether any of its variables can change.
+  std::vector<uint8_t> FreeBlocks() const;
   void* Address(int64_t value) const { return values_ + value * value_bytes(); }
   int64_t bytes() const { return storage_.bytes(); }
   int value_bytes() const { return layout_.single_precision ? 4 : 8; }
@@ -44,8 +52,8 @@ class Jacobian {
   const std::vector<BlockRun>& diagonal_runs() const { return diagonal_runs_; }
   // On a GPU, for kCrs.
   Span<const CrsPanel> panels() const { return panels_; }
-  // The pairs of residuals that share a track.
-  double CountPairs() const;
+  // The pairs of residuals that share a track of at most this length.
+  double CountPairs(int32_t max_track) const;
 
   // Makes room for FP64 values. False, with nothing changed, if the memory limit leaves none.
   bool RaisePrecision();
@@ -72,7 +80,13 @@ class Jacobian {
   const Program& program_;
   JacobianLayout layout_;
   std::vector<std::vector<int>> places_;  // Of each batch's slots, among its reduced ones.
-  std::vector<BlockRun> diagonal_runs_;   // For each reduced group.
+  JoinedBlocks joined_;
+  std::vector<BlockRun> diagonal_runs_;  // For each reduced group that leads its blocks.
+  struct GroupPlace {
+    int run;
+    int32_t first_block;
+  };
+  std::vector<GroupPlace> group_places_;  // For each reduced group.
   std::vector<Page> pages_;
   std::vector<CrsPanel> panels_;
   Array<const int32_t*> track_starts_;

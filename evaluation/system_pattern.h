@@ -1,15 +1,16 @@
-// The block pattern of a program's normal equations, or of their Schur complement.
+// The block pattern of normal equations, or of their Schur complement.
 #pragma once
 
-#include "evaluation/program.h"
 #include "linear_solvers/cholesky/block_pattern.h"
-#include "piazzi/base/internal/thread_pool.h"
 
 namespace piazzi::internal {
 
-// The program's indices must have been checked. A constant variable has only its diagonal block.
-BlockPattern SparsePattern(ThreadPool& threads, const Program& program, bool eliminate);
+class Evaluator;
+
+// Of the reduced system. A constant variable has only its diagonal block, and the residuals of a
+// track that is longer than `max_track` are not linked to each other.
+BlockPattern SparsePattern(const Evaluator& evaluator, int32_t max_track);
 // Every block of the lower triangle.
-BlockPattern FullPattern(const Program& program, bool eliminate);
+BlockPattern FullPattern(const Evaluator& evaluator);
 
 }  // namespace piazzi::internal

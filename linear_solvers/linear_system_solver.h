@@ -56,4 +56,10 @@ std::unique_ptr<LinearSystemSolver> MakeCgnr(JacobianOperator& jacobian);
 // For an FP64 Jacobian on the host, with nothing eliminated.
 std::unique_ptr<LinearSystemSolver> MakeQrSolver(JacobianOperator& jacobian);
 
+// For a Jacobian whose first columns are those of the vectors in another order: its kth is their
+// columns[k]. The vectors have `size` entries.
+std::unique_ptr<LinearSystemSolver> MakePermuted(JacobianOperator& jacobian,
+                                                 std::unique_ptr<LinearSystemSolver> solver,
+                                                 const std::vector<int32_t>& columns, int64_t size);
+
 }  // namespace piazzi::internal

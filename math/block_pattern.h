@@ -24,6 +24,10 @@ struct BlockPatternView {
   PIAZZI_INLINE int size(int32_t block) const {
     return static_cast<int>(first_row[block + 1] - first_row[block]);
   }
+  PIAZZI_INLINE int64_t stored_blocks() const { return row_start[blocks]; }
+  PIAZZI_INLINE int32_t RowOf(int64_t stored) const {
+    return static_cast<int32_t>(LowerBound(row_start, {0, blocks}, stored + 1) - 1);
+  }
 
   // Where the values of the block start, or -1 if it is not stored. `other` is at most `row`.
   PIAZZI_INLINE int64_t Find(int32_t row, int32_t other) const {

@@ -34,8 +34,8 @@ PlannedProgram PlanProgram(Program program, const Requests& requests, Context& c
   hardware.free_to_open = hardware.free_to_open && !ranks.distributed();
   // Which functors have GPU code, and how fast the card is, shows only once the GPU is open.
   ProblemShape own = ShapeOf(program, nullptr);
-  if (WantsGpu(WholeShape(ranks, own), hardware, requests) && AddGpu(context, hardware)) {
-    own = ShapeOf(program, &context.gpu());
+  if (WantsGpu(WholeShape(ranks, own), hardware, requests)) {
+    own = ShapeOf(program, AddGpu(context, hardware) ? &context.gpu() : nullptr);
   }
   const ProblemShape whole = WholeShape(ranks, own);
   SolvePlan plan = *(ranks.distributed() ? PlanPartition(ranks, whole, own, hardware, requests)

@@ -3,6 +3,15 @@ target_link_libraries(piazzi_cholesky_systems PUBLIC piazzi piazzi_private)
 
 add_executable(benchmark_cholesky_gpu against_gpu.cc)
 target_link_libraries(benchmark_cholesky_gpu PRIVATE piazzi_cholesky_systems)
+# cuDSS joins in if CMAKE_PREFIX_PATH names the folder nvidia/cu13 of its wheel.
+find_path(PIAZZI_cudss_INCLUDE_DIR cudss.h)
+find_library(PIAZZI_cudss_LIBRARY libcudss.so.1)
+if(PIAZZI_HAS_CUDA AND PIAZZI_cudss_INCLUDE_DIR AND PIAZZI_cudss_LIBRARY)
+  target_sources(benchmark_cholesky_gpu PRIVATE cudss_peer.cc)
+  target_compile_definitions(benchmark_cholesky_gpu PRIVATE PIAZZI_HAS_CUDSS)
+  target_include_directories(benchmark_cholesky_gpu SYSTEM PRIVATE ${PIAZZI_cudss_INCLUDE_DIR})
+  target_link_libraries(benchmark_cholesky_gpu PRIVATE ${PIAZZI_cudss_LIBRARY} CUDA::cudart)
+endif()
 
 # CHOLMOD's supernodal part is under the GPL, so nothing but this program links it.
 find_library(PIAZZI_cholmod_LIBRARY cholmod)

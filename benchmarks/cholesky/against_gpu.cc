@@ -1,12 +1,13 @@
-// Shows from what fill on the GPU's dense factorisation beats the host's threaded sparse one.
+// Our Cholesky factorisation on the host and on the GPU, beside cuDSS if the build has found it.
 //
 //   benchmark_cholesky_gpu [G2O...]
 //
-// Each cell is the milliseconds of one factorisation plus those of one solve.
+// Each cell is the milliseconds of the analysis, of one factorisation and of one solve, in FP64.
 #include <cstdio>
-#include <exception>
+#include <stdexcept>
 
-#include "base/array.h"
+#include "base/stopwatch.h"
+#include "benchmarks/cholesky/cudss_peer.h"
 #include "benchmarks/cholesky/systems.h"
 #include "linear_solvers/cholesky/sparse_cholesky.h"
 #include "piazzi/base/context.h"
@@ -14,38 +15,46 @@
 namespace piazzi::benchmarks {
 namespace {
 
-using internal::Array;
+using internal::FactorForm;
 using internal::FactorPrecision;
 
-Times TimeOnGpu(internal::Backend& gpu, const System& system, FactorPrecision precision) {
-  const internal::BlockPattern& host = system.pattern;
-  const Array<int64_t> first_row(gpu, host.first_row), row_start(gpu, host.row_start),
-      value_start(gpu, host.value_start);
-  const Array<int32_t> column(gpu, host.column);
-  const internal::BlockPatternView pattern{host.blocks(), first_row.data(), row_start.data(),
-                                           column.data(), value_start.data()};
-  const auto cholesky = internal::MakeDenseCholesky(gpu, pattern, host.order(), precision);
-  return TimeFactorization(gpu, *cholesky, precision, system);
+void Print(const Times& times) {
+  std::printf(" %.3g + %.3g + %.2g |", times.analysis, times.factor, times.solve);
+}
+
+internal::SparseAnalysis TimeOurs(internal::Backend& backend, const System& system) {
+  const internal::Stopwatch stopwatch;
+  internal::SparseAnalysis analysis = AnalyzePattern(
+      system.pattern.view(), internal::FillOrdering::kAuto,
+      backend.is_gpu() ? FactorForm::kFrontal : FactorForm::kSupernodal, &backend.threads());
+  const auto cholesky =
+      MakeSparseCholesky(backend, system.pattern.view(), analysis, FactorPrecision::kDouble);
+  backend.Synchronize();
+  const double seconds = stopwatch.seconds();
+  Times times = TimeFactorization(backend, *cholesky, FactorPrecision::kDouble, system);
+  times.analysis = 1e3 * seconds;
+  std::printf(" %.3g |", analysis.flops / 1e9);
+  Print(times);
+  return analysis;
 }
 
 void Compare(Context& context, const System& system) {
-  const internal::SparseAnalysis analysis = internal::AnalyzePattern(system.pattern.view());
-  const auto order = static_cast<double>(system.pattern.order());
-  std::printf("| %s | %.0f | %.3g | %.3g |", system.name.c_str(), order, analysis.flops / 1e9,
-              order * order * order / 3e9);
-  for (const FactorPrecision precision : {FactorPrecision::kDouble, FactorPrecision::kFloat}) {
-    const auto sparse =
-        internal::MakeSparseCholesky(context.host(), system.pattern.view(), analysis, precision);
-    const Times host = TimeFactorization(context.host(), *sparse, precision, system);
-    std::printf(" %.3g + %.2g |", host.factor, host.solve);
-    if (context.OpenGpu().ok()) {
-      const Times gpu = TimeOnGpu(context.gpu(), system, precision);
-      std::printf(" %.3g + %.2g |", gpu.factor, gpu.solve);
-    } else {
-      std::printf(" no GPU |");
+  std::printf("| %s | %ld |", system.name.c_str(), system.pattern.order());
+  TimeOurs(context.host(), system);
+  if (context.OpenGpu().ok()) {
+    [[maybe_unused]] const internal::SparseAnalysis analysis = TimeOurs(context.gpu(), system);
+#ifdef PIAZZI_HAS_CUDSS
+    for (const bool ours : {false, true}) {
+      try {
+        Print(TimeCudss(context.gpu(), system, ours ? &analysis.block_at : nullptr));
+      } catch (const std::runtime_error& error) {
+        std::printf(" %s |", error.what());
+      }
     }
+#endif
   }
   std::printf("\n");
+  std::fflush(stdout);
 }
 
 void Run(const std::vector<std::string>& paths) {
@@ -54,15 +63,14 @@ void Run(const std::vector<std::string>& paths) {
   std::printf("%d threads; %s (%.2f s to open)\n\n", context.threads(),
               (gpu.ok() ? gpu->name : gpu.status().message()).c_str(), context.start_up_seconds());
   std::printf(
-      "| Pattern | Order | Sparse Gflop | Dense Gflop | Host FP64 | GPU FP64 | Host FP32 | GPU "
-      "FP32 |\n"
+      "| Pattern | Order | Gflop | Host | Gflop | GPU | cuDSS | cuDSS in our order |\n"
       "|---|---|---|---|---|---|---|---|\n");
+  for (const int blocks : {16, 93, 257}) Compare(context, BandSystem(blocks, blocks));
+  Compare(context, BandSystem(4500, 29, 6));
+  Compare(context, SurveySystem(50, 4));
+  Compare(context, GridSystem(14));
+  Compare(context, TangleSystem(2500, 2500));
   for (const std::string& path : paths) Compare(context, PoseGraphSystem(path));
-  for (const int side : {10, 14}) Compare(context, GridSystem(side));
-  for (const int links : {1000, 2500, 10000}) Compare(context, TangleSystem(2500, links));
-  Compare(context, TangleSystem(5000, 5000));
-  Compare(context, BandSystem(1723, 100));
-  for (const int blocks : {16, 49, 93, 257}) Compare(context, BandSystem(blocks, blocks));
 }
 
 }  // namespace

@@ -53,8 +53,9 @@ void CompareDense(Context& one, Context& all) {
     std::printf("| %d |", 9 * blocks);
     for (const FactorPrecision precision : {FactorPrecision::kDouble, FactorPrecision::kFloat}) {
       const auto time = [&](Context& context) {
-        const auto cholesky = internal::MakeDenseCholesky(context.host(), system.pattern.view(),
-                                                          system.pattern.order(), precision);
+        const auto cholesky = internal::MakeSparseCholesky(
+            context.host(), system.pattern.view(), internal::AnalyzeAsDense(system.pattern.view()),
+            precision);
         return TimeFactorization(context.host(), *cholesky, precision, system);
       };
       const double lapack = precision == FactorPrecision::kDouble

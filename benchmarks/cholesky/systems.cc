@@ -80,13 +80,28 @@ System PoseGraphSystem(const std::string& path) {
   return system;
 }
 
-System BandSystem(int blocks, int band) {
+System BandSystem(int blocks, int band, int size) {
   System system;
   system.name = "band-" + std::to_string(blocks) + "-" + std::to_string(band);
   for (int row = 0; row < blocks; ++row) {
     std::vector<int32_t> before;
     for (int column = std::max(0, row - band); column < row; ++column) before.push_back(column);
-    system.pattern.AddRow(9, before);
+    system.pattern.AddRow(size, before);
+  }
+  Fill(system);
+  return system;
+}
+
+System SurveySystem(int side, int reach) {
+  System system;
+  system.name = "survey-" + std::to_string(side);
+  for (int row = 0; row < side * side; ++row) {
+    std::vector<int32_t> before;
+    for (int column = std::max(0, row - reach * (side + 1)); column < row; ++column) {
+      if (std::abs(column % side - row % side) <= reach && row / side - column / side <= reach)
+        before.push_back(column);
+    }
+    system.pattern.AddRow(6, before);
   }
   Fill(system);
   return system;

@@ -24,8 +24,10 @@ struct System {
 
 // The pattern of the normal equations of a g2o file.
 System PoseGraphSystem(const std::string& path);
-// Blocks of 9, each joined to the `band` blocks before it: the Schur complement of a street.
-System BandSystem(int blocks, int band);
+// Blocks that are each joined to the `band` blocks before it: the Schur complement of a street.
+System BandSystem(int blocks, int band, int size = 9);
+// Blocks of 6 on a square grid, each joined to those within `reach`: that of an aerial survey.
+System SurveySystem(int side, int reach);
 // Blocks of 6 on a cubic grid, whose fill is heavy.
 System GridSystem(int side);
 // A chain of blocks of 6 with links between random pairs, whose factor ends in a large dense block.
@@ -38,7 +40,7 @@ double Milliseconds(internal::FunctionRef<void()> run, double enough_seconds = 0
 void CheckSolution(const std::vector<double>& x, internal::FactorPrecision precision);
 
 struct Times {
-  double factor = 0, solve = 0;  // Milliseconds.
+  double analysis = 0, factor = 0, solve = 0;  // Milliseconds.
 };
 Times TimeFactorization(internal::Backend& backend, internal::Factorization& factorization,
                         internal::FactorPrecision precision, const System& system);

@@ -76,15 +76,7 @@ class HostSubstitutionKernels final : public SubstitutionKernels<T> {
                   double* scratch) const override {
     for (int32_t index = 0; index < view.count; ++index) {
       const Panel& panel = view.panels[index];
-      const int64_t stride = panel.stride;
-      std::fill_n(scratch, panel.height, 0.0);
-      for (int c = 0; c < panel.width; c += kTileColumns) {
-        WithConstant<kTileColumns>(panel.width - c, [&](auto width) {
-          SubstituteDown<decltype(width)::value>(factor + panel.first_value + c + c * stride,
-                                                 stride, panel.height - c,
-                                                 x + panel.first_column + c, scratch + c);
-        });
-      }
+      SolveLower(panel, factor, x, scratch);
       const int32_t* rows = view.rows + panel.first_row;
       for (int r = panel.width; r < panel.height; ++r) x[rows[r]] += scratch[r];
     }
@@ -93,18 +85,34 @@ class HostSubstitutionKernels final : public SubstitutionKernels<T> {
   void SolveUpper(const PanelsView& view, const T* factor, double* x,
                   double* scratch) const override {
     for (int32_t index = view.count - 1; index >= 0; --index) {
-      const Panel& panel = view.panels[index];
-      const int64_t stride = panel.stride;
-      const int32_t* rows = view.rows + panel.first_row;
-      for (int r = 0; r < panel.height; ++r) scratch[r] = x[rows[r]];
-      for (int c = (panel.width - 1) / kTileColumns * kTileColumns; c >= 0; c -= kTileColumns) {
-        WithConstant<kTileColumns>(panel.width - c, [&](auto width) {
-          SubstituteUp<decltype(width)::value>(factor + panel.first_value + c + c * stride, stride,
-                                               panel.height - c, scratch + c);
-        });
-      }
-      for (int c = 0; c < panel.width; ++c) x[panel.first_column + c] = scratch[c];
+      SolveUpper(view, view.panels[index], factor, x, scratch);
     }
+  }
+
+  void SolveLower(const Panel& panel, const T* factor, double* x, double* scratch) const override {
+    const int64_t stride = panel.stride;
+    std::fill_n(scratch, panel.height, 0.0);
+    for (int c = 0; c < panel.width; c += kTileColumns) {
+      WithConstant<kTileColumns>(panel.width - c, [&](auto width) {
+        SubstituteDown<decltype(width)::value>(factor + panel.first_value + c + c * stride, stride,
+                                               panel.height - c, x + panel.first_column + c,
+                                               scratch + c);
+      });
+    }
+  }
+
+  void SolveUpper(const PanelsView& view, const Panel& panel, const T* factor, double* x,
+                  double* scratch) const override {
+    const int64_t stride = panel.stride;
+    const int32_t* rows = view.rows + panel.first_row;
+    for (int r = 0; r < panel.height; ++r) scratch[r] = x[rows[r]];
+    for (int c = (panel.width - 1) / kTileColumns * kTileColumns; c >= 0; c -= kTileColumns) {
+      WithConstant<kTileColumns>(panel.width - c, [&](auto width) {
+        SubstituteUp<decltype(width)::value>(factor + panel.first_value + c + c * stride, stride,
+                                             panel.height - c, scratch + c);
+      });
+    }
+    for (int c = 0; c < panel.width; ++c) x[panel.first_column + c] = scratch[c];
   }
 };
 

@@ -14,6 +14,11 @@ class SubstitutionKernels : public Kernels {
                           double* scratch) const = 0;
   virtual void SolveUpper(const PanelsView& view, const T* factor, double* x,
                           double* scratch) const = 0;
+  // One panel's share in them. What the first has to add to the rows below, it leaves in `scratch`.
+  virtual void SolveLower(const Panel& panel, const T* factor, double* x,
+                          double* scratch) const = 0;
+  virtual void SolveUpper(const PanelsView& view, const Panel& panel, const T* factor, double* x,
+                          double* scratch) const = 0;
 };
 
 // The share of one panel in the same solves for `count` vectors, which lie as [unknown][vector].

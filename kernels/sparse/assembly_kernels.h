@@ -10,10 +10,24 @@
 
 namespace piazzi::internal {
 
+inline constexpr int32_t kAnyTrack = INT32_MAX;
+
+PIAZZI_INLINE bool IsLongTrack(Span<const BatchView> batches, int64_t point, int32_t max_track) {
+  if (max_track == kAnyTrack) return false;
+  int64_t length = 0;
+  for (const BatchView& batch : batches) {
+    if (batch.eliminated.width > 0) length += batch.Tracks({point, point + 1}).size();
+  }
+  return length > max_track;
+}
+
 struct SymmetricView {
   BlockPatternView pattern;
   int64_t order = 0, value_count = 0;
   double* values = nullptr;
+  int64_t stored_blocks = 0;  // Only a GPU reads it.
+  // A longer track counts as if its eliminated variable were constant, and so causes no fill.
+  int32_t max_track = kAnyTrack;
 };
 
 PIAZZI_INLINE void DampDiagonalBlock(const SymmetricView& matrix, int32_t row, double damping,
@@ -32,10 +46,16 @@ class AssemblyKernels : public Kernels {
   virtual void Assemble(const JacobianView& jacobian, const SystemView& system,
                         const SymmetricView& matrix, Array<double>& scratch) = 0;
   virtual void AddDiagonal(const SymmetricView& matrix, double damping, const double* scale) = 0;
+};
+
+// Only the host has it, to refine what an FP32 factor gives.
+class SymmetricProductKernels : public Kernels {
+ public:
   // y = matrix x.
   virtual void Multiply(const SymmetricView& matrix, const double* x, double* y) = 0;
 };
 
 AssemblyKernels* MakeHostKernels(Backend&, AssemblyKernels*);
+SymmetricProductKernels* MakeHostKernels(Backend&, SymmetricProductKernels*);
 
 }  // namespace piazzi::internal

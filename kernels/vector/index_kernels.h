@@ -43,6 +43,8 @@ class IndexKernels : public Kernels {
                     int32_t* order) = 0;
   virtual void Gather(int32_t count, const int32_t* order, const int32_t* source,
                       int32_t* target) = 0;
+  virtual void Gather(int32_t count, const int32_t* order, const double* source,
+                      double* target) = 0;
   // target[k] = source[k * stride].
   virtual void Sample(int32_t count, int stride, const int32_t* source, int32_t* target) = 0;
   // start[v] is the first position of a key that is at least v, for v up to `limit` inclusive.
@@ -53,7 +55,9 @@ class IndexKernels : public Kernels {
   virtual void CutTiles(Span<const int32_t* const> track_starts, int32_t points, int tile_weight,
                         int32_t tiles, int32_t* tile_start) = 0;
   // The pairs of residuals that share a track, each residual with itself included.
-  virtual double CountPairs(Span<const int32_t* const> track_starts, int32_t points) = 0;
+  // Those of tracks that are longer than `max_track` count for nothing.
+  virtual double CountPairs(Span<const int32_t* const> track_starts, int32_t points,
+                            int32_t max_track) = 0;
 };
 
 IndexKernels* MakeHostKernels(Backend&, IndexKernels*);

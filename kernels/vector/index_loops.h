@@ -27,6 +27,10 @@ class IndexLoops : public IndexKernels {
     loops_.ForEach(count, [=] PIAZZI_HD(int64_t i) { target[i] = source[order[i]]; });
   }
 
+  void Gather(int32_t count, const int32_t* order, const double* source, double* target) override {
+    loops_.ForEach(count, [=] PIAZZI_HD(int64_t i) { target[i] = source[order[i]]; });
+  }
+
   void Sample(int32_t count, int stride, const int32_t* source, int32_t* target) override {
     loops_.ForEach(count, [=] PIAZZI_HD(int64_t i) { target[i] = source[i * stride]; });
   }
@@ -49,11 +53,12 @@ class IndexLoops : public IndexKernels {
     loops_.ForEach(int64_t{tiles} + 1, search, kSearchCost);
   }
 
-  double CountPairs(Span<const int32_t* const> track_starts, int32_t points) override {
+  double CountPairs(Span<const int32_t* const> track_starts, int32_t points,
+                    int32_t max_track) override {
     return loops_.template Reduce<1>(points, [=] PIAZZI_HD(int64_t point, double* pairs) {
       double length = 0;
       for (const int32_t* start : track_starts) length += start[point + 1] - start[point];
-      *pairs += 0.5 * length * (length + 1);
+      if (length <= max_track) *pairs += 0.5 * length * (length + 1);
     })[0];
   }
 

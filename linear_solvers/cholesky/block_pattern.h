@@ -39,12 +39,12 @@ struct BlockPattern {
 // A pattern where a back end's kernels can read it. The pattern outlives this.
 class PlacedPattern {
  public:
-  PlacedPattern(const BlockPattern& pattern, Backend& backend)
-      : blocks_(pattern.blocks()),
-        first_row_({pattern.first_row}, backend),
-        row_start_({pattern.row_start}, backend),
-        value_start_({pattern.value_start}, backend),
-        column_({pattern.column}, backend) {}
+  PlacedPattern(const BlockPatternView& on_host, Backend& backend)
+      : blocks_(on_host.blocks),
+        first_row_({on_host.first_row, blocks_ + 1}, backend),
+        row_start_({on_host.row_start, blocks_ + 1}, backend),
+        value_start_({on_host.value_start, on_host.stored_blocks() + 1}, backend),
+        column_({on_host.column, on_host.stored_blocks()}, backend) {}
 
   BlockPatternView view() const {
     return {blocks_, first_row_.data(), row_start_.data(), column_.data(), value_start_.data()};

@@ -12,9 +12,12 @@ namespace piazzi::internal {
 
 struct DirectMethod {
   BlockPattern pattern;
-  std::optional<SparseAnalysis> analysis;  // Without it the factor is dense.
+  SparseAnalysis analysis;
   FactorPrecision precision = FactorPrecision::kDouble;
   Backend* factor_backend = nullptr;  // If it is not that of the matrix.
+  int32_t max_track = kAnyTrack;      // See SymmetricView.
+  // How many steps CG may take with an earlier factor, before a new one is the cheaper way.
+  int max_reuse_steps = 0;
 };
 
 // An FP32 factor is refined against the FP64 matrix, and gives way to an FP64 one for good when
@@ -25,10 +28,12 @@ class DirectSolver {
 
   // The matrix, on the back end, with all its values set to 0.
   const SymmetricView& Clear();
-  // False if the matrix is not positive definite. The vectors are on the back end.
-  bool Solve(const double* b, double* x);
+  // False if the matrix is not positive definite, or once `stop` says so. The vectors are on the
+  // back end.
+  bool Solve(const double* b, double* x, FunctionRef<bool()> stop);
   // With the factor of the latest Solve(), and no refinement.
   void SolveAgain(const double* b, double* x) { factorization_->Solve(b, x); }
+  const DirectMethod& method() const { return method_; }
   bool fell_back() const { return fell_back_; }
 
  private:

@@ -1,9 +1,6 @@
 // Cholesky factorisations of a symmetric block-sparse matrix.
 #pragma once
 
-#include <cstdint>
-#include <memory>
-
 #include "linear_solvers/cholesky/block_pattern.h"
 #include "piazzi/base/internal/backend.h"
 
@@ -17,17 +14,16 @@ class Factorization {
   virtual ~Factorization() = default;
   // Factors the scaled matrix plus `shift` times the identity. False if that is not positive
   // definite in the precision of the factor.
-  virtual bool Factor(const double* values, double shift) = 0;
+  // A long one asks `stop` now and then, on the calling thread, and gives up if that says so.
+  virtual bool Factor(const double* values, double shift, FunctionRef<bool()> stop) = 0;
+  bool Factor(const double* values, double shift) {
+    return Factor(values, shift, [] { return false; });
+  }
   virtual void Solve(const double* b, double* x) = 0;
 };
 
-// kWaryFloat is for sparse factors. It fails at the first pivot that has lost half its digits:
-// refinement would then be slow, or would miss the matrix's weakest directions.
+// Only the host has FP32 factors. kWaryFloat fails at the first pivot that has lost half its
+// digits: refinement would then be slow, or would miss the matrix's weakest directions.
 enum class FactorPrecision { kFloat, kWaryFloat, kDouble };
-
-// Threaded panels on the host; cuSOLVER on a GPU. `pattern` is on the back end, and outlives the
-// result.
-std::unique_ptr<Factorization> MakeDenseCholesky(Backend& backend, const BlockPatternView& pattern,
-                                                 int64_t order, FactorPrecision precision);
 
 }  // namespace piazzi::internal

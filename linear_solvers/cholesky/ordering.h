@@ -5,6 +5,7 @@
 #include <vector>
 
 #include "math/block_pattern.h"
+#include "piazzi/base/internal/thread_pool.h"
 #include "piazzi/base/span.h"
 
 namespace piazzi::internal {
@@ -26,5 +27,6 @@ struct BlockGraph {
 // Each gives the block to eliminate at each position.
 std::vector<int32_t> OrderByAmd(const BlockGraph& graph);
 std::vector<int32_t> OrderByMetis(const BlockGraph& graph);
+std::vector<int32_t> OrderByDissection(const BlockGraph& graph, ThreadPool& threads);
 
 }  // namespace piazzi::internal

@@ -1,13 +1,10 @@
 #include "linear_solvers/cholesky/panel_cholesky.h"
 
 #include <algorithm>
-#include <cfloat>
 #include <cmath>
 #include <thread>
 
-#include "kernels/cholesky/substitution_kernels.h"
 #include "linear_solvers/cholesky/flush_to_zero.h"
-#include "linear_solvers/cholesky/simplicial_cholesky.h"
 
 namespace piazzi::internal {
 namespace {
@@ -15,42 +12,6 @@ namespace {
 Range SliceRows(const Panel& panel, int64_t slice) {
   return {slice * kSliceRows, std::min<int64_t>((slice + 1) * kSliceRows, panel.height)};
 }
-
-template <typename T>
-class PanelFactorization final : public Factorization {
- public:
-  PanelFactorization(Backend& host, const BlockPatternView& pattern, const SparseAnalysis& analysis,
-                     double least_pivot)
-      : kernels_(host.kernels<SubstitutionKernels<T>>()),
-        least_pivot_(least_pivot),
-        cholesky_(host, pattern, analysis),
-        solution_(host, cholesky_.layout().order()),
-        scratch_(host, cholesky_.layout().greatest_height + Backend::kSlack / 8) {
-    scratch_.Zero();
-  }
-
-  bool Factor(const double* values, double shift) override {
-    return cholesky_.Factor(values, shift, least_pivot_);
-  }
-
-  void Solve(const double* b, double* x) override {
-    const PanelLayout& layout = cholesky_.layout();
-    for (int64_t i = 0; i < layout.order(); ++i) {
-      solution_[i] = b[layout.unknowns[i].row] * cholesky_.scale(i);
-    }
-    kernels_.SolveLower(layout.view(), cholesky_.factor(), solution_.data(), scratch_.data());
-    kernels_.SolveUpper(layout.view(), cholesky_.factor(), solution_.data(), scratch_.data());
-    for (int64_t i = 0; i < layout.order(); ++i) {
-      x[layout.unknowns[i].row] = solution_[i] * cholesky_.scale(i);
-    }
-  }
-
- private:
-  const SubstitutionKernels<T>& kernels_;
-  double least_pivot_;
-  PanelCholesky<T> cholesky_;
-  Array<double> solution_, scratch_;
-};
 
 }  // namespace
 
@@ -66,9 +27,10 @@ PanelCholesky<T>::PanelCholesky(Backend& host, const BlockPatternView& pattern,
       finished_slices_(tasks_.empty() ? 0 : layout_.panels.size()) {}
 
 template <typename T>
-bool PanelCholesky<T>::Factor(const MatrixValue<T>* values, double shift, double least_pivot) {
+bool PanelCholesky<T>::Factor(const MatrixValue<T>* values, double shift, double least_pivot,
+                              const FunctionRef<bool()>* stop) {
   FindScale(values);
-  return Run({values, shift, least_pivot, true});
+  return Run({values, shift, least_pivot, true, stop});
 }
 
 template <typename T>
@@ -98,8 +60,10 @@ bool PanelCholesky<T>::Run(const Job& job) {
   } else {
     for (auto& finished : finished_slices_) finished.store(0, std::memory_order_relaxed);
     // The pool starts tasks in order, so whatever a task waits for is already running.
-    host_.threads().For(static_cast<int64_t>(tasks_.size()),
-                        [&](int64_t task, int) { RunTask(tasks_[task], job); });
+    host_.threads().For(static_cast<int64_t>(tasks_.size()), [&](int64_t task, int worker) {
+      if (worker == 0) Heed(job, layout_.panels[tasks_[task].panels.end - 1]);
+      RunTask(tasks_[task], job);
+    });
   }
   return !failed_;
 }
@@ -110,6 +74,8 @@ void PanelCholesky<T>::RunAlone(const Job& job) {
   const PanelsView view = layout_.view();
   for (const Panel& panel : layout_.panels) {
     for (int slice = 0; slice < SliceCount(panel); ++slice) {
+      Heed(job, panel);
+      if (failed_) return;
       const Range rows = SliceRows(panel, slice);
       kernels_.Load(view, panel, rows, job.values, scale_.data(), job.shift, factor_.data());
       kernels_.Update(view, panel, rows, panel.updates, factor_.data());
@@ -147,6 +113,12 @@ void PanelCholesky<T>::RunTask(const PanelTask& task, const Job& job) {
   }
 }
 
+// Low panels take less time than a look at the clock.
+template <typename T>
+void PanelCholesky<T>::Heed(const Job& job, const Panel& panel) {
+  if (job.stop != nullptr && panel.height > kWidestPanel && (*job.stop)()) failed_ = true;
+}
+
 template <typename T>
 bool PanelCholesky<T>::Await(int32_t panel, int slices) const {
   while (finished_slices_[panel].load(std::memory_order_acquire) < slices) {
@@ -159,18 +131,5 @@ bool PanelCholesky<T>::Await(int32_t panel, int slices) const {
 template class PanelCholesky<float>;
 template class PanelCholesky<double>;
 template class PanelCholesky<DoubleDouble>;
-
-std::unique_ptr<Factorization> MakeSparseCholesky(Backend& host, const BlockPatternView& pattern,
-                                                  const SparseAnalysis& analysis,
-                                                  FactorPrecision precision) {
-  if (analysis.form == FactorForm::kSimplicial) {
-    return std::make_unique<SimplicialCholesky>(host, pattern, analysis);
-  }
-  if (precision != FactorPrecision::kDouble) {
-    const float least_pivot = precision == FactorPrecision::kWaryFloat ? std::sqrt(FLT_EPSILON) : 0;
-    return std::make_unique<PanelFactorization<float>>(host, pattern, analysis, least_pivot);
-  }
-  return std::make_unique<PanelFactorization<double>>(host, pattern, analysis, 0);
-}
 
 }  // namespace piazzi::internal

@@ -21,8 +21,9 @@ class PanelCholesky {
   PanelCholesky(Backend& host, const BlockPatternView& pattern, const SparseAnalysis& analysis);
 
   // Of the scaled matrix plus `shift` times the identity. False at a pivot that is not above
-  // `least_pivot`.
-  bool Factor(const MatrixValue<T>* values, double shift, double least_pivot = 0);
+  // `least_pivot`, or once `stop` says so.
+  bool Factor(const MatrixValue<T>* values, double shift, double least_pivot = 0,
+              const FunctionRef<bool()>* stop = nullptr);
   // For a finite, positive semidefinite matrix. Unknowns are held at zero if they are marked in
   // `held`, by row of the matrix, or if their pivot is not above `least_pivot`.
   void FactorSemidefinite(const MatrixValue<T>* values, const std::vector<bool>& held,
@@ -41,12 +42,15 @@ class PanelCholesky {
     const MatrixValue<T>* values;
     double shift, least_pivot;
     bool must_be_definite;
+    const FunctionRef<bool()>* stop = nullptr;
   };
 
   void FindScale(const MatrixValue<T>* values);
   bool Run(const Job& job);
   void RunAlone(const Job& job);
   void RunTask(const PanelTask& task, const Job& job);
+  // For the calling thread.
+  void Heed(const Job& job, const Panel& panel);
   // False if the factorisation fails first.
   bool Await(int32_t panel, int slices) const;
 
@@ -60,5 +64,9 @@ class PanelCholesky {
   std::vector<std::atomic<int>> finished_slices_;
   std::atomic<bool> failed_ = false;
 };
+
+std::unique_ptr<Factorization> MakePanelCholesky(Backend& host, const BlockPatternView& pattern,
+                                                 const SparseAnalysis& analysis,
+                                                 FactorPrecision precision);
 
 }  // namespace piazzi::internal

@@ -59,7 +59,7 @@ SimplicialView SimplicialCholesky::view() {
 }
 
 // Rounding in FP64 does not depend on the rows' scales, so they are left as they are.
-bool SimplicialCholesky::Factor(const double* values, double shift) {
+bool SimplicialCholesky::Factor(const double* values, double shift, FunctionRef<bool()> /*stop*/) {
   [[maybe_unused]] const ScopedFlushToZero flush;
   return kernels_.Factor(view(), values, shift, links_.data());
 }

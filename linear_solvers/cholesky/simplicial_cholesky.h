@@ -16,7 +16,7 @@ class SimplicialCholesky final : public Factorization {
   SimplicialCholesky(Backend& host, const BlockPatternView& pattern,
                      const SparseAnalysis& analysis);
 
-  bool Factor(const double* values, double shift) override;
+  bool Factor(const double* values, double shift, FunctionRef<bool()> stop) override;
   void Solve(const double* b, double* x) override;
 
  private:

@@ -34,7 +34,8 @@ struct EliminationTree {
   std::vector<int32_t> block_at;
   std::vector<Column> columns;  // By position.
   double flops = 0;
-  int32_t fence = 0;  // No supernode has columns on both sides of this position.
+  int64_t height = 0;  // The most columns on a path to a root.
+  int32_t fence = 0;   // No supernode has columns on both sides of this position.
 };
 
 // Row i of the factor has a block in each column on the tree's paths from the matrix's blocks in
@@ -57,7 +58,12 @@ EliminationTree BuildTree(const BlockGraph& graph, std::vector<int32_t> order) {
       }
     }
   }
+  std::vector<int64_t> path(graph.blocks());
   for (int32_t j = 0; j < graph.blocks(); ++j) {
+    path[j] += graph.size[tree.block_at[j]];
+    const int32_t parent = tree.columns[j].parent;
+    int64_t& above = parent == kNone ? tree.height : path[parent];
+    above = std::max(above, path[j]);
     tree.flops += EliminationFlops(graph.size[tree.block_at[j]],
                                    static_cast<double>(tree.columns[j].rows_below));
   }
@@ -66,8 +72,10 @@ EliminationTree BuildTree(const BlockGraph& graph, std::vector<int32_t> order) {
 
 // Joins a supernode to its parent where the arithmetic on the zeros that this stores takes less
 // time than a separate update would. Returns for each column the last column of its supernode.
-std::vector<int32_t> Amalgamate(const BlockGraph& graph, const EliminationTree& tree) {
-  constexpr double kFlopsPerSupernode = 4000, kFlopsPerScatteredEntry = 8;
+std::vector<int32_t> Amalgamate(const BlockGraph& graph, const EliminationTree& tree,
+                                FactorForm form) {
+  const bool gpu = form == FactorForm::kFrontal;
+  const double flops_per_supernode = gpu ? 40000 : 4000, flops_per_scattered_entry = gpu ? 32 : 8;
   const int32_t count = graph.blocks();
   // Lists of children. The highest comes first, since it fits its parent best.
   std::vector<int32_t> first_child(count, kNone), sibling(count, kNone);
@@ -90,7 +98,7 @@ std::vector<int32_t> Amalgamate(const BlockGraph& graph, const EliminationTree& 
       const double joined = width[j] + static_cast<double>(tree.columns[j].rows_below);
       const double wasted =
           EliminationFlops(width[child], joined) - EliminationFlops(width[child], apart);
-      if (wasted > kFlopsPerSupernode + kFlopsPerScatteredEntry * apart * apart / 2) continue;
+      if (wasted > flops_per_supernode + flops_per_scattered_entry * apart * apart / 2) continue;
       last[child] = j;
       width[j] += width[child];
     }
@@ -150,8 +158,8 @@ void ListRowsBelow(const BlockGraph& graph, SparseAnalysis& analysis) {
 }
 
 SparseAnalysis FindSupernodes(const BlockGraph& graph, const EliminationTree& tree,
-                              FillOrdering ordering) {
-  const std::vector<int32_t> last = Amalgamate(graph, tree);
+                              FillOrdering ordering, FactorForm form) {
+  const std::vector<int32_t> last = Amalgamate(graph, tree, form);
   SparseAnalysis analysis;
   analysis.ordering = ordering;
   analysis.first_position = {0};
@@ -205,37 +213,53 @@ SparseAnalysis KeepBlocksApart(const BlockGraph& graph, const EliminationTree& t
   return analysis;
 }
 
-// METIS takes as long as 5e4 flops of an FP32 factor for each link. Near that size it saves about a
-// tenth of the time, in each of perhaps five factorisations.
-bool MetisMayPay(const BlockGraph& graph, double amd_flops) {
-  constexpr double kMinFlopsPerLink = 1e5;
-  return amd_flops > kMinFlopsPerLink * static_cast<double>(graph.neighbours.size());
+struct Ordered {
+  FillOrdering ordering;
+  EliminationTree tree;
+};
+
+Ordered Order(const BlockGraph& graph, FillOrdering ordering, ThreadPool& threads) {
+  return {ordering,
+          BuildTree(graph, ordering == FillOrdering::kAmd     ? OrderByAmd(graph)
+                           : ordering == FillOrdering::kMetis ? OrderByMetis(graph)
+                                                              : OrderByDissection(graph, threads))};
+}
+
+// In flops. A GPU also waits for each column on the longest path.
+double CostOf(const EliminationTree& tree, FactorForm form) {
+  constexpr double kFlopsPerWait = 5e6;
+  return tree.flops +
+         (form == FactorForm::kFrontal ? kFlopsPerWait * static_cast<double>(tree.height) : 0);
+}
+
+// AMD is quick. Dissection often halves the work, and gives a low tree, but has to repay its time.
+Ordered ChooseOrder(const BlockGraph& graph, FactorForm form, ThreadPool& threads) {
+  // That time, in flops of the factorisations that would have to be saved.
+  constexpr double kFlopsPerBlock = 3e5, kFlopsPerLink = 2e4, kTimesOnGpu = 12;
+  const double price = (kFlopsPerBlock * graph.blocks() + kFlopsPerLink * graph.start.back()) *
+                       (form == FactorForm::kFrontal ? kTimesOnGpu : 1);
+  Ordered amd = Order(graph, FillOrdering::kAmd, threads);
+  if (CostOf(amd.tree, form) <= price) return amd;
+  Ordered dissection = Order(graph, FillOrdering::kDissection, threads);
+  return std::move(CostOf(dissection.tree, form) < CostOf(amd.tree, form) ? dissection : amd);
 }
 
 SparseAnalysis Finish(const BlockGraph& graph, const EliminationTree& tree, FillOrdering ordering,
                       FactorForm form) {
   return form == FactorForm::kSimplicial && SimplicialPays(graph, tree)
              ? KeepBlocksApart(graph, tree, ordering)
-             : FindSupernodes(graph, tree, ordering);
+             : FindSupernodes(graph, tree, ordering, form);
 }
 
 }  // namespace
 
 SparseAnalysis AnalyzePattern(const BlockPatternView& pattern, FillOrdering ordering,
-                              FactorForm form) {
+                              FactorForm form, ThreadPool* threads) {
+  if (threads == nullptr) return AnalyzePattern(pattern, ordering, form, MakeThreadPool(1).get());
   const BlockGraph graph(pattern);
-  const auto finish = [&](const EliminationTree& tree, FillOrdering taken) {
-    return Finish(graph, tree, taken, form);
-  };
-  if (ordering == FillOrdering::kMetis) {
-    return finish(BuildTree(graph, OrderByMetis(graph)), ordering);
-  }
-  const EliminationTree amd = BuildTree(graph, OrderByAmd(graph));
-  if (ordering == FillOrdering::kAuto && MetisMayPay(graph, amd.flops)) {
-    const EliminationTree metis = BuildTree(graph, OrderByMetis(graph));
-    if (metis.flops < amd.flops) return finish(metis, FillOrdering::kMetis);
-  }
-  return finish(amd, FillOrdering::kAmd);
+  const auto [taken, tree] = ordering == FillOrdering::kAuto ? ChooseOrder(graph, form, *threads)
+                                                             : Order(graph, ordering, *threads);
+  return Finish(graph, tree, taken, form);
 }
 
 SparseAnalysis AnalyzeInOrder(const BlockPatternView& pattern, std::vector<int32_t> order,
@@ -254,7 +278,7 @@ SparseAnalysis AnalyzeWithLast(const BlockPatternView& pattern, const std::vecto
   std::copy(last.begin(), last.end(), others);
   EliminationTree tree = BuildTree(graph, std::move(order));
   tree.fence = graph.blocks() - static_cast<int32_t>(last.size());
-  return FindSupernodes(graph, tree, FillOrdering::kAmd);
+  return FindSupernodes(graph, tree, FillOrdering::kAmd, FactorForm::kSupernodal);
 }
 
 }  // namespace piazzi::internal

@@ -1,4 +1,5 @@
-// The Cholesky factorisation of a block-sparse matrix, on the host.
+// The Cholesky factorisation of a block-sparse matrix: the host analyses its pattern, and any back
+// end factors it.
 #pragma once
 
 #include <cstdint>
@@ -10,12 +11,13 @@
 
 namespace piazzi::internal {
 
-// kAuto takes AMD, and also tries METIS where a factorisation takes long enough to repay that.
-enum class FillOrdering { kAuto, kAmd, kMetis };
+// kAuto takes AMD, and also tries dissection where a factorisation takes long enough to repay that.
+enum class FillOrdering { kAuto, kAmd, kMetis, kDissection };
 
 // In a simplicial factor each block is a supernode of its own, in any order, and it is always FP64.
 // Asking for it gives it only where it is the faster: for small blocks with little fill.
-enum class FactorForm { kSupernodal, kSimplicial };
+// kFrontal is the supernodal form that suits a GPU, with wider supernodes and a lower tree.
+enum class FactorForm { kSupernodal, kSimplicial, kFrontal };
 
 // What follows from the pattern alone: an order of elimination, cut into supernodes. These are runs
 // of blocks whose columns of the factor are stored with the same rows. They come in postorder.
@@ -31,9 +33,13 @@ struct SparseAnalysis {
   std::vector<int32_t> below;           // The ascending positions of the rows under each supernode.
 };
 
+// Threads, if there are any, change nothing but the time.
 SparseAnalysis AnalyzePattern(const BlockPatternView& pattern,
                               FillOrdering ordering = FillOrdering::kAuto,
-                              FactorForm form = FactorForm::kSupernodal);
+                              FactorForm form = FactorForm::kSupernodal,
+                              ThreadPool* threads = nullptr);
+// As one supernode.
+SparseAnalysis AnalyzeAsDense(const BlockPatternView& pattern);
 
 // For an order that is given, and that came from this `ordering`.
 SparseAnalysis AnalyzeInOrder(const BlockPatternView& pattern, std::vector<int32_t> order,
@@ -41,9 +47,11 @@ SparseAnalysis AnalyzeInOrder(const BlockPatternView& pattern, std::vector<int32
 // With the `last` blocks at the end, in this order and in supernodes apart from the others.
 SparseAnalysis AnalyzeWithLast(const BlockPatternView& pattern, const std::vector<int32_t>& last);
 
-// The result keeps no reference to the pattern or to its analysis.
-std::unique_ptr<Factorization> MakeSparseCholesky(Backend& host, const BlockPatternView& pattern,
+// For a matrix and vectors on `backend`. Another back end may hold the factor. The pattern is on
+// the host, and the result keeps no reference to it or to its analysis.
+std::unique_ptr<Factorization> MakeSparseCholesky(Backend& backend, const BlockPatternView& pattern,
                                                   const SparseAnalysis& analysis,
-                                                  FactorPrecision precision);
+                                                  FactorPrecision precision,
+                                                  Backend* factor_backend = nullptr);
 
 }  // namespace piazzi::internal

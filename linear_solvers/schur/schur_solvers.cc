@@ -92,10 +92,13 @@ class IterativeSchur final : public SchurSolver {
   ConjugateGradients<double> cg_;
 };
 
-// Forming the matrix rounds away its eigenvalues below about 1e-16, which a long chain or a fit
-// over timestamps has. Products through the Jacobian keep them. So where the damping is too small
-// to factor with, a factor with more preconditions CG, which takes about a step for each such
-// value.
+// Factors the reduced system. In three cases the factor only preconditions CG, whose products go
+// through the Jacobian:
+//
+// - Forming the matrix rounds away its eigenvalues below about 1e-16, which a long chain or a fit
+//   over timestamps has. So where the damping is too small to factor with, the factor has more.
+// - The matrix leaves out the few tracks that would fill it.
+// - A dear factor serves later iterations too, for as long as CG needs few steps with it.
 class DirectSchur final : public SchurSolver {
  public:
   DirectSchur(JacobianOperator& jacobian, DirectMethod method) : SchurSolver(jacobian) {
@@ -104,52 +107,73 @@ class DirectSchur final : public SchurSolver {
     cg_.emplace(backend_, rhs_.size());
   }
 
+  void Restart() override { pause_ = turns_to_wait_ = 1; }
   bool Adapted() const override { return solver_ && solver_->fell_back(); }
 
  private:
   StepOutcome SolveReduced(const StepRequest& request, double* step) override {
-    const SystemView& system = request.system;
-    auto& assembly = backend_.kernels<AssemblyKernels>();
-    const auto eliminate = [&](const JacobianView& page) {
-      if (width_ > 0) kernels_.Eliminate(page, system, rhs_.data(), nullptr, 0, scratch_);
-    };
-    if (!solver_) {
-      jacobian_.ForEachPage(eliminate);
-      return {true, 0};
-    }
-    if (std::exchange(factored_, true) && request.same_matrix) {
-      jacobian_.ForEachPage(eliminate);
-      ranks_.Sum(backend_, rhs_.data(), rhs_.size());
+    exact_ &= request.same_matrix;
+    const bool reuses = solver_ && solver_->method().max_reuse_steps > 0 && turns_to_wait_ == 0;
+    if (solver_ && !exact_ && !reuses) return Refactor(request, true, step);
+    jacobian_.ForEachPage([&](const JacobianView& page) { Eliminate(page, request.system); });
+    if (!solver_) return {true, 0};
+    ranks_.Sum(backend_, rhs_.data(), rhs_.size());
+    if (exact_) {
       solver_->SolveAgain(rhs_.data(), step);
       return {true, 0};
     }
+    const double tolerance =
+        request.system.damping < kMinFactorDamping ? kNearlyExact * kNearlyExact : kNearlyExact;
+    const CgState state = Iterate(request, {solver_->method().max_reuse_steps, tolerance}, step);
+    if (state.stop == CgStop::kConverged) return {true, state.iterations};
+    if (request.stop()) return {};
+    turns_to_wait_ = pause_ *= 2;  // Each failure doubles the wait for the next try.
+    const StepOutcome outcome = Refactor(request, false, step);
+    return {outcome.ok, outcome.iterations + state.iterations};
+  }
+
+  void Eliminate(const JacobianView& page, const SystemView& system) {
+    if (width_ > 0) kernels_.Eliminate(page, system, rhs_.data(), nullptr, 0, scratch_);
+  }
+
+  StepOutcome Refactor(const StepRequest& request, bool eliminate, double* step) {
+    const SystemView& system = request.system;
+    auto& assembly = backend_.kernels<AssemblyKernels>();
     const SymmetricView& matrix = solver_->Clear();
     jacobian_.ForEachPage([&](const JacobianView& page) {
-      eliminate(page);
+      if (eliminate) Eliminate(page, system);
       assembly.Assemble(page, system, matrix, scratch_);
     });
     ranks_.Sum(backend_, matrix.values, matrix.value_count);
     assembly.AddDiagonal(matrix, std::max(system.damping, kMinFactorDamping), system.scale);
     if (request.stop()) return {};
-    ranks_.Sum(backend_, rhs_.data(), rhs_.size());
-    if (!solver_->Solve(rhs_.data(), step)) return {};
-    if (system.damping >= kMinFactorDamping ||
-        ranks_.Any(jacobian_.first_page().single_precision)) {
-      return {true, 0};
-    }
-    const CgState state = cg_->Solve(
-        [&](const double* x, double* y, const CgState* cg) { Multiply(system, x, y, cg); },
-        [&](const double* r, double* z, const CgState*) { solver_->SolveAgain(r, z); }, kRefinement,
-        rhs_.data(), step, request.stop);
+    if (eliminate) ranks_.Sum(backend_, rhs_.data(), rhs_.size());
+    if (!solver_->Solve(rhs_.data(), step, request.stop)) return {};
+    turns_to_wait_ = std::max(turns_to_wait_ - 1, 0);
+    exact_ = matrix.max_track == kAnyTrack;
+
+    const bool too_soft =
+        system.damping < kMinFactorDamping && !ranks_.Any(jacobian_.first_page().single_precision);
+    if (!too_soft && exact_) return {true, 0};
+    const CgState state = Iterate(
+        request, too_soft ? kRefinement : CgRule{request.rule.max_iterations, kNearlyExact}, step);
     return {state.usable(), state.iterations};
   }
 
-  static constexpr double kMinFactorDamping = 1e-13;
+  CgState Iterate(const StepRequest& request, const CgRule& rule, double* step) {
+    return cg_->Solve(
+        [&](const double* x, double* y, const CgState* cg) { Multiply(request.system, x, y, cg); },
+        [&](const double* r, double* z, const CgState*) { solver_->SolveAgain(r, z); }, rule,
+        rhs_.data(), step, request.stop);
+  }
+
+  static constexpr double kMinFactorDamping = 1e-13, kNearlyExact = 1e-3;
   static constexpr CgRule kRefinement{50, 1e-9};
 
   std::optional<DirectSolver> solver_;  // Empty if every column is eliminated.
   std::optional<ConjugateGradients<double>> cg_;
-  bool factored_ = false;
+  int turns_to_wait_ = 1, pause_ = 1;  // In factorisations, until one is reused.
+  bool exact_ = false;                 // Whether the factor is that of the last request's matrix.
 };
 
 }  // namespace

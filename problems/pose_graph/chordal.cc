@@ -11,6 +11,7 @@
 #include "problems/pose_graph/factors.h"
 #include "problems/pose_graph/information.h"
 #include "problems/pose_graph/outliers/headings.h"
+#include "solver/planning/factor_placement.h"
 
 namespace piazzi::internal {
 namespace {
@@ -76,7 +77,7 @@ class Chordal {
     }
   }
 
-  void Run(Context& context) {
+  void Run(Context& context, Device device) {
     if (free_.empty()) return;
     const auto count = static_cast<int64_t>(edges_.size());
     const IndexLists ends(count, [&](const auto& add) {
@@ -85,10 +86,14 @@ class Chordal {
       }
     });
     pattern_ = PatternOfCliques(context.host().threads(), std::vector<int>(free_.size(), N), ends);
-    cholesky_ = MakeSparseCholesky(
-        context.host(), pattern_.view(),
-        AnalyzePattern(pattern_.view(), FillOrdering::kAuto, FactorForm::kSimplicial),
-        FactorPrecision::kDouble);
+    const SparseAnalysis analysis = AnalyzePattern(
+        pattern_.view(), FillOrdering::kAuto, FactorForm::kSimplicial, &context.host().threads());
+    // The solve that follows factors larger blocks of the same pattern, and would open a GPU
+    // anyway.
+    constexpr double kFactorizations = 30;
+    const FactorPlacement place = PlaceFactor(context, device, pattern_, analysis, kFactorizations);
+    cholesky_ = MakeSparseCholesky(context.host(), pattern_.view(), analysis,
+                                   FactorPrecision::kDouble, place.backend);
     SolveRotations();
     if (N == 2 && LandmarksTurnPoses())
       FitHeadings(edges_, unknown_, constant_, context, vertices_);
@@ -305,12 +310,12 @@ void MeetPriors(const PoseGraph& graph, DisjointSets& parts, Vertices& vertices)
 }  // namespace
 
 void InitializeChordally(const PoseGraph& graph, const std::vector<bool>& used, Context& context,
-                         Vertices& vertices) {
+                         Vertices& vertices, Device device) {
   if (!graph.factors.empty()) {
     const PoseGraph skeleton = Skeleton(graph);
     std::vector<bool> all_used = used;
     all_used.resize(skeleton.edges.size(), true);
-    InitializeChordally(skeleton, all_used, context, vertices);
+    InitializeChordally(skeleton, all_used, context, vertices, device);
     DisjointSets parts(vertices.size());
     for (size_t i = 0; i < all_used.size(); ++i) {
       if (all_used[i]) parts.Join(skeleton.edges[i].from, skeleton.edges[i].to);
@@ -318,8 +323,8 @@ void InitializeChordally(const PoseGraph& graph, const std::vector<bool>& used, 
     MeetPriors<SE2<double>>(graph, parts, vertices);
     return MeetPriors<SE3<double>>(graph, parts, vertices);
   }
-  Chordal<SE2<double>>(graph, used, vertices).Run(context);
-  Chordal<SE3<double>>(graph, used, vertices).Run(context);
+  Chordal<SE2<double>>(graph, used, vertices).Run(context, device);
+  Chordal<SE3<double>>(graph, used, vertices).Run(context, device);
 }
 
 }  // namespace piazzi::internal

@@ -13,6 +13,6 @@ namespace piazzi::internal {
 // `vertices` are the graph's, all with values; only the values of
 // the anchors matter.
 void InitializeChordally(const PoseGraph& graph, const std::vector<bool>& used, Context& context,
-                         Vertices& vertices);
+                         Vertices& vertices, Device device = Device::kCpu);
 
 }  // namespace piazzi::internal

@@ -53,7 +53,8 @@ class GraphSolver {
  private:
   Vertices Chordal() {
     Vertices vertices = given_;
-    InitializeChordally(graph_, std::vector<bool>(graph_.edges.size(), true), context_, vertices);
+    InitializeChordally(graph_, std::vector<bool>(graph_.edges.size(), true), context_, vertices,
+                        options_.device);
     return vertices;
   }
 

@@ -63,9 +63,10 @@ void RequireSameProblem(const Program& program, const Options& options) {
 ProblemShape WholeShape(const Ranks& ranks, const ProblemShape& own) {
   ProblemShape whole = own;
   if (!ranks.distributed()) return whole;
-  for (int64_t* count : {&whole.residuals, &whole.rows, &whole.jacobian_entries, &whole.cells,
-                         &whole.indices, &whole.data_bytes, &whole.tracks, &whole.track_residuals,
-                         &whole.track_triangles, &whole.gpu_residuals}) {
+  for (int64_t* count :
+       {&whole.residuals, &whole.rows, &whole.jacobian_entries, &whole.cells, &whole.joined_cells,
+        &whole.shared_entries, &whole.indices, &whole.data_bytes, &whole.tracks,
+        &whole.track_residuals, &whole.track_triangles, &whole.gpu_residuals}) {
     *count = ranks.Sum(*count);
   }
   const auto largest = [&](auto& value) {

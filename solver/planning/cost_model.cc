@@ -23,15 +23,18 @@ constexpr Price kPrices[] = {
     {2.5e-9, 8e-12, Bound::kGpuFp64},         // kDerivative
     {2.5e-9, 0, Bound::kHost},                // kHostDerivative
     {7e-10, 3e-12, Bound::kGpuMemory},        // kProductEntry
-    {3e-10, 8e-12, Bound::kGpuMemory},        // kAssemblyUpdate
-    {1.5e-8, 5e-10, Bound::kGpuMemory},       // kBlockSearch
-    {4e-8, 4e-8, Bound::kLatency},            // kPatternResidual
-    {6e-9, 6e-9, Bound::kLatency},            // kPatternPair
-    {1 / 9e10, 1 / 4.5e13, Bound::kGpuFp64},  // kDenseFlop
+    {3e-10, 4e-12, Bound::kGpuMemory},        // kAssemblyUpdate
+    {1.5e-8, 2e-10, Bound::kGpuMemory},       // kBlockSearch
+    {8e-9, 0, Bound::kHost},                  // kPatternResidual
+    {2e-9, 0, Bound::kHost},                  // kPatternPair
+    {3e-6, 3e-6, Bound::kLatency},            // kOrderedBlock
+    {1 / 9e10, 1 / 1.4e13, Bound::kGpuFp64},  // kDenseFlop
     {1e-9, 0, Bound::kGpuMemory},             // kDenseEntry
-    {0, 5e-7, Bound::kLatency},               // kDenseColumn
-    {1 / 6e10, 0, Bound::kHost},              // kSparseFlop
-    {2e-9, 0, Bound::kHost},                  // kSparseEntry
+    {0, 4.3e-7, Bound::kLatency},             // kDenseColumn
+    {0, 1.5e-7, Bound::kLatency},             // kSubstitutedColumn
+    {0, 4e-8, Bound::kGpuMemory},             // kFrontTile
+    {1 / 6e10, 0, Bound::kHost},              // kHostFactorFlop
+    {1e-9, 0, Bound::kHost},                  // kHostFactorEntry
     {4e-10, 1.5e-12, Bound::kGpuMemory},      // kVoxelUpdate
     {1e-9, 5e-12, Bound::kGpuMemory},         // kPixelPass
 };

@@ -23,11 +23,14 @@ enum class Operation {
   kBlockSearch,     // Finding the block for such a product.
   kPatternResidual,
   kPatternPair,  // Of residuals that share a track, while the pattern is found.
+  kOrderedBlock,
   kDenseFlop,
   kDenseEntry,
   kDenseColumn,
-  kSparseFlop,
-  kSparseEntry,  // Of the factor.
+  kSubstitutedColumn,  // On the longest path of a GPU's triangular solves.
+  kFrontTile,
+  kHostFactorFlop,  // Of a sparse factor.
+  kHostFactorEntry,
   kVoxelUpdate,  // A voxel in one view of a projector.
   kPixelPass,    // A pixel in one pass of a short filter.
   kCount,

@@ -44,9 +44,10 @@ std::vector<uint64_t> Fingerprints(const BlockPatternView& pattern, const std::v
 }  // namespace
 
 SparseAnalysis OrderingMemory::Analyze(const Program& program, const BlockPatternView& pattern,
-                                       FillOrdering ordering, FactorForm form) {
+                                       FillOrdering ordering, FactorForm form,
+                                       ThreadPool& threads) {
   if (pattern.blocks < kMinBlocks || program.ranks.distributed())
-    return AnalyzePattern(pattern, ordering, form);
+    return AnalyzePattern(pattern, ordering, form, &threads);
   const std::vector<Key> keys = KeysOf(program, pattern.blocks);
   const std::vector<uint64_t> fingerprints = Fingerprints(pattern, keys);
   const auto stored = static_cast<double>(pattern.row_start[pattern.blocks]);
@@ -80,7 +81,7 @@ SparseAnalysis OrderingMemory::Analyze(const Program& program, const BlockPatter
   if (analysis && analysis->flops <= kMaxExcess * flops_per_block_ * stored) {
     ++reuses_;
   } else {
-    analysis = AnalyzePattern(pattern, ordering, form);
+    analysis = AnalyzePattern(pattern, ordering, form, &threads);
     asked_ = ordering;
     taken_ = analysis->ordering;
     flops_per_block_ = analysis->flops / stored;

@@ -15,7 +15,7 @@ class OrderingMemory {
   // neighbours than last time, it keeps the order and puts new variables last, unless that makes
   // the factor dearer than a new order is likely to be.
   SparseAnalysis Analyze(const Program& program, const BlockPatternView& pattern,
-                         FillOrdering ordering, FactorForm form);
+                         FillOrdering ordering, FactorForm form, ThreadPool& threads);
 
   // How many analyses have kept the order.
   int64_t reuses() const { return reuses_; }

@@ -10,12 +10,17 @@ namespace {
 struct Describer {
   void operator()(const FactorChosen& change) const { plan.linear_solver = change.solver; }
   void operator()(const FactorMovedToGpu& change) const {
-    plan.reason += "; the fill is heavy, so the GPU factors a dense matrix";
+    plan.reason += "; the fill is heavy, so the GPU factors";
     peak_device_bytes = std::max(peak_device_bytes, change.bytes);
   }
   void operator()(OnlyFactorIsFp32 /*change*/) const {
     plan.precision = Precision::kMixed;
     plan.reason += "; only the factor is FP32, while its pivots allow";
+  }
+  void operator()(const LongTracksLeftToCg& change) const {
+    absl::StrAppendFormat(&plan.reason,
+                          "; CG adds the tracks of more than %d residuals to the factor",
+                          change.max_track);
   }
   void operator()(TooMuchFill /*change*/) const {
     plan.linear_solver = LinearSolver::kIterativeSchur;

@@ -62,6 +62,9 @@ struct FactorMovedToGpu {
   int64_t bytes;
 };
 struct OnlyFactorIsFp32 {};
+struct LongTracksLeftToCg {
+  int32_t max_track;
+};
 struct TooMuchFill {};
 // CG gave way to a factorisation after a solve of so many steps.
 struct CgTookTooLong {
@@ -69,13 +72,13 @@ struct CgTookTooLong {
 };
 struct RaisedToFp64 {};
 
-using PlanChange = std::variant<FactorChosen, FactorMovedToGpu, OnlyFactorIsFp32, TooMuchFill,
-                                CgTookTooLong, RaisedToFp64>;
+using PlanChange = std::variant<FactorChosen, FactorMovedToGpu, OnlyFactorIsFp32,
+                                LongTracksLeftToCg, TooMuchFill, CgTookTooLong, RaisedToFp64>;
 using PlanChanges = std::vector<PlanChange>;
 
 // abseil appends in a destructor, where a failed allocation would end the process. So a reason has
 // this much room from the start.
-inline constexpr int kLongestReason = 512;
+inline constexpr int kLongestReason = 640;
 
 // Writes what ran to the summary, in the memory that its plan has.
 void Describe(const SolvePlan& plan, const PlanChanges& changes, Summary& summary);

@@ -25,6 +25,9 @@ constexpr int64_t kMaxQrColumns = 32, kMaxQrRows = 128;
 // Over a whole solve, CG rarely takes fewer steps than this for each iteration. On a GPU, making
 // its preconditioner and the iterations that inexact steps add count as much again.
 constexpr double kFewCgSteps = 10, kFewGpuCgSteps = 19;
+// A variable that all cameras share can trade against all of them at once, which CG is slow to
+// find.
+constexpr double kStepsForShared = 2;
 // Where FP64 is slower than this, a GPU's dual numbers lose to streaming from the CPU's.
 constexpr int kMaxFp64Slowdown = 64;
 constexpr int kMaxPages = 256;
@@ -52,8 +55,9 @@ LinearSolver ChooseLinearSolver(const ProblemShape& shape, const Requests& reque
     const double direct = DenseWork(shape, shape.reduced_columns()).Seconds(gpu);
     const bool small = !gpu && shape.jacobian_entries < kMinMixedEntries;
     if (shape.reduced_columns() <= kFewReducedColumns && !gpu) return LinearSolver::kDenseSchur;
-    if (direct < (gpu ? kFewGpuCgSteps : kFewCgSteps) * ProductWork(shape).Seconds(gpu))
-      return LinearSolver::kDenseSchur;
+    const double steps =
+        (gpu ? kFewGpuCgSteps : kFewCgSteps) * (shape.shared_entries > 0 ? kStepsForShared : 1);
+    if (direct < steps * ProductWork(shape).Seconds(gpu)) return LinearSolver::kDenseSchur;
     return small || requests.strategy == Strategy::kDogleg ? LinearSolver::kSparseSchur
                                                            : LinearSolver::kIterativeSchur;
   }
@@ -148,9 +152,12 @@ Work ExpectedWork(ProblemShape shape, const Requests& requests) {
     case LinearSolver::kDenseCholesky:
       linear = AssemblyWork(shape, 0) + DenseFactorWork(shape.columns);
       break;
-    default:  // The host factors what the GPU assembles.
+    case LinearSolver::kSparseSchur:
       linear = AssemblyWork(shape, LikelyPairs(shape)) +
-               Work(Operation::kTransferByte, 8.0 * static_cast<double>(shape.jacobian_entries));
+               LikelyFactorWork(shape.reduced_blocks(), shape.reduced_columns());
+      break;
+    default:
+      linear = AssemblyWork(shape, 0) + LikelyFactorWork(shape.blocks, shape.columns);
   }
   return (EvaluationWork(shape) + linear) * (shape.robust ? kRobustIterations : kUsualIterations);
 }
@@ -235,6 +242,7 @@ int64_t BytesNeeded(const ProblemShape& shape, const SolvePlan& plan) {
   // Two points; the gradient, the scaling, its floor and the step; bounds and a second step.
   int64_t bytes = kSmallArrays + 16 * shape.values + 28 * shape.columns + 8 * shape.plus_entries +
                   (shape.has_bounds ? 16 * shape.values + 8 * shape.columns : 0);
+  if (shape.joined_cells > 0) bytes += 32 * shape.columns;  // The same vectors, block by block.
   // Sorted indices, their order, and the tracks' starts.
   bytes += 4 * (shape.indices + shape.track_residuals + (shape.track_batches + 1) * shape.tracks);
 

@@ -5,6 +5,7 @@
 #include <vector>
 
 #include "evaluation/gpu_fit.h"
+#include "evaluation/joined_blocks.h"
 #include "kernels/sparse/origin_kernels.h"
 #include "piazzi/math/internal/small_cholesky.h"
 
@@ -46,8 +47,11 @@ ProblemShape ShapeOf(const Program& program, const Backend* gpu) {
   shape.eliminated_width = program.eliminated_width();
   shape.far_from_origin =
       shape.tracks > 0 && FarFromOrigin(program.groups[program.eliminated_group]);
-  for (const VariableGroup& group : program.groups) {
-    shape.diagonal_entries += group.column_count() * group.tangent;
+  const JoinedBlocks joined(program, true);
+  for (size_t index = 0; index < program.groups.size(); ++index) {
+    const VariableGroup& group = program.groups[index];
+    shape.diagonal_entries +=
+        group.column_count() * (group.tangent + 2 * joined.groups[index].offset);
     shape.plus_entries += group.manifolds.empty() ? 0 : group.column_count() * group.size;
   }
   for (const ProgramBatch& batch : program.batches) {
@@ -60,6 +64,7 @@ ProblemShape ShapeOf(const Program& program, const Backend* gpu) {
     shape.jacobian_entries += count * rows * program.Width(batch);
     for (const ProgramSlot& slot : batch.slots) {
       shape.cells += program.groups[slot.group].free ? count : 0;
+      shape.joined_cells += joined.groups[slot.group].offset > 0 ? count : 0;
       shape.indices += count;
     }
     shape.max_slots = std::max(shape.max_slots, static_cast<int>(batch.slots.size()));
@@ -72,6 +77,12 @@ ProblemShape ShapeOf(const Program& program, const Backend* gpu) {
       shape.gpu_residuals += count;
     }
     if (batch.eliminated_slot < 0) continue;
+    constexpr int kFew = 16;
+    for (const ProgramSlot& slot : batch.slots) {
+      const VariableGroup& group = program.groups[slot.group];
+      if (group.free && group.count <= shape.reduced_blocks() / kFew)
+        shape.shared_entries += count * rows * group.tangent;
+    }
     ++shape.track_batches;
     shape.track_residuals += count;
     shape.track_triangles += count * TriangleSize(batch.rows());

@@ -12,6 +12,7 @@ struct ProblemShape {
   int64_t values = 0, columns = 0, blocks = 0;
   int64_t residuals = 0, rows = 0;
   int64_t jacobian_entries = 0, cells = 0;
+  int64_t joined_cells = 0;      // That are part of another.
   int64_t diagonal_entries = 0;  // Of the diagonal blocks of J'J.
   int64_t plus_entries = 0;      // Of the manifolds' derivatives.
   int64_t indices = 0;
@@ -24,6 +25,8 @@ struct ProblemShape {
   int64_t tracks = 0, track_batches = 0, track_residuals = 0;
   int64_t track_triangles = 0;  // The sum of TriangleSize(rows).
   int eliminated_width = 0;
+  // Of their derivatives, those by a few variables that very many read, such as shared intrinsics.
+  int64_t shared_entries = 0;
 
   int64_t gpu_residuals = 0;  // Those whose functor the GPU has kernels for.
   // The variables lie close together, far from 0. Columns of J then nearly cancel.

@@ -1,8 +1,10 @@
 #include "solver/planning/solver_choice.h"
 
 #include <algorithm>
+#include <utility>
 
 #include "evaluation/system_pattern.h"
+#include "solver/planning/factor_placement.h"
 #include "solver/planning/ordering_memory.h"
 #include "solver/planning/sparse_work.h"
 
@@ -14,10 +16,17 @@ constexpr double kMinMixedSeconds = 2e-3;
 // Beyond this a factorisation loses to CG on almost any problem.
 constexpr double kMaxFactorSeconds = 60;
 
+constexpr double kStepsForLongTracks = 5;
+// With fewer steps than this, CG seldom makes up for the age of a factor.
+constexpr int kMinReuseSteps = 8, kMaxReuseSteps = 40;
+
 struct Candidate {
   DirectMethod method;
-  double seconds = 0;  // Of one factorisation.
-  int64_t bytes = 0;   // On the back end.
+  bool sparse = false;
+  double seconds = 0;       // Of one factorisation.
+  double step_seconds = 0;  // Of one step of CG with it.
+  int64_t bytes = 0;        // On the back end.
+  int64_t moved_bytes = 0;  // On a GPU that only factors.
 };
 
 class Chooser {
@@ -40,30 +49,70 @@ class Chooser {
   void Note(const PlanChange& change) const { changes_.push_back(change); }
 
   Candidate Dense() const {
-    return {{FullPattern(planned_.program, eliminate_), {}}, DenseSeconds(), DenseBytes()};
+    Candidate dense;
+    dense.method.pattern = FullPattern(evaluator_);
+    dense.method.analysis = AnalyzeAsDense(dense.method.pattern.view());
+    dense.seconds = DenseSeconds();
+    dense.step_seconds = Seconds(
+        ProductWork(shape()) + Work(Operation::kDenseEntry, static_cast<double>(order_ * order_)) +
+        Work(Operation::kSubstitutedColumn, static_cast<double>(order_)));
+    dense.bytes = DenseBytes();
+    return dense;
+  }
+
+  // A track is long if it has many times the residuals of the mean one. Its block of the reduced
+  // system would be dense, though its rank is only that of one variable.
+  int32_t MaxTrack() const {
+    constexpr int64_t kMinLong = 64, kTimesTheMean = 10;
+    if (!plan_.adaptive || !eliminate_) return kAnyTrack;
+    const auto length = static_cast<int32_t>(std::clamp<int64_t>(
+        kTimesTheMean * shape().track_residuals / shape().tracks, kMinLong, kAnyTrack));
+    return CountPairs(length) < CountPairs(kAnyTrack) ? length : kAnyTrack;
+  }
+  double CountPairs(int32_t max_track) const {
+    return evaluator_.ranks().Sum(evaluator_.jacobian().CountPairs(max_track));
   }
 
   // Sparse, unless the choice is free and the fill makes dense faster.
   Candidate FromPattern() const {
-    const Ordering asked = planned_.requests.ordering;
-    const FillOrdering ordering = asked == Ordering::kAmd     ? FillOrdering::kAmd
-                                  : asked == Ordering::kMetis ? FillOrdering::kMetis
-                                                              : FillOrdering::kAuto;
+    const Requests& requests = planned_.requests;
+    const FillOrdering ordering = requests.ordering == Ordering::kAmd     ? FillOrdering::kAmd
+                                  : requests.ordering == Ordering::kMetis ? FillOrdering::kMetis
+                                                                          : FillOrdering::kAuto;
     Candidate best;
-    BlockPattern& pattern = best.method.pattern;
-    pattern = SparsePattern(evaluator_.host().threads(), planned_.program, eliminate_);
+    best.sparse = true;
+    DirectMethod& method = best.method;
+    method.max_track = MaxTrack();
+    method.pattern = SparsePattern(evaluator_, method.max_track);
     OrderingMemory blank, *memory = planned_.program.ordering;
-    const SparseAnalysis& analysis = best.method.analysis.emplace(
-        (memory != nullptr ? memory : &blank)
-            ->Analyze(planned_.program, pattern.view(), ordering, FactorForm::kSimplicial));
-    const Work work = SparseFactorWork(analysis.flops, analysis.factor_entries);
-    best.method.factor_backend = &evaluator_.host();
-    best.seconds = Seconds(work);
-    const int64_t on_host = 8 * (pattern.value_count() + 3 * analysis.factor_entries / 2);
-    best.bytes = gpu_ ? 8 * pattern.value_count() : on_host;
-    if (MoveToGpu(work, best)) return best;
+    method.analysis = (memory != nullptr ? memory : &blank)
+                          ->Analyze(planned_.program, method.pattern.view(), ordering,
+                                    gpu_ ? FactorForm::kFrontal : FactorForm::kSimplicial,
+                                    evaluator_.host().threads());
+
+    const bool may_move = plan_.adaptive && requests.device != Device::kCpu &&
+                          requests.precision != Precision::kMixed &&
+                          !evaluator_.ranks().distributed();
+    FactorPlacement place = PlaceFactor(planned_.context,
+                                        gpu_       ? Device::kGpu
+                                        : may_move ? Device::kAuto
+                                                   : Device::kCpu,
+                                        method.pattern, method.analysis, kUsualIterations);
+    // The ranks' copies of the factor must have the same bits.
+    if (!evaluator_.ranks().All(place.gpu.has_value())) {
+      place = PlaceFactor(planned_.context, Device::kCpu, method.pattern, method.analysis, 0);
+    }
+    const auto seconds = [&](const Work& work) {
+      return place.gpu ? work.Seconds(place.gpu) : Seconds(work);
+    };
+    method.factor_backend = place.backend;
+    best.seconds = seconds(place.factor);
+    best.step_seconds = Seconds(ProductWork(shape())) + seconds(place.solve);
+    if (method.max_track != kAnyTrack) best.seconds += kStepsForLongTracks * best.step_seconds;
+    best.bytes = place.gpu.has_value() == gpu_ ? place.bytes : 8 * method.pattern.value_count();
+    if (place.gpu && !gpu_) best.moved_bytes = place.bytes;
     const bool dense = plan_.adaptive && DenseSeconds() < best.seconds &&
-                       DenseBytes() <= std::max(LeanBytes(), 2 * on_host);
+                       DenseBytes() <= std::max(LeanBytes(), 2 * place.bytes);
     return dense ? Dense() : best;
   }
 
@@ -77,22 +126,25 @@ class Chooser {
 
   std::unique_ptr<LinearSystemSolver> Take(Candidate candidate) const {
     DirectMethod& method = candidate.method;
-    const bool moved = method.factor_backend != nullptr && method.factor_backend->is_gpu();
-    const bool remote = moved || (gpu_ && method.analysis);
-    if (moved) Note(FactorMovedToGpu{MovedBytes(method.pattern)});
-    const bool mixed = !remote && plan_.precision == Precision::kMixed &&
-                       (planned_.requests.precision == Precision::kMixed ||
-                        (candidate.seconds > kMinMixedSeconds && !gpu_));
-    method.precision = mixed ? FactorPrecision::kFloat : FactorPrecision::kDouble;
-    if (FactorDominates(candidate)) {
+    if (candidate.moved_bytes > 0) Note(FactorMovedToGpu{candidate.moved_bytes});
+    if (method.max_track != kAnyTrack) Note(LongTracksLeftToCg{method.max_track});
+    const bool on_cpu = !gpu_ && candidate.moved_bytes == 0;
+    if (on_cpu && FactorDominates(candidate)) {
       method.precision = FactorPrecision::kWaryFloat;
       Note(OnlyFactorIsFp32{});
+    } else if (on_cpu && plan_.precision == Precision::kMixed &&
+               (planned_.requests.precision == Precision::kMixed ||
+                candidate.seconds > kMinMixedSeconds)) {
+      method.precision = FactorPrecision::kFloat;
     }
     if (plan_.adaptive) {
-      const bool sparse = method.analysis.has_value();
+      const bool sparse = candidate.sparse;
       Note(FactorChosen{
           eliminate_ ? (sparse ? LinearSolver::kSparseSchur : LinearSolver::kDenseSchur)
                      : (sparse ? LinearSolver::kSparseCholesky : LinearSolver::kDenseCholesky)});
+      const double steps = candidate.seconds / candidate.step_seconds / 2;
+      if (steps >= kMinReuseSteps)
+        method.max_reuse_steps = static_cast<int>(std::min<double>(steps, kMaxReuseSteps));
     }
     return MakeDirectSchur(evaluator_, std::move(method));
   }
@@ -103,37 +155,10 @@ class Chooser {
   bool FactorDominates(const Candidate& candidate) const {
     // Below this, refinement's passes over the factor take back what FP32 saves.
     constexpr double kMinFlopsPerEntry = 150;
-    const std::optional<SparseAnalysis>& analysis = candidate.method.analysis;
-    return planned_.requests.precision == Precision::kAuto && !eliminate_ && !gpu_ && analysis &&
-           analysis->form == FactorForm::kSupernodal && candidate.seconds > kMinMixedSeconds &&
-           analysis->flops > kMinFlopsPerEntry * static_cast<double>(analysis->factor_entries);
-  }
-
-  int64_t MovedBytes(const BlockPattern& pattern) const {
-    constexpr int64_t kSpareColumns = 1024;  // For padding, the vectors and cuSOLVER's work space.
-    return 8 * order_ * (order_ + kSpareColumns) + 12 * pattern.value_count();
-  }
-
-  // With heavy fill, a GPU factors the whole dense matrix sooner than the host does the sparse one.
-  bool MoveToGpu(const Work& sparse_work, Candidate& sparse) const {
-    const Requests& requests = planned_.requests;
-    if (!plan_.adaptive || eliminate_ || requests.device == Device::kCpu ||
-        requests.precision == Precision::kMixed || evaluator_.ranks().distributed()) {
-      return false;
-    }
-    Context context = planned_.context;
-    Hardware hardware = HardwareOf(context);
-    const Work dense_work = DenseFactorWork(order_);
-    if (ChooseDevice(context, Device::kAuto, sparse_work * kUsualIterations,
-                     dense_work * kUsualIterations) == Device::kCpu ||
-        !AddGpu(context, hardware) || MovedBytes(sparse.method.pattern) > hardware.gpu_bytes) {
-      return false;
-    }
-    sparse.method.analysis.reset();
-    sparse.method.factor_backend = &context.gpu();
-    sparse.seconds = dense_work.Seconds(hardware.gpu);
-    sparse.bytes = 8 * sparse.method.pattern.value_count();
-    return true;
+    const SparseAnalysis& analysis = candidate.method.analysis;
+    return planned_.requests.precision == Precision::kAuto && !eliminate_ && candidate.sparse &&
+           analysis.form == FactorForm::kSupernodal && candidate.seconds > kMinMixedSeconds &&
+           analysis.flops > kMinFlopsPerEntry * static_cast<double>(analysis.factor_entries);
   }
 
   Evaluator& evaluator_;
@@ -144,25 +169,28 @@ class Chooser {
   int64_t order_;
 };
 
-// CG on the implicit Schur complement, until a solve takes longer than a factorisation would. The
+// CG on the implicit Schur complement, until the next solve looks dearer than a factorisation. The
 // steps are counted and not timed, so the switch repeats. Finding what a factorisation costs is
 // itself work, which is done only as CG's steps come to justify it.
 class EscalatingSchur final : public LinearSystemSolver {
  public:
   EscalatingSchur(Evaluator& evaluator, const Chooser& chooser)
       : LinearSystemSolver(evaluator),
-        evaluator_(evaluator),
         chooser_(chooser),
+        product_(chooser.Seconds(ProductWork(chooser.shape()))),
         solver_(MakeIterativeSchur(evaluator)) {}
 
   StepOutcome Solve(const StepRequest& request, double* step) override {
-    if (IsIterative() && latest_steps_ > 0) Consider(1);
+    // On weak geometry the steps grow from solve to solve, as the damping falls.
+    constexpr double kMaxGrowth = 3;
+    const double growth = earlier_steps_ > 0 ? 1.0 * latest_steps_ / earlier_steps_ : 1;
+    if (IsIterative() && latest_steps_ > 0) Consider(std::clamp(growth, 1.0, kMaxGrowth));
     // CG stops short of its limit, unless a factorisation is already known to be no way out.
     StepRequest bounded = request;
     const int patience = request.rule.max_iterations - request.rule.max_iterations / 5;
     if (!exhausted_) bounded.rule.max_iterations = patience;
     const StepOutcome outcome = solver_->Solve(bounded, step);
-    latest_steps_ = outcome.iterations;
+    earlier_steps_ = std::exchange(latest_steps_, outcome.iterations);
     total_steps_ += outcome.iterations;
     if (exhausted_ || latest_steps_ < patience || !IsIterative()) return outcome;
 
@@ -175,53 +203,57 @@ class EscalatingSchur final : public LinearSystemSolver {
   }
 
   void Restart() override {
-    latest_steps_ = total_steps_ = 0;
+    earlier_steps_ = latest_steps_ = total_steps_ = 0;
     exhausted_ = false;
   }
   bool IsIterative() const override { return solver_->IsIterative(); }
   bool Adapted() const override { return candidate_.has_value(); }
 
  private:
+  double AssemblySeconds(double pairs) const {
+    return chooser_.Seconds(AssemblyWork(chooser_.shape(), pairs));
+  }
+
   // Changes to a factorisation if that takes less time than `repeats` solves like the latest.
-  void Consider(int repeats) {
+  void Consider(double repeats) {
     const ProblemShape& shape = chooser_.shape();
-    const double product = chooser_.Seconds(ProductWork(shape));
-    const double latest = repeats * latest_steps_ * product;
-    const auto fewest_pairs = static_cast<double>(shape.track_residuals);
-    if (latest < chooser_.Seconds(AssemblyWork(shape, fewest_pairs))) return;
-    if (pairs_ == 0) pairs_ = evaluator_.ranks().Sum(evaluator_.jacobian().CountPairs());
-    const double assembly = chooser_.Seconds(AssemblyWork(shape, pairs_));
-    const double pattern = chooser_.Seconds(PatternWork(shape, pairs_));
-    const double room = latest - assembly;
-    if (room <= 0) return;
-    if (!candidate_ && chooser_.DenseSeconds() < std::min(room, pattern) &&
+    const double latest = repeats * latest_steps_ * product_;
+    if (latest < AssemblySeconds(static_cast<double>(shape.track_residuals))) return;
+    if (all_pairs_ == 0) {
+      all_pairs_ = chooser_.CountPairs(kAnyTrack);
+      short_pairs_ = chooser_.CountPairs(chooser_.MaxTrack());
+    }
+    if (latest <= AssemblySeconds(short_pairs_)) return;
+    const double pattern = chooser_.Seconds(PatternWork(shape, short_pairs_));
+    if (!candidate_ &&
+        chooser_.DenseSeconds() < std::min(latest - AssemblySeconds(all_pairs_), pattern) &&
         chooser_.DenseBytes() <= chooser_.LeanBytes()) {
       candidate_ = chooser_.Dense();
-    } else if (!candidate_ && repeats * (total_steps_ * product) > 2 * pattern) {
+    } else if (!candidate_ && repeats * (total_steps_ * product_) > 2 * pattern) {
       candidate_ = chooser_.FromPattern();
     }
-    if (!candidate_ || candidate_->seconds > room || !chooser_.Fits(*candidate_)) return;
-    const bool large_gain = latest > 2 * (assembly + candidate_->seconds);
-    if (candidate_->bytes > chooser_.LeanBytes() && !large_gain) return;
+    if (!candidate_) return;
+    const double direct =
+        candidate_->seconds + AssemblySeconds(candidate_->sparse ? short_pairs_ : all_pairs_);
+    if (direct > latest || !chooser_.Fits(*candidate_)) return;
+    if (candidate_->bytes > chooser_.LeanBytes() && latest <= 2 * direct) return;
     chooser_.Note(CgTookTooLong{latest_steps_});
     solver_ = nullptr;
     solver_ = chooser_.Take(*std::move(candidate_));
   }
 
-  Evaluator& evaluator_;
   Chooser chooser_;
+  double product_;  // Its seconds.
   std::unique_ptr<LinearSystemSolver> solver_;
   std::optional<Candidate> candidate_;
-  double pairs_ = 0;
-  int latest_steps_ = 0, total_steps_ = 0;
+  double all_pairs_ = 0, short_pairs_ = 0;
+  int earlier_steps_ = 0, latest_steps_ = 0, total_steps_ = 0;
   bool exhausted_ = false;
 };
 
-}  // namespace
-
-std::unique_ptr<LinearSystemSolver> MakeLinearSystemSolver(Evaluator& evaluator,
-                                                           const PlannedProgram& planned,
-                                                           PlanChanges& changes) {
+std::unique_ptr<LinearSystemSolver> MakeForBlocks(Evaluator& evaluator,
+                                                  const PlannedProgram& planned,
+                                                  PlanChanges& changes) {
   const SolvePlan& plan = planned.plan;
   const Chooser chooser(evaluator, planned, changes);
   switch (plan.linear_solver) {
@@ -247,6 +279,18 @@ std::unique_ptr<LinearSystemSolver> MakeLinearSystemSolver(Evaluator& evaluator,
       }
       return MakeIterativeSchur(evaluator);
   }
+}
+
+}  // namespace
+
+std::unique_ptr<LinearSystemSolver> MakeLinearSystemSolver(Evaluator& evaluator,
+                                                           const PlannedProgram& planned,
+                                                           PlanChanges& changes) {
+  std::unique_ptr<LinearSystemSolver> solver = MakeForBlocks(evaluator, planned, changes);
+  const JoinedBlocks& joined = evaluator.jacobian().joined();
+  if (!joined.any()) return solver;
+  return MakePermuted(evaluator, std::move(solver), joined.Columns(planned.program),
+                      planned.program.column_count);
 }
 
 }  // namespace piazzi::internal

@@ -1,6 +1,7 @@
 #include "solver/planning/sparse_work.h"
 
 #include <algorithm>
+#include <cmath>
 
 namespace piazzi::internal {
 namespace {
@@ -27,16 +28,22 @@ Work ProductWork(const ProblemShape& shape) {
 
 Work AssemblyWork(const ProblemShape& shape, double pairs) {
   const double width = Ratio(shape.jacobian_entries, shape.rows) - shape.eliminated_width;
-  // Where a residual has several variables in the reduced system, a pair has several blocks.
-  const double slots = Ratio(shape.cells - shape.track_residuals, shape.residuals);
+  // The residuals of a track mostly have their shared variables in common, which then count once.
+  const double own = width - Ratio(shape.shared_entries, shape.rows);
+  // Where a residual has several variables in the reduced system, it has several blocks.
+  const double slots =
+      Ratio(shape.cells - shape.joined_cells - shape.track_residuals, shape.residuals);
   return Count(Operation::kLaunch, 5) +
          Work(Operation::kAssemblyUpdate,
-              (pairs + static_cast<double>(shape.residuals)) * width * width) +
-         Work(Operation::kBlockSearch, pairs * std::max(0.0, slots * slots - 1));
+              pairs * own * own + static_cast<double>(shape.residuals) * width * width) +
+         Work(Operation::kBlockSearch,
+              static_cast<double>(shape.residuals) * std::max(0.0, slots * slots - 1));
 }
 
 Work PatternWork(const ProblemShape& shape, double pairs) {
-  return Count(Operation::kPatternResidual, shape.residuals) + Work(Operation::kPatternPair, pairs);
+  return Count(Operation::kPatternResidual, shape.residuals) +
+         Work(Operation::kPatternPair, pairs) +
+         Count(Operation::kOrderedBlock, shape.reduced_blocks());
 }
 
 // Tracks vary in length, which about doubles the pairs that their mean length gives.
@@ -51,8 +58,16 @@ Work DenseFactorWork(int64_t order) {
          Work(Operation::kDenseEntry, n * n) + Work(Operation::kDenseFlop, n * n * n / 3);
 }
 
-Work SparseFactorWork(double flops, int64_t factor_entries) {
-  return Work(Operation::kSparseFlop, flops) + Count(Operation::kSparseEntry, factor_entries);
+Work HostFactorWork(double flops, double factor_entries) {
+  return Work(Operation::kHostFactorFlop, flops) +
+         Work(Operation::kHostFactorEntry, 2 * factor_entries);
+}
+
+Work LikelyFactorWork(int64_t blocks, int64_t order) {
+  constexpr double kFlops = 4, kEntries = 20, kLaunches = 100;
+  const double width = Ratio(order, blocks), side = std::sqrt(static_cast<double>(blocks)) * width;
+  return Work(Operation::kDenseFlop, kFlops * side * side * side) +
+         Work(Operation::kDenseEntry, kEntries * side * side) + Work(Operation::kLaunch, kLaunches);
 }
 
 }  // namespace piazzi::internal

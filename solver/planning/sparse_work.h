@@ -22,6 +22,8 @@ Work PatternWork(const ProblemShape& shape, double pairs);
 double LikelyPairs(const ProblemShape& shape);
 
 Work DenseFactorWork(int64_t order);
-Work SparseFactorWork(double flops, int64_t factor_entries);
+Work HostFactorWork(double flops, double factor_entries);
+// Of a sparse factor on either side, before its pattern is known: that of a planar graph.
+Work LikelyFactorWork(int64_t blocks, int64_t order);
 
 }  // namespace piazzi::internal

@@ -6,6 +6,7 @@
 
 #include "base/array.h"
 #include "linear_solvers/cholesky/direct_solver.h"
+#include "linear_solvers/cholesky/frontal_layout.h"
 #include "linear_solvers/cholesky/sparse_cholesky.h"
 #include "linear_solvers/iterative/refinement.h"
 #include "tests/linear_solvers/block_matrices.h"
@@ -31,16 +32,12 @@ class Factored {
  public:
   Factored(Backend& backend, const BlockMatrix& matrix, FactorPrecision precision,
            std::optional<FillOrdering> ordering = std::nullopt)
-      : backend_(backend),
-        first_row_(backend, matrix.pattern.first_row),
-        row_start_(backend, matrix.pattern.row_start),
-        value_start_(backend, matrix.pattern.value_start),
-        column_(backend, matrix.pattern.column) {
-    const BlockPatternView view{matrix.pattern.blocks(), first_row_.data(), row_start_.data(),
-                                column_.data(), value_start_.data()};
-    factorization_ =
-        ordering ? MakeSparseCholesky(backend, view, AnalyzePattern(view, *ordering), precision)
-                 : MakeDenseCholesky(backend, view, matrix.order(), precision);
+      : backend_(backend) {
+    const BlockPatternView view = matrix.pattern.view();
+    const FactorForm form = backend.is_gpu() ? FactorForm::kFrontal : FactorForm::kSupernodal;
+    factorization_ = MakeSparseCholesky(
+        backend, view, ordering ? AnalyzePattern(view, *ordering, form) : AnalyzeAsDense(view),
+        precision);
   }
 
   bool Factor(const BlockMatrix& matrix, double shift = 0) {
@@ -56,8 +53,6 @@ class Factored {
 
  private:
   Backend& backend_;
-  Array<int64_t> first_row_, row_start_, value_start_;
-  Array<int32_t> column_;
   std::unique_ptr<Factorization> factorization_;
 };
 
@@ -173,27 +168,27 @@ void ExpectRefinesOrFallsBack(Backend& backend, std::optional<FillOrdering> orde
   }
 }
 
-TEST_P(DenseCholeskyTest, RefinesOrFallsBackAtEveryCondition) {
-  ExpectRefinesOrFallsBack(backend(), std::nullopt);
-}
-
 Backend& Host() { return testing::SharedContext().host(); }
 
+TEST(FloatCholeskyTest, RefinesOrFallsBackAtEveryCondition) {
+  ExpectRefinesOrFallsBack(Host(), std::nullopt);
+}
+
 // The same through the solver that Solve uses, which asks only for three digits of a step.
-TEST_P(DenseCholeskyTest, TheDirectSolverFallsBackByItself) {
+TEST(FloatCholeskyTest, TheDirectSolverFallsBackByItself) {
   std::mt19937 random(12);
   for (int exponent = 2; exponent <= 12; ++exponent) {
     const BlockMatrix matrix = testing::ConditionedMatrix(random, 15, 7, std::pow(10.0, exponent));
     const std::vector<double> b = RandomVector(random, matrix.order()), values = matrix.Values();
     for (const bool sparse : {false, true}) {
       SCOPED_TRACE(::testing::Message() << "condition 1e" << exponent << ", sparse " << sparse);
-      DirectMethod method{matrix.pattern, std::nullopt, FactorPrecision::kFloat};
-      if (sparse) method.analysis = AnalyzePattern(matrix.pattern.view());
-      if (sparse) method.factor_backend = &Host();
-      DirectSolver solver(backend(), method);
-      backend().Upload(solver.Clear().values, values.data(), 8 * matrix.pattern.value_count());
-      Array<double> x(backend(), matrix.order());
-      ASSERT_TRUE(solver.Solve(Array<double>(backend(), b).data(), x.data()));
+      const BlockPatternView view = matrix.pattern.view();
+      DirectSolver solver(Host(),
+                          {matrix.pattern, sparse ? AnalyzePattern(view) : AnalyzeAsDense(view),
+                           FactorPrecision::kFloat});
+      std::copy_n(values.begin(), matrix.pattern.value_count(), solver.Clear().values);
+      Array<double> x(Host(), matrix.order());
+      ASSERT_TRUE(solver.Solve(b.data(), x.data(), [] { return false; }));
       EXPECT_TRUE(solver.fell_back() ? exponent > 6 : exponent < 10);
       EXPECT_LT(RelativeError(matrix, x.ToVector(), matrix.Solve(b)), RefinementRule().tolerance);
     }
@@ -204,11 +199,64 @@ TEST_P(DenseCholeskyTest, StandsInForTheHostsSparseFactor) {
   std::mt19937 random(13);
   const BlockMatrix matrix = RandomMatrix(random, RandomPattern(random, 60, {3, 6}, 0.1));
   const std::vector<double> b = RandomVector(random, matrix.order()), values = matrix.Values();
-  DirectSolver solver(Host(), {matrix.pattern, std::nullopt, FactorPrecision::kDouble, &backend()});
-  std::copy(values.begin(), values.end(), solver.Clear().values);
+  DirectSolver solver(Host(), {matrix.pattern, AnalyzePattern(matrix.pattern.view()),
+                               FactorPrecision::kDouble, &backend()});
+  std::copy_n(values.begin(), matrix.pattern.value_count(), solver.Clear().values);
   std::vector<double> x(b.size());
-  ASSERT_TRUE(solver.Solve(b.data(), x.data()));
+  ASSERT_TRUE(solver.Solve(b.data(), x.data(), [] { return false; }));
   EXPECT_LT(RelativeError(matrix, x, matrix.Solve(b)), 1e-13);
+}
+
+// Each block is joined to those within `reach` of it on a grid, and the last to all.
+BlockPattern GridWithHub(int rows, int columns, int reach, int size) {
+  BlockPattern pattern;
+  std::vector<int32_t> all;
+  for (int32_t block = 0; block < rows * columns; ++block) {
+    std::vector<int32_t> before;
+    for (const int32_t other : all) {
+      const int apart =
+          std::max(block / columns - other / columns, std::abs(block % columns - other % columns));
+      if (apart <= reach) before.push_back(other);
+    }
+    pattern.AddRow(size, before);
+    all.push_back(block);
+  }
+  pattern.AddRow(2, all);
+  return pattern;
+}
+
+using EachCholeskyTest = testing::OnEachDevice;
+PIAZZI_ON_EACH_DEVICE(EachCholeskyTest);
+
+TEST_P(EachCholeskyTest, SolvesSparseMatricesInEveryOrdering) {
+  std::mt19937 random(14);
+  for (const BlockPattern& pattern :
+       {GridWithHub(14, 14, 2, 6), GridWithHub(1, 300, 4, 3), GridWithHub(10, 20, 0, 5),
+        RandomPattern(random, 150, {1, 4, 5, 9, 15}, 0.01),
+        RandomPattern(random, 200, {2, 3}, 0.004), RandomPattern(random, 20, {3, 70}, 0.15)}) {
+    for (const auto ordering : {FillOrdering::kAmd, FillOrdering::kDissection}) {
+      ExpectSolves(backend(), random, pattern, ordering);
+    }
+  }
+}
+
+TEST(SparseCholeskyTest, DissectionCutsAChainInTheSameWayOnAnyThreads) {
+  const BlockPattern chain = GridWithHub(1, 2000, 5, 6);
+  const SparseAnalysis analysis =
+      AnalyzePattern(chain.view(), FillOrdering::kAuto, FactorForm::kFrontal);
+  EXPECT_LT(FrontalLayout(chain.view(), analysis).levels.size(), 20);
+  EXPECT_EQ(AnalyzePattern(chain.view(), FillOrdering::kAuto, FactorForm::kFrontal,
+                           MakeThreadPool(3).get())
+                .block_at,
+            analysis.block_at);
+}
+
+TEST(SparseCholeskyTest, ALongFactorisationCanBeStopped) {
+  std::mt19937 random(15);
+  const BlockMatrix matrix = RandomMatrix(random, RandomPattern(random, 100, {9}, 1));
+  Factored factored(Host(), matrix, FactorPrecision::kDouble);
+  EXPECT_FALSE(factored.factorization().Factor(matrix.Values().data(), 0, [] { return true; }));
+  EXPECT_TRUE(factored.Factor(matrix));
 }
 
 TEST(SparseCholeskyTest, RefinesOrFallsBackAtEveryCondition) {
