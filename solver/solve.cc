@@ -137,7 +137,7 @@ void SparseSolve::Minimize() {
   // A checkpoint belongs to the first of several solves, whose problem is the caller's.
   std::optional<SparseCheckpoint> checkpoint;
   if (!options_.checkpoint.path.empty() && !control_.continued()) {
-    checkpoint.emplace(options_.checkpoint, model, control_, state);
+    checkpoint.emplace(options_.checkpoint, model, control_, data_.migrate_checkpoint, state);
   }
   ThrowIfError(internal::Minimize(model, options_, control_, state));
   if (checkpoint) checkpoint->Finish();

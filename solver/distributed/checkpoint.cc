@@ -103,10 +103,12 @@ Checkpoint::Checkpoint(const Ranks& ranks, const Checkpointing& options, uint64_
     InputFile file(path_);
     const Header header = ReadHeader(file);
     if (options.resume) saved_bytes_ = header.own_bytes;
+    if (header.version == 1) first_version_shared_bytes_ = header.shared_bytes;
   }
   if (ranks.first()) CheckWritable(path_);
   resumes_ = ranks.Any(exists && options.resume);
   saved_bytes_ = ranks.Sum(saved_bytes_);
+  ranks.Broadcast(0, &first_version_shared_bytes_, sizeof(int64_t));
 }
 
 template <typename T>

@@ -3,6 +3,7 @@
 #pragma once
 
 #include <cstdint>
+#include <functional>
 #include <string>
 
 #include "base/ranks.h"
@@ -18,6 +19,10 @@ struct Progress {
   double initial_cost = 0;
   bool raised_precision = false;
 };
+
+// Converts the shared values of a file of version 1 to the present ones, which are at their start.
+// False if they cannot be this problem's.
+using CheckpointMigration = std::function<bool(Span<const double> saved, Span<double> shared)>;
 
 Status CheckCheckpointing(const Checkpointing& checkpoint);
 
@@ -38,6 +43,8 @@ class Checkpoint {
   bool resumes() const { return resumes_; }
   // The size of all ranks' own arrays in the file that it resumes from, or else 0.
   int64_t saved_bytes() const { return saved_bytes_; }
+  // The size of its shared array if it has version 1, or else -1.
+  int64_t first_version_shared_bytes() const { return first_version_shared_bytes_; }
   // Throws if the file is damaged, or belongs to another problem.
   template <typename T>
   void Read(Progress& progress, Span<T> shared, Span<T> own) const;
@@ -52,7 +59,7 @@ class Checkpoint {
   std::string path_;
   uint64_t fingerprint_;
   bool resumes_ = false;
-  int64_t saved_bytes_ = 0;
+  int64_t saved_bytes_ = 0, first_version_shared_bytes_ = -1;
   mutable Status written_;
 };
 

@@ -1,5 +1,6 @@
 #include "solver/distributed/sparse_checkpoint.h"
 
+#include <algorithm>
 #include <cmath>
 #include <vector>
 
@@ -50,12 +51,18 @@ uint64_t FingerprintOf(Evaluator& evaluator) {
       .value();
 }
 
+constexpr double kRounding = 1e-9, kRoundingOfFiles = 1e-7, kExactFit = 1e-20;
+
+void Upload(const std::vector<double>& values, Evaluator& evaluator) {
+  evaluator.backend().Upload(evaluator.current().Write(), values.data(),
+                             static_cast<int64_t>(values.size() * sizeof(double)));
+}
+
 // The first linearisation of a solve sets its scaling, so that is repeated at the old start.
 //
 // If the result of the earlier run has replaced its input, the start is new but has the cost that
 // was saved. The run then goes on from there, and later checkpoints belong to that start.
 void Restore(const Checkpoint& checkpoint, SparseModel& model, Progress& progress) {
-  constexpr double kRounding = 1e-9, kRoundingOfFiles = 1e-7, kExactFit = 1e-20;
   Evaluator& evaluator = model.evaluator();
   const Parts parts(evaluator.program());
   std::vector<double> values(parts.shared + parts.own);
@@ -64,25 +71,51 @@ void Restore(const Checkpoint& checkpoint, SparseModel& model, Progress& progres
   const double cost = model.Linearize()->cost;
   if (same_start) {
     if (!(std::abs(cost - progress.initial_cost) <= kRounding * cost)) checkpoint.RefuseProblem();
-    evaluator.backend().Upload(evaluator.current().Write(), values.data(),
-                               static_cast<int64_t>(values.size() * sizeof(double)));
+    Upload(values, evaluator);
   } else {
     const double slack = kRoundingOfFiles * cost + kExactFit * progress.initial_cost;
     if (!(std::abs(cost - progress.state.cost) <= slack)) checkpoint.RefuseProblem();
     progress.initial_cost = progress.state.cost = cost;
   }
-  if (progress.raised_precision) model.RaisePrecision();
+}
+
+// The fingerprint is that of another layout, and the cost may have been corrected since. So the
+// values count as this problem's if they fit it as well as they did, or better than its start does.
+void Migrate(const Checkpoint& checkpoint, const CheckpointMigration& migrate, SparseModel& model,
+             Progress& progress) {
+  constexpr int64_t kMaxWidening = 8;  // Bounds what a damaged header can make us allocate.
+  Evaluator& evaluator = model.evaluator();
+  const Parts parts(evaluator.program());
+  const double* start = evaluator.current().OnHost();
+  std::vector<double> values(start, start + parts.shared + parts.own);
+  std::vector<double> saved(std::min<int64_t>(
+      checkpoint.first_version_shared_bytes() / sizeof(double), kMaxWidening * parts.shared));
+  checkpoint.ReadAny<double>(progress, saved, {values.data() + parts.shared, parts.own});
+  if (!migrate(saved, {values.data(), parts.shared})) checkpoint.RefuseProblem();
+  progress.initial_cost = model.Linearize()->cost;
+  Upload(values, evaluator);
+  const double cost = evaluator.Cost(evaluator.current());
+  if (!(cost <= (1 + kRoundingOfFiles) * std::max(progress.state.cost, progress.initial_cost))) {
+    checkpoint.RefuseProblem();
+  }
+  progress.state.cost = cost;
 }
 
 }  // namespace
 
 SparseCheckpoint::SparseCheckpoint(const Checkpointing& options, SparseModel& model,
-                                   IterationControl& control, MinimizerState& state)
+                                   IterationControl& control, const CheckpointMigration& migrate,
+                                   MinimizerState& state)
     : file_(model.evaluator().ranks(), options, FingerprintOf(model.evaluator())),
       model_(model),
       control_(control),
       state_(state) {
-  if (file_.resumes()) Restore(file_, model, progress_);
+  if (file_.resumes() && migrate && file_.first_version_shared_bytes() >= 0) {
+    Migrate(file_, migrate, model, progress_);
+  } else if (file_.resumes()) {
+    Restore(file_, model, progress_);
+  }
+  if (progress_.raised_precision) model.RaisePrecision();
   state = progress_.state;
   control.SaveEvery(options.interval_seconds, [this](const Iteration& /*latest*/) { Save(); });
 }

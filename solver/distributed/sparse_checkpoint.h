@@ -11,7 +11,7 @@ class SparseCheckpoint {
  public:
   // The model is at its start. If the solve resumes, this moves it and `state` to what was saved.
   SparseCheckpoint(const Checkpointing& options, SparseModel& model, IterationControl& control,
-                   MinimizerState& state);
+                   const CheckpointMigration& migrate, MinimizerState& state);
   SparseCheckpoint(const SparseCheckpoint&) = delete;
   SparseCheckpoint& operator=(const SparseCheckpoint&) = delete;
 

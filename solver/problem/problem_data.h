@@ -13,6 +13,7 @@
 #include "evaluation/program.h"
 #include "piazzi/base/context.h"
 #include "piazzi/solver/handles.h"
+#include "solver/distributed/checkpoint.h"
 
 namespace piazzi::internal {
 
@@ -128,6 +129,7 @@ struct ProblemData {
   // What Update keeps, and the edits that it has yet to see. Without it none are noted.
   std::unique_ptr<SolveCache> smoother;
   std::vector<Edit> edits;
+  CheckpointMigration migrate_checkpoint;  // Empty if version 1 had the same layout.
 
   void Note(const Edit& edit) noexcept;
   void Note(VariableId variable) noexcept {

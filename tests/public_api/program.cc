@@ -34,6 +34,7 @@
 #include "piazzi/math/matrix.h"
 #include "piazzi/problems/bundle_adjustment/bal_camera.h"
 #include "piazzi/problems/bundle_adjustment/bal_scene.h"
+#include "piazzi/problems/bundle_adjustment/colmap_cameras.h"
 #include "piazzi/problems/bundle_adjustment/colmap_model.h"
 #include "piazzi/problems/bundle_adjustment/generate.h"
 #include "piazzi/problems/bundle_adjustment/scene_statistics.h"

@@ -15,6 +15,7 @@
 #include "problems/bundle_adjustment/colmap/priors/control_points.h"
 #include "problems/bundle_adjustment/colmap/priors/priors.h"
 #include "problems/bundle_adjustment/partition.h"
+#include "solver/problem/problem_data.h"
 #include "solver/sparse_solve.h"
 
 namespace piazzi {
@@ -196,6 +197,14 @@ class Adjustment {
                    exact);
     });
     internal::colmap::ModelProblem built = BuildProblem();
+    built.problem.data().migrate_checkpoint = [this](Span<const double> saved, Span<double> state) {
+      for (auto group = groups_.rbegin(); group != groups_.rend(); ++group) {
+        if (!group->Migrate(links_, saved, state)) return false;
+      }
+      if (saved.size() != state.size()) return false;
+      std::copy(saved.begin(), saved.end(), state.begin());  // Poses and mounts.
+      return true;
+    };
     internal::Solve(built.problem, options, task_.context, control);
   }
 

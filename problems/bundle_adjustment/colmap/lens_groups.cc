@@ -21,8 +21,8 @@ bool IsRefined(Term term, const ColmapOptions& options) {
   return (FixedBy(options) >> term & 1) == 0;
 }
 
-LensGroup::LensGroup(const LensLayout& model, bool mounted, const ColmapOptions& options)
-    : layout_{{}, model.projection, model.staged, FixedBy(options)} {
+LensGroup::LensGroup(const LensLayout& model, bool on_rig, const ColmapOptions& options)
+    : layout_{{}, model.projection, model.staged, FixedBy(options)}, on_rig_(on_rig) {
   for (int i = 0; i < kMaxTerms && model.terms[i] != kNone; ++i) {
     const Term term = model.terms[i];
     if ((term == kCx || term == kCy) && !options.refine_principal_point) continue;
@@ -31,7 +31,7 @@ LensGroup::LensGroup(const LensLayout& model, bool mounted, const ColmapOptions&
   }
   const auto terms = static_cast<int>(parameters_.size());
   const Detail detail = DetailOf(layout_);
-  mounted_ = mounted || detail == Detail::kAll;
+  mounted_ = on_rig || detail == Detail::kAll;
   if (mounted_) {
     width_ = terms > MediumMountedCamera::kWidth ? AnyCamera::kWidth : MediumMountedCamera::kWidth;
   } else if (detail == Detail::kSimple && terms <= NarrowCamera::kWidth) {
@@ -273,17 +273,42 @@ VariableArray LensGroup::AddTo(Problem& problem, const GeometryVariables& geomet
   return AddBatches<NarrowCamera>(problem, geometry, loss);
 }
 
+double LensGroup::OriginOf(const Links& links, int32_t camera, size_t k) const {
+  const Term term = layout_.terms[k];
+  return term == kCx || term == kCy ? links.centres[camera][term - kCx] : 0;
+}
+
 void LensGroup::Store(const Links& links, std::vector<ColmapModel::Camera>& cameras) const {
   for (size_t lens = 0; lens < refined_cameras_.size(); ++lens) {
     const int32_t camera = refined_cameras_[lens];
     for (size_t k = 0; k < parameters_.size() && camera >= 0; ++k) {
       if (ParameterOf(k) < 0) continue;
-      const Term term = layout_.terms[k];
       cameras[camera].parameters[parameters_[k]] =
-          values_[lens * width_ + k] +
-          (term == kCx || term == kCy ? links.centres[camera][term - kCx] : 0);
+          values_[lens * width_ + k] + OriginOf(links, camera, k);
     }
   }
+}
+
+bool LensGroup::Migrate(const Links& links, Span<const double>& saved, Span<double>& state) const {
+  std::map<int32_t, size_t> lenses;  // By their cameras.
+  for (size_t lens = 0; lens < refined_cameras_.size(); ++lens) {
+    if (refined_cameras_[lens] >= 0) lenses[refined_cameras_[lens]] = lens;
+  }
+  if (lenses.empty()) return true;
+  const size_t terms = parameters_.size();
+  const size_t saved_width = on_rig_ || terms > 6 ? 12 : terms > 2 ? 6 : 2;
+  const int64_t saved_rest = saved.size() - static_cast<int64_t>(lenses.size() * saved_width);
+  const int64_t rest = state.size() - static_cast<int64_t>(values_.size());
+  if (saved_rest < 0 || terms > saved_width) return false;
+  const double* from = saved.data() + saved_rest;
+  for (const auto& [camera, lens] : lenses) {
+    double* to = state.data() + rest + lens * width_;
+    for (size_t k = 0; k < terms; ++k) to[k] = from[k] - OriginOf(links, camera, k);
+    from += saved_width;
+  }
+  saved = saved.subspan(0, saved_rest);
+  state = state.subspan(0, rest);
+  return true;
 }
 
 }  // namespace piazzi::internal::colmap

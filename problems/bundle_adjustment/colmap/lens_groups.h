@@ -33,6 +33,10 @@ class LensGroup {
   // The problem borrows this group's arrays. Returns the lenses.
   VariableArray AddTo(Problem& problem, const GeometryVariables& geometry, const Loss& loss);
   void Store(const Links& links, std::vector<ColmapModel::Camera>& cameras) const;
+  // A checkpoint of version 1 has the lenses in the order of their cameras, in other widths, and
+  // with principal points measured from the corner. This converts the group's lenses at the end of
+  // `saved` to those at the end of `state`, and shortens both. False if `saved` is too short.
+  bool Migrate(const Links& links, Span<const double>& saved, Span<double>& state) const;
 
   int width() const { return width_; }
   // The camera of each lens, or -1 if the lens is constant.
@@ -61,12 +65,16 @@ class LensGroup {
   };
   enum Role { kUsual, kOfConstantPoses, kMarks, kRoles };
 
-  LensGroup(const LensLayout& model, bool mounted, const ColmapOptions& options);
+  LensGroup(const LensLayout& model, bool on_rig, const ColmapOptions& options);
+
+  // From which the k-th value of a camera's lens is measured.
+  double OriginOf(const Links& links, int32_t camera, size_t k) const;
 
   template <typename Camera>
   VariableArray AddBatches(Problem& problem, const GeometryVariables& geometry, const Loss& loss);
 
   LensLayout layout_;
+  bool on_rig_;
   bool mounted_;  // Whether the functor reads a mount.
   int width_ = 0;
   // For each term of the layout, its place among the camera's parameters. A fixed principal point
