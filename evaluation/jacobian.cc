@@ -280,7 +280,7 @@ const CellView* Jacobian::Cells(int page, int batch, int slot) const {
                                    : &pages_[page].slots[view.first_slot + place];
 }
 
-double Jacobian::CountPairs(int32_t max_track) const {
+TrackPairs Jacobian::CountPairs(int32_t max_track) const {
   return backend_.kernels<IndexKernels>().CountPairs({track_starts_.data(), track_starts_.size()},
                                                      program_.eliminated_count(), max_track);
 }

@@ -8,6 +8,7 @@
 #include "evaluation/ordered_batch.h"
 #include "kernels/sparse/crs_kernels.h"
 #include "kernels/vector/block_diagonal_kernels.h"
+#include "kernels/vector/index_kernels.h"
 #include "piazzi/kernels/internal/jacobian_view.h"
 
 namespace piazzi::internal {
@@ -52,8 +53,7 @@ class Jacobian {
   const std::vector<BlockRun>& diagonal_runs() const { return diagonal_runs_; }
   // On a GPU, for kCrs.
   Span<const CrsPanel> panels() const { return panels_; }
-  // The pairs of residuals that share a track of at most this length.
-  double CountPairs(int32_t max_track) const;
+  TrackPairs CountPairs(int32_t max_track) const;
 
   // Makes room for FP64 values. False, with nothing changed, if the memory limit leaves none.
   bool RaisePrecision();

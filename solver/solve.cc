@@ -28,10 +28,11 @@ struct Preprocessed final : SolveCache {
 
 namespace {
 
-PlannedProgram PlanProgram(Program program, const Requests& requests, Context& context) {
+PlannedProgram PlanProgram(Program program, const Requests& requests, bool arrays_on_gpu,
+                           Context& context) {
   const Ranks ranks = program.ranks;
   Hardware hardware = HardwareOf(context);
-  hardware.free_to_open = hardware.free_to_open && !ranks.distributed();
+  hardware.free_to_open = (hardware.free_to_open || arrays_on_gpu) && !ranks.distributed();
   // Which functors have GPU code, and how fast the card is, shows only once the GPU is open.
   ProblemShape own = ShapeOf(program, nullptr);
   if (WantsGpu(WholeShape(ranks, own), hardware, requests)) {
@@ -100,8 +101,8 @@ SparseModel& SparseSolve::Preprocess(const Requests& requests) {
     if (data_.ordering == nullptr || !options_.checkpoint.path.empty())
       data_.ordering = std::make_shared<OrderingMemory>();
     program.ordering = data_.ordering.get();
-    preprocessed_ =
-        std::make_unique<Preprocessed>(PlanProgram(std::move(program), requests, context_));
+    preprocessed_ = std::make_unique<Preprocessed>(
+        PlanProgram(std::move(program), requests, data_.HasLentArrays(), context_));
   }
   Count();
 

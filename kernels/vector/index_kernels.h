@@ -34,6 +34,11 @@ PIAZZI_INLINE int32_t PointAtWeight(Span<const int32_t* const> track_starts, Ran
   return static_cast<int32_t>(points.begin);
 }
 
+// The pairs of residuals that share a track, each residual with itself included.
+struct TrackPairs {
+  double all = 0, of_short_tracks = 0, long_tracks = 0;
+};
+
 // In each call the keys are `count` numbers from 0 to below `limit`.
 class IndexKernels : public Kernels {
  public:
@@ -54,10 +59,9 @@ class IndexKernels : public Kernels {
   // Tile k starts at PointAtWeight(k * tile_weight). There are tiles + 1 starts.
   virtual void CutTiles(Span<const int32_t* const> track_starts, int32_t points, int tile_weight,
                         int32_t tiles, int32_t* tile_start) = 0;
-  // The pairs of residuals that share a track, each residual with itself included.
-  // Those of tracks that are longer than `max_track` count for nothing.
-  virtual double CountPairs(Span<const int32_t* const> track_starts, int32_t points,
-                            int32_t max_track) = 0;
+  // A track is long if it has more than `max_track` residuals.
+  virtual TrackPairs CountPairs(Span<const int32_t* const> track_starts, int32_t points,
+                                int32_t max_track) = 0;
 };
 
 IndexKernels* MakeHostKernels(Backend&, IndexKernels*);

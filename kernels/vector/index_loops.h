@@ -53,13 +53,17 @@ class IndexLoops : public IndexKernels {
     loops_.ForEach(int64_t{tiles} + 1, search, kSearchCost);
   }
 
-  double CountPairs(Span<const int32_t* const> track_starts, int32_t points,
-                    int32_t max_track) override {
-    return loops_.template Reduce<1>(points, [=] PIAZZI_HD(int64_t point, double* pairs) {
+  TrackPairs CountPairs(Span<const int32_t* const> track_starts, int32_t points,
+                        int32_t max_track) override {
+    const auto sums = loops_.template Reduce<3>(points, [=] PIAZZI_HD(int64_t point, double* sum) {
       double length = 0;
       for (const int32_t* start : track_starts) length += start[point + 1] - start[point];
-      if (length <= max_track) *pairs += 0.5 * length * (length + 1);
-    })[0];
+      const double pairs = 0.5 * length * (length + 1);
+      sum[0] += pairs;
+      sum[1] += length <= max_track ? pairs : 0;
+      sum[2] += length <= max_track ? 0 : 1;
+    });
+    return {sums[0], sums[1], sums[2]};
   }
 
  private:

@@ -233,15 +233,18 @@ double CostOf(const EliminationTree& tree, FactorForm form) {
 }
 
 // AMD is quick. Dissection often halves the work, and gives a low tree, but has to repay its time.
-Ordered ChooseOrder(const BlockGraph& graph, FactorForm form, ThreadPool& threads) {
+Ordered ChooseOrder(const BlockGraph& graph, FactorForm form, KnownOrder known,
+                    ThreadPool& threads) {
   // That time, in flops of the factorisations that would have to be saved.
   constexpr double kFlopsPerBlock = 3e5, kFlopsPerLink = 2e4, kTimesOnGpu = 12;
   const double price = (kFlopsPerBlock * graph.blocks() + kFlopsPerLink * graph.start.back()) *
                        (form == FactorForm::kFrontal ? kTimesOnGpu : 1);
-  Ordered amd = Order(graph, FillOrdering::kAmd, threads);
-  if (CostOf(amd.tree, form) <= price) return amd;
+  Ordered first = known.block_at.empty()
+                      ? Order(graph, FillOrdering::kAmd, threads)
+                      : Ordered{known.ordering, BuildTree(graph, std::move(known.block_at))};
+  if (first.ordering != FillOrdering::kAmd || CostOf(first.tree, form) <= price) return first;
   Ordered dissection = Order(graph, FillOrdering::kDissection, threads);
-  return std::move(CostOf(dissection.tree, form) < CostOf(amd.tree, form) ? dissection : amd);
+  return std::move(CostOf(dissection.tree, form) < CostOf(first.tree, form) ? dissection : first);
 }
 
 SparseAnalysis Finish(const BlockGraph& graph, const EliminationTree& tree, FillOrdering ordering,
@@ -254,11 +257,14 @@ SparseAnalysis Finish(const BlockGraph& graph, const EliminationTree& tree, Fill
 }  // namespace
 
 SparseAnalysis AnalyzePattern(const BlockPatternView& pattern, FillOrdering ordering,
-                              FactorForm form, ThreadPool* threads) {
-  if (threads == nullptr) return AnalyzePattern(pattern, ordering, form, MakeThreadPool(1).get());
+                              FactorForm form, ThreadPool* threads, KnownOrder known) {
+  if (threads == nullptr) {
+    return AnalyzePattern(pattern, ordering, form, MakeThreadPool(1).get(), std::move(known));
+  }
   const BlockGraph graph(pattern);
-  const auto [taken, tree] = ordering == FillOrdering::kAuto ? ChooseOrder(graph, form, *threads)
-                                                             : Order(graph, ordering, *threads);
+  const auto [taken, tree] = ordering == FillOrdering::kAuto
+                                 ? ChooseOrder(graph, form, std::move(known), *threads)
+                                 : Order(graph, ordering, *threads);
   return Finish(graph, tree, taken, form);
 }
 

@@ -33,11 +33,17 @@ struct SparseAnalysis {
   std::vector<int32_t> below;           // The ascending positions of the rows under each supernode.
 };
 
-// Threads, if there are any, change nothing but the time.
+// What kAuto has chosen for a pattern with the same links, and perhaps smaller blocks.
+struct KnownOrder {
+  FillOrdering ordering = FillOrdering::kAmd;
+  std::vector<int32_t> block_at;  // Empty if none is known.
+};
+
+// Threads, if there are any, change nothing but the time. kAuto spares the work of a known order.
 SparseAnalysis AnalyzePattern(const BlockPatternView& pattern,
                               FillOrdering ordering = FillOrdering::kAuto,
                               FactorForm form = FactorForm::kSupernodal,
-                              ThreadPool* threads = nullptr);
+                              ThreadPool* threads = nullptr, KnownOrder known = {});
 // As one supernode.
 SparseAnalysis AnalyzeAsDense(const BlockPatternView& pattern);
 

@@ -60,6 +60,9 @@ class Chordal {
  public:
   Chordal(const PoseGraph& graph, const std::vector<bool>& used, Vertices& vertices)
       : vertices_(vertices), unknown_(vertices.size(), -1) {
+    if (std::none_of(vertices.begin(), vertices.end(), [](auto& v) { return v.kind == kPose; })) {
+      return;
+    }
     std::vector<bool> between_poses = used, seen(vertices.size());
     for (size_t i = 0; i < graph.edges.size(); ++i) {
       const PoseGraph::Edge& edge = graph.edges[i];
@@ -77,7 +80,7 @@ class Chordal {
     }
   }
 
-  void Run(Context& context, Device device) {
+  void Run(Context& context, Device device, KnownOrder& order) {
     if (free_.empty()) return;
     const auto count = static_cast<int64_t>(edges_.size());
     const IndexLists ends(count, [&](const auto& add) {
@@ -94,6 +97,8 @@ class Chordal {
     const FactorPlacement place = PlaceFactor(context, device, pattern_, analysis, kFactorizations);
     cholesky_ = MakeSparseCholesky(context.host(), pattern_.view(), analysis,
                                    FactorPrecision::kDouble, place.backend);
+    order.ordering = analysis.ordering;
+    for (const int32_t block : analysis.block_at) order.block_at.push_back(free_[block]);
     SolveRotations();
     if (N == 2 && LandmarksTurnPoses())
       FitHeadings(edges_, unknown_, constant_, context, vertices_);
@@ -309,22 +314,25 @@ void MeetPriors(const PoseGraph& graph, DisjointSets& parts, Vertices& vertices)
 
 }  // namespace
 
-void InitializeChordally(const PoseGraph& graph, const std::vector<bool>& used, Context& context,
-                         Vertices& vertices, Device device) {
+KnownOrder InitializeChordally(const PoseGraph& graph, const std::vector<bool>& used,
+                               Context& context, Vertices& vertices, Device device) {
   if (!graph.factors.empty()) {
     const PoseGraph skeleton = Skeleton(graph);
     std::vector<bool> all_used = used;
     all_used.resize(skeleton.edges.size(), true);
-    InitializeChordally(skeleton, all_used, context, vertices, device);
+    KnownOrder order = InitializeChordally(skeleton, all_used, context, vertices, device);
     DisjointSets parts(vertices.size());
     for (size_t i = 0; i < all_used.size(); ++i) {
       if (all_used[i]) parts.Join(skeleton.edges[i].from, skeleton.edges[i].to);
     }
     MeetPriors<SE2<double>>(graph, parts, vertices);
-    return MeetPriors<SE3<double>>(graph, parts, vertices);
+    MeetPriors<SE3<double>>(graph, parts, vertices);
+    return order;
   }
-  Chordal<SE2<double>>(graph, used, vertices).Run(context, device);
-  Chordal<SE3<double>>(graph, used, vertices).Run(context, device);
+  KnownOrder order;
+  Chordal<SE2<double>>(graph, used, vertices).Run(context, device, order);
+  Chordal<SE3<double>>(graph, used, vertices).Run(context, device, order);
+  return order;
 }
 
 }  // namespace piazzi::internal

@@ -2,6 +2,7 @@
 
 #include <vector>
 
+#include "linear_solvers/cholesky/sparse_cholesky.h"
 #include "piazzi/base/context.h"
 #include "problems/pose_graph/topology.h"
 
@@ -11,8 +12,8 @@ namespace piazzi::internal {
 // treats rotations as any matrices, which are then rounded to the nearest rotations. The second
 // finds the positions for those. Where landmarks orient poses, FitHeadings comes in between.
 // `vertices` are the graph's, all with values; only the values of
-// the anchors matter.
-void InitializeChordally(const PoseGraph& graph, const std::vector<bool>& used, Context& context,
-                         Vertices& vertices, Device device = Device::kCpu);
+// the anchors matter. Returns the order in which it eliminated the other vertices.
+KnownOrder InitializeChordally(const PoseGraph& graph, const std::vector<bool>& used,
+                               Context& context, Vertices& vertices, Device device = Device::kCpu);
 
 }  // namespace piazzi::internal

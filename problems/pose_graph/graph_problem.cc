@@ -8,6 +8,8 @@
 #include "problems/pose_graph/edge_residuals.h"
 #include "problems/pose_graph/factors.h"
 #include "problems/pose_graph/information.h"
+#include "solver/planning/ordering_memory.h"
+#include "solver/problem/problem_data.h"
 
 namespace piazzi::internal {
 
@@ -158,6 +160,16 @@ VariableId GraphProblem::variable(size_t vertex) const {
 
 ResidualId GraphProblem::residual(size_t edge) const {
   return Of(graph_.vertices[graph_.edges[edge].to].kind).residuals[edge_index_[edge]];
+}
+
+void GraphProblem::SuggestOrder(const KnownOrder& order) {
+  std::shared_ptr<OrderingMemory>& memory = problem_.data().ordering;
+  if (memory != nullptr) return;  // It has been solved.
+  std::vector<VariableId> variables;
+  variables.reserve(order.block_at.size());
+  for (const int32_t vertex : order.block_at) variables.push_back(variable(vertex));
+  memory = std::make_shared<OrderingMemory>();
+  memory->Suggest(variables, order.ordering);
 }
 
 void GraphProblem::SetValues(const Vertices& vertices) {

@@ -4,6 +4,7 @@
 #include <string>
 #include <vector>
 
+#include "linear_solvers/cholesky/sparse_cholesky.h"
 #include "piazzi/solver/problem.h"
 #include "problems/pose_graph/kinds.h"
 #include "problems/pose_graph/topology.h"
@@ -34,6 +35,8 @@ class GraphProblem {
   bool is_anchor(size_t vertex) const { return anchors_[vertex]; }
   double* values(size_t vertex);
 
+  // Its blocks are vertices.
+  void SuggestOrder(const KnownOrder& order);
   void SetValues(const Vertices& vertices);
   // Leaves the anchors as they are.
   void GetValues(Vertices& vertices) const;

@@ -1,6 +1,7 @@
 #include "piazzi/problems/pose_graph/solve.h"
 
 #include <algorithm>
+#include <optional>
 #include <utility>
 
 #include "base/guard.h"
@@ -19,30 +20,30 @@ namespace {
 class GraphSolver {
  public:
   GraphSolver(const PoseGraph& graph, const PoseGraphOptions& options, Context& context)
-      : graph_(graph),
-        options_(options),
-        context_(context),
-        clock_(context),
-        problem_(graph, options.loss),
-        given_(PlaceVertices(graph)) {}
+      : graph_(graph), options_(options), context_(context), clock_(context) {
+    context.host().threads().For(2, [&](int64_t task, int) {
+      if (task == 0) problem_.emplace(graph, options.loss);
+      if (task == 1) given_ = PlaceVertices(graph);
+    });
+  }
 
   PoseGraphSummary Run(Vertices& result) {
-    problem_.SetValues(given_);
+    problem_->SetValues(given_);
     const bool elsewhere =
         options_.start != Start::kGiven || options_.reject_outliers || options_.incremental;
-    const double given_cost = elsewhere ? *problem_.problem().Cost() : 0;
+    const double given_cost = elsewhere ? *problem_->problem().Cost() : 0;
     if (options_.incremental) {
       best_ = given_;
       Replay(graph_, options_, context_, clock_, best_, summary_);
     } else if (options_.reject_outliers) {
       RejectOutliers();
     } else if (options_.start == Start::kGiven) {
-      SolveFrom(problem_, Start::kGiven, given_);
+      SolveFrom(*problem_, Start::kGiven, given_);
     } else {
       SolveFromGuess(given_cost);
     }
     if (elsewhere) summary_.initial_cost = given_cost;
-    const std::vector<std::string> warnings = problem_.warnings();
+    const std::vector<std::string> warnings = problem_->warnings();
     summary_.warnings.insert(summary_.warnings.begin(), warnings.begin(), warnings.end());
     clock_.EndSetUp();
     clock_.WriteTimes(summary_);
@@ -53,8 +54,8 @@ class GraphSolver {
  private:
   Vertices Chordal() {
     Vertices vertices = given_;
-    InitializeChordally(graph_, std::vector<bool>(graph_.edges.size(), true), context_, vertices,
-                        options_.device);
+    problem_->SuggestOrder(InitializeChordally(graph_, std::vector<bool>(graph_.edges.size(), true),
+                                               context_, vertices, options_.device));
     return vertices;
   }
 
@@ -108,21 +109,21 @@ class GraphSolver {
     if (options_.loss.kind == LossKind::kSquared) return false;
     const TrueEdges found = FindTrueEdges(graph_, given_, options_, context_, clock_);
     if (std::find(found.used.begin(), found.used.end(), false) == found.used.end()) return false;
-    SolveFrom(problem_, found.start, found.vertices);
+    SolveFrom(*problem_, found.start, found.vertices);
     return true;
   }
 
   void SolveFromGuess(double given_cost) {
     const bool spoilt = SolveFromTrueEdges();
-    if (!spoilt) SolveFrom(problem_, Start::kChordal, Chordal());
+    if (!spoilt) SolveFrom(*problem_, Start::kChordal, Chordal());
     if (options_.start != Start::kAuto) return;
     const auto& vertices = graph_.vertices;
     const bool promising = spoilt || std::any_of(vertices.begin(), vertices.end(),
                                                  [](auto& v) { return v.has_value; });
     if (given_cost < summary_.final_cost || (promising && !WasCutShort(summary_))) {
-      Challenge(problem_, Start::kGiven, given_);
+      Challenge(*problem_, Start::kGiven, given_);
     }
-    if (spoilt && !WasCutShort(summary_)) Challenge(problem_, Start::kChordal, Chordal());
+    if (spoilt && !WasCutShort(summary_)) Challenge(*problem_, Start::kChordal, Chordal());
     if (!WasCutShort(summary_)) ChallengeByReplay();
   }
 
@@ -146,7 +147,7 @@ class GraphSolver {
       return Status();
     });
     if (status.ok() && replayed.final_cost < summary_.final_cost)
-      Challenge(problem_, Start::kGiven, vertices);
+      Challenge(*problem_, Start::kGiven, vertices);
   }
 
   void RejectOutliers() {
@@ -191,7 +192,7 @@ class GraphSolver {
   const PoseGraphOptions& options_;
   Context& context_;
   SolveClock clock_;
-  GraphProblem problem_;
+  std::optional<GraphProblem> problem_;
   Vertices given_, best_;
   PoseGraphSummary summary_;
 };

@@ -5,6 +5,7 @@
 #include <numeric>
 #include <tuple>
 
+#include "linear_solvers/cholesky/clique_pattern.h"
 #include "piazzi/math/lie_groups.h"
 #include "problems/pose_graph/factors.h"
 
@@ -19,6 +20,7 @@ bool Precedes(const PoseGraph::Vertex& a, const PoseGraph::Vertex& b) {
 std::vector<int32_t> InOrder(const Vertices& vertices) {
   std::vector<int32_t> order(vertices.size());
   std::iota(order.begin(), order.end(), 0);
+  if (std::is_sorted(vertices.begin(), vertices.end(), Precedes)) return order;
   std::stable_sort(order.begin(), order.end(),
                    [&](int32_t a, int32_t b) { return Precedes(vertices[a], vertices[b]); });
   return order;
@@ -114,27 +116,37 @@ Vertices Place(const PoseGraph& graph, Vertices vertices) {
     return vertices;
   }
   if (!graph.factors.empty()) return Place(Skeleton(graph), std::move(vertices));
-  std::vector<std::vector<const PoseGraph::Edge*>> edges_at(vertices.size());
-  for (const PoseGraph::Edge& edge : graph.edges) {
-    edges_at[edge.from].push_back(&edge);
-    edges_at[edge.to].push_back(&edge);
-  }
+  // Edges are taken by level: odometry, other edges between poses, and sightings.
+  struct Link {
+    int32_t from, to, level;
+  };
   const std::vector<bool> odometry = FindOdometry(graph);
-  // Edges that leave the placed vertices: odometry, other edges between poses, and sightings.
-  std::deque<const PoseGraph::Edge*> frontier[3];
-  const auto reach = [&](int32_t vertex) {
-    for (const PoseGraph::Edge* edge : edges_at[vertex]) {
-      const bool sighting = IsPoint(vertices[edge->to]);
-      frontier[odometry[edge - graph.edges.data()] ? 0 : sighting ? 2 : 1].push_back(edge);
+  std::vector<Link> links;
+  links.reserve(graph.edges.size());
+  for (const PoseGraph::Edge& edge : graph.edges) {
+    links.push_back({edge.from, edge.to,
+                     odometry[links.size()]       ? 0
+                     : IsPoint(vertices[edge.to]) ? 2
+                                                  : 1});
+  }
+  const IndexLists edges_at(static_cast<int64_t>(vertices.size()), [&](const auto& add) {
+    for (int64_t i = 0; i < static_cast<int64_t>(links.size()); ++i) {
+      for (const int32_t end : {links[i].from, links[i].to}) add(end, i);
     }
+  });
+  std::deque<int32_t> frontier[3];  // Edges that leave the placed vertices.
+  size_t reached = 0;
+  const auto reach = [&](int32_t vertex) {
+    ++reached;
+    for (const int32_t edge : edges_at[vertex]) frontier[links[edge].level].push_back(edge);
   };
   const auto spread = [&] {
-    for (int level = 0; level < 3;) {
+    for (int level = 0; level < 3 && reached < vertices.size();) {
       if (frontier[level].empty()) {
         ++level;
         continue;
       }
-      const PoseGraph::Edge& edge = *frontier[level].front();
+      const PoseGraph::Edge& edge = graph.edges[frontier[level].front()];
       frontier[level].pop_front();
       if (vertices[edge.from].has_value && vertices[edge.to].has_value) continue;
       reach(PlaceAcross(edge, vertices));

@@ -3,6 +3,7 @@
 #include <absl/strings/str_format.h>
 
 #include <algorithm>
+#include <atomic>
 #include <cmath>
 
 #include "base/array.h"
@@ -122,12 +123,18 @@ void SolveOnHost(const HostFitModel& model, const FitBatch& batch, const BatchOp
       1 + std::min(batch.count / (kTasksOfThread * threads.size()), kMaxEntriesOfTask / entries),
       4 * kChunk);
   const int64_t tasks = DivideUp(batch.count, grain), each = FitScratchSize(model, batch);
-  Array<double> scratch(host, each * (tasks > 1 ? threads.size() : 1));
+  const int64_t room =
+      (host.available_bytes() - Backend::kSlack) / (each * int64_t{sizeof(double)});
+  const int64_t workers = std::clamp<int64_t>(room, 1, std::min<int64_t>(tasks, threads.size()));
+  Array<double> scratch(host, each * workers);
   auto& kernels = host.kernels<FitKernels>();
-  threads.For(tasks, [&](int64_t task, int worker) {
-    CheckInterrupt(options);
-    const Range fits{task * grain, std::min(batch.count, (task + 1) * grain)};
-    kernels.Solve(model, batch, fits, scratch.data() + (tasks > 1 ? worker * each : 0));
+  std::atomic<int64_t> next = 0;
+  threads.For(workers, [&](int64_t worker, int) {
+    for (int64_t task = next++; task < tasks; task = next++) {
+      CheckInterrupt(options);
+      const Range fits{task * grain, std::min(batch.count, (task + 1) * grain)};
+      kernels.Solve(model, batch, fits, scratch.data() + worker * each);
+    }
   });
 }
 

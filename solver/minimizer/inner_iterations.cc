@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cmath>
+#include <optional>
 #include <utility>
 
 #include "kernels/vector/vector_kernels.h"
@@ -14,6 +15,42 @@ bool HasGuess(const ProgramBatch& batch) {
   return batch.eliminated_slot >= 0 && batch.kernel->guess() != nullptr;
 }
 
+// Decides how many passes a robust search takes. It goes by the tracks of all ranks, so that their
+// number changes no result. A rank without tracks takes part too.
+class Pace {
+ public:
+  Pace(const Evaluator& evaluator, double negligible)
+      : ranks_(evaluator.ranks()),
+        negligible_(negligible),
+        tracks_(ranks_.Sum(static_cast<double>(evaluator.eliminated_count()))),
+        max_passes_(ranks_.All(evaluator.SkipsTracks()) ? kMaxPasses : kMaxWholePasses) {}
+
+  double mean_cost() const { return mean_cost_; }
+  double negligible_for_track() const { return kTrackShare * negligible_ / tracks_; }
+
+  // True if the last move has yet to be judged.
+  bool Run(FunctionRef<TrackProgress(int pass)> advance, FunctionRef<void()> move) {
+    for (int pass = 0; pass < max_passes_; ++pass) {
+      const TrackProgress own = advance(pass);
+      double sums[] = {own.cost, own.slope};
+      ranks_.Sum(sums, std::size(sums));
+      if (pass == 0) mean_cost_ = sums[0] / tracks_;
+      if (!(sums[1] > kPassShare * negligible_)) return false;
+      move();
+    }
+    return true;
+  }
+
+ private:
+  static constexpr int kMaxPasses = 9, kMaxWholePasses = 2;
+  static constexpr double kTrackShare = 10, kPassShare = 0.1;
+
+  const Ranks& ranks_;
+  double negligible_, tracks_;
+  int max_passes_;
+  double mean_cost_ = -HUGE_VAL;
+};
+
 // Line searches of all tracks side by side. Each pass evaluates those that are still busy.
 class TrackSearch {
  public:
@@ -23,13 +60,14 @@ class TrackSearch {
     return int64_t{group.count} * each + DivideUp(int64_t{group.count}, int64_t{sizeof(double)});
   }
 
-  TrackSearch(Evaluator& evaluator, const InnerEffort& effort, State& point, double* step,
+  // Without a pace, each track takes one step.
+  TrackSearch(Evaluator& evaluator, std::optional<Pace>& pace, State& point, double* step,
               double* memory)
       : evaluator_(evaluator),
         backend_(evaluator.backend()),
         kernels_(backend_.kernels<StepKernels>()),
         group_(evaluator.program().groups[evaluator.program().eliminated_group]),
-        effort_(effort),
+        pace_(pace),
         point_(point) {
     const int64_t count = group_.count;
     const auto take = [&](int64_t each) { return std::exchange(memory, memory + count * each); };
@@ -41,7 +79,7 @@ class TrackSearch {
     tracks_.best = take(group_.size);
     tracks_.best_costs = take(1);
     tracks_.step = step;
-    if (effort.robust) tracks_.lines = reinterpret_cast<TrackLine*>(take(kLineDoubles));
+    if (pace) tracks_.lines = reinterpret_cast<TrackLine*>(take(kLineDoubles));
     tracks_.busy = reinterpret_cast<uint8_t*>(memory);
   }
 
@@ -54,7 +92,7 @@ class TrackSearch {
 
   // Under a robust loss, a track that costs less than the mean has little to gain elsewhere.
   void FromGuess() {
-    kernels_.StartTracks(tracks_, mean_cost_);
+    kernels_.StartTracks(tracks_, pace_ ? pace_->mean_cost() : -HUGE_VAL);
     Sum(TrackQuantity::kGuessSums);
     kernels_.SolveTracks(tracks_);
     Move();
@@ -74,7 +112,7 @@ class TrackSearch {
 
   // Leaves each track at its best place.
   void Search() {
-    if (effort_.robust ? TakeSteps() : TakeOneStep()) {
+    if (pace_ ? TakeSteps() : TakeOneStep()) {
       Sum(TrackQuantity::kCost);
       kernels_.KeepBetter(tracks_, 1);
     }
@@ -92,27 +130,22 @@ class TrackSearch {
 
   // The first is by reweighting, which is safe however far the track is from its minimum.
   bool TakeSteps() {
-    constexpr int kMaxSteps = 9, kMaxWholeSteps = 2;
-    constexpr double kMinCurvature = 0.1, kTrackShare = 10, kPassShare = 0.1;
-    for (int step = 0; step < (evaluator_.SkipsTracks() ? kMaxSteps : kMaxWholeSteps); ++step) {
-      Sum(TrackQuantity::kSums, step == 0 ? 1 : kMinCurvature);
-      const TrackProgress progress =
-          kernels_.AdvanceTracks(tracks_, kTrackShare * effort_.negligible / tracks_.count);
-      if (step == 0) mean_cost_ = progress.cost / tracks_.count;
-      if (!(progress.slope > kPassShare * effort_.negligible)) return false;
-      Move();
-    }
-    return true;
+    constexpr double kMinCurvature = 0.1;
+    return pace_->Run(
+        [this](int pass) {
+          Sum(TrackQuantity::kSums, pass == 0 ? 1 : kMinCurvature);
+          return kernels_.AdvanceTracks(tracks_, pace_->negligible_for_track());
+        },
+        [this] { Move(); });
   }
 
   Evaluator& evaluator_;
   Backend& backend_;
   StepKernels& kernels_;
   const VariableGroup& group_;
-  const InnerEffort& effort_;
+  std::optional<Pace>& pace_;
   State& point_;
   TrackView tracks_;
-  double mean_cost_ = -HUGE_VAL;
 };
 
 }  // namespace
@@ -120,15 +153,29 @@ class TrackSearch {
 bool RunInnerIteration(Evaluator& evaluator, const InnerEffort& effort, State& point,
                        double* step) {
   const Program& program = evaluator.program();
-  if (program.eliminated_group < 0) return false;
-  double* memory = evaluator.Borrow(
-      TrackSearch::DoublesNeeded(program.groups[program.eliminated_group], effort.robust));
-  if (memory == nullptr) return effort.robust && RunInnerIteration(evaluator, {}, point, step);
-  TrackSearch search(evaluator, effort, point, step, memory);
-  search.FromHere();
-  if (effort.guess && std::any_of(program.batches.begin(), program.batches.end(), HasGuess)) {
-    search.FromGuess();
+  const bool has_tracks = program.eliminated_group >= 0;
+  double* memory = has_tracks ? evaluator.Borrow(TrackSearch::DoublesNeeded(
+                                    program.groups[program.eliminated_group], effort.robust))
+                              : nullptr;
+  bool guess =
+      effort.guess && std::any_of(program.batches.begin(), program.batches.end(), HasGuess);
+  std::optional<Pace> pace;
+  if (effort.robust) {
+    if (program.ranks.Any(has_tracks && memory == nullptr)) {
+      return RunInnerIteration(evaluator, {}, point, step);
+    }
+    guess = program.ranks.Any(guess);
+    pace.emplace(evaluator, effort.negligible);
   }
+  if (memory == nullptr) {
+    for (int search = 0; pace && search < (guess ? 2 : 1); ++search) {
+      pace->Run([](int) { return TrackProgress{}; }, [] {});
+    }
+    return false;
+  }
+  TrackSearch search(evaluator, pace, point, step, memory);
+  search.FromHere();
+  if (guess) search.FromGuess();
   return true;
 }
 

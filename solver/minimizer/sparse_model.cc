@@ -318,8 +318,7 @@ double SparseModel::InnerIteration(const Trial& trial) {
   InnerEffort effort;
   if (robust_ && HasLandmarks()) {
     const double tolerance = function_tolerance_ * std::abs(cost_);
-    effort = {true,
-              std::max(tolerance, kShareOfStep * trial.predicted_decrease) / program_.ranks.size(),
+    effort = {true, std::max(tolerance, kShareOfStep * trial.predicted_decrease),
               trial.predicted_decrease > kTolerancesForGuess * tolerance};
   }
   // A dogleg needs the solver's step again after a rejection.

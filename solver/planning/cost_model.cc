@@ -27,7 +27,8 @@ constexpr Price kPrices[] = {
     {1.5e-8, 2e-10, Bound::kGpuMemory},       // kBlockSearch
     {8e-9, 0, Bound::kHost},                  // kPatternResidual
     {2e-9, 0, Bound::kHost},                  // kPatternPair
-    {3e-6, 3e-6, Bound::kLatency},            // kOrderedBlock
+    {1.5e-6, 1.5e-6, Bound::kLatency},        // kOrderedBlock
+    {8e-8, 8e-8, Bound::kLatency},            // kOrderedLink
     {1 / 9e10, 1 / 1.4e13, Bound::kGpuFp64},  // kDenseFlop
     {1e-9, 0, Bound::kGpuMemory},             // kDenseEntry
     {0, 4.3e-7, Bound::kLatency},             // kDenseColumn

@@ -24,6 +24,7 @@ enum class Operation {
   kPatternResidual,
   kPatternPair,  // Of residuals that share a track, while the pattern is found.
   kOrderedBlock,
+  kOrderedLink,  // Between two blocks.
   kDenseFlop,
   kDenseEntry,
   kDenseColumn,

@@ -43,6 +43,21 @@ std::vector<uint64_t> Fingerprints(const BlockPatternView& pattern, const std::v
 
 }  // namespace
 
+OrderingMemory::Variable& OrderingMemory::At(int32_t set, int32_t index) {
+  variables_.resize(std::max(variables_.size(), size_t{1} + set));
+  if (variables_[set].size() <= static_cast<size_t>(index))
+    variables_[set].resize(size_t{2} * index + 1);
+  return variables_[set][index];
+}
+
+void OrderingMemory::Suggest(const std::vector<VariableId>& order, FillOrdering ordering) {
+  *this = {};
+  taken_ = ordering;
+  for (const VariableId variable : order) {
+    At(variable.set, variable.index).position = static_cast<int32_t>(suggested_++);
+  }
+}
+
 SparseAnalysis OrderingMemory::Analyze(const Program& program, const BlockPatternView& pattern,
                                        FillOrdering ordering, FactorForm form,
                                        ThreadPool& threads) {
@@ -52,14 +67,11 @@ SparseAnalysis OrderingMemory::Analyze(const Program& program, const BlockPatter
   const std::vector<uint64_t> fingerprints = Fingerprints(pattern, keys);
   const auto stored = static_cast<double>(pattern.row_start[pattern.blocks]);
   const auto variable = [&](int32_t block) -> Variable& {
-    const auto [set, index] = keys[block];
-    variables_.resize(std::max(variables_.size(), size_t{1} + set));
-    if (variables_[set].size() <= static_cast<size_t>(index))
-      variables_[set].resize(size_t{2} * index + 1);
-    return variables_[set][index];
+    return At(keys[block].first, keys[block].second);
   };
 
   std::optional<SparseAnalysis> analysis;
+  KnownOrder known{taken_, {}};
   if (!variables_.empty() && ordering == asked_) {
     std::vector<int32_t> order, added;
     int64_t changed = 0;
@@ -74,14 +86,19 @@ SparseAnalysis OrderingMemory::Analyze(const Program& program, const BlockPatter
       order[position] = block;
     }
     order.erase(std::remove(order.begin(), order.end(), -1), order.end());
+    const bool as_suggested =
+        order.size() == std::exchange(suggested_, 0) && kFew * added.size() <= keys.size();
     order.insert(order.end(), added.begin(), added.end());
-    if (kFew * changed <= pattern.blocks)
+    if (as_suggested) {
+      known.block_at = std::move(order);
+    } else if (kFew * changed <= pattern.blocks) {
       analysis = AnalyzeInOrder(pattern, std::move(order), taken_, form);
+    }
   }
   if (analysis && analysis->flops <= kMaxExcess * flops_per_block_ * stored) {
     ++reuses_;
   } else {
-    analysis = AnalyzePattern(pattern, ordering, form, &threads);
+    analysis = AnalyzePattern(pattern, ordering, form, &threads, std::move(known));
     asked_ = ordering;
     taken_ = analysis->ordering;
     flops_per_block_ = analysis->flops / stored;

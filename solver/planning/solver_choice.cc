@@ -1,6 +1,7 @@
 #include "solver/planning/solver_choice.h"
 
 #include <algorithm>
+#include <optional>
 #include <utility>
 
 #include "evaluation/system_pattern.h"
@@ -16,7 +17,6 @@ constexpr double kMinMixedSeconds = 2e-3;
 // Beyond this a factorisation loses to CG on almost any problem.
 constexpr double kMaxFactorSeconds = 60;
 
-constexpr double kStepsForLongTracks = 5;
 // With fewer steps than this, CG seldom makes up for the age of a factor.
 constexpr int kMinReuseSteps = 8, kMaxReuseSteps = 40;
 
@@ -60,21 +60,28 @@ class Chooser {
     return dense;
   }
 
-  // A track is long if it has many times the residuals of the mean one. Its block of the reduced
-  // system would be dense, though its rank is only that of one variable.
-  int32_t MaxTrack() const {
-    constexpr int64_t kMinLong = 64, kTimesTheMean = 10;
-    if (!plan_.adaptive || !eliminate_) return kAnyTrack;
-    const auto length = static_cast<int32_t>(std::clamp<int64_t>(
-        kTimesTheMean * shape().track_residuals / shape().tracks, kMinLong, kAnyTrack));
-    return CountPairs(length) < CountPairs(kAnyTrack) ? length : kAnyTrack;
+  // Of all ranks.
+  const TrackPairs& pairs() const {
+    if (pairs_) return *pairs_;
+    const TrackPairs own = evaluator_.jacobian().CountPairs(LongestShortTrack());
+    double sums[] = {own.all, own.of_short_tracks, own.long_tracks};
+    evaluator_.ranks().Sum(sums, std::size(sums));
+    return pairs_.emplace(TrackPairs{sums[0], sums[1], sums[2]});
   }
-  double CountPairs(int32_t max_track) const {
-    return evaluator_.ranks().Sum(evaluator_.jacobian().CountPairs(max_track));
+  int32_t MaxTrack() const {
+    return plan_.adaptive && eliminate_ && pairs().long_tracks > 0 ? LongestShortTrack()
+                                                                   : kAnyTrack;
+  }
+  // What a factor lacks has the rank of the long tracks' variables, which bounds CG's steps.
+  double StepsForLongTracks() const {
+    if (MaxTrack() == kAnyTrack) return 0;
+    return std::min<double>(1 + pairs().long_tracks * shape().eliminated_width, kMaxReuseSteps);
   }
 
+  BlockPattern Pattern() const { return SparsePattern(evaluator_, MaxTrack()); }
+
   // Sparse, unless the choice is free and the fill makes dense faster.
-  Candidate FromPattern() const {
+  Candidate FromPattern(BlockPattern pattern) const {
     const Requests& requests = planned_.requests;
     const FillOrdering ordering = requests.ordering == Ordering::kAmd     ? FillOrdering::kAmd
                                   : requests.ordering == Ordering::kMetis ? FillOrdering::kMetis
@@ -83,7 +90,7 @@ class Chooser {
     best.sparse = true;
     DirectMethod& method = best.method;
     method.max_track = MaxTrack();
-    method.pattern = SparsePattern(evaluator_, method.max_track);
+    method.pattern = std::move(pattern);
     OrderingMemory blank, *memory = planned_.program.ordering;
     method.analysis = (memory != nullptr ? memory : &blank)
                           ->Analyze(planned_.program, method.pattern.view(), ordering,
@@ -108,7 +115,7 @@ class Chooser {
     method.factor_backend = place.backend;
     best.seconds = seconds(place.factor);
     best.step_seconds = Seconds(ProductWork(shape())) + seconds(place.solve);
-    if (method.max_track != kAnyTrack) best.seconds += kStepsForLongTracks * best.step_seconds;
+    best.seconds += StepsForLongTracks() * best.step_seconds;
     best.bytes = place.gpu.has_value() == gpu_ ? place.bytes : 8 * method.pattern.value_count();
     if (place.gpu && !gpu_) best.moved_bytes = place.bytes;
     const bool dense = plan_.adaptive && DenseSeconds() < best.seconds &&
@@ -150,6 +157,14 @@ class Chooser {
   }
 
  private:
+  // A track is long if it has many times the residuals of the mean one. Its block of the reduced
+  // system would be dense, though its rank is only that of one variable.
+  int32_t LongestShortTrack() const {
+    constexpr int64_t kMinLong = 64, kTimesTheMean = 10;
+    return static_cast<int32_t>(std::clamp<int64_t>(
+        kTimesTheMean * shape().track_residuals / shape().tracks, kMinLong, kAnyTrack));
+  }
+
   // Then FP32 saves a third of a solve. The Jacobian stays FP64: it is small beside the factor, and
   // rounding it costs an ill-conditioned graph whole iterations.
   bool FactorDominates(const Candidate& candidate) const {
@@ -167,88 +182,97 @@ class Chooser {
   PlanChanges& changes_;
   bool gpu_, eliminate_;
   int64_t order_;
+  mutable std::optional<TrackPairs> pairs_;
 };
 
-// CG on the implicit Schur complement, until the next solve looks dearer than a factorisation. The
-// steps are counted and not timed, so the switch repeats. Finding what a factorisation costs is
-// itself work, which is done only as CG's steps come to justify it.
+// CG on the implicit Schur complement, until a solve looks dearer than a factorisation, before it
+// begins or as it goes on. The steps are counted and not timed, so the switch repeats.
 class EscalatingSchur final : public LinearSystemSolver {
  public:
   EscalatingSchur(Evaluator& evaluator, const Chooser& chooser)
       : LinearSystemSolver(evaluator),
         chooser_(chooser),
         product_(chooser.Seconds(ProductWork(chooser.shape()))),
+        sparse_assembly_(AssemblySeconds(chooser_.pairs().of_short_tracks)),
+        dense_assembly_(AssemblySeconds(chooser_.pairs().all)),
         solver_(MakeIterativeSchur(evaluator)) {}
 
   StepOutcome Solve(const StepRequest& request, double* step) override {
+    if (!IsIterative()) return solver_->Solve(request, step);
     // On weak geometry the steps grow from solve to solve, as the damping falls.
     constexpr double kMaxGrowth = 3;
+    // A solve that its limit cuts short is paid for again and again, in further iterations.
+    constexpr double kRepeatsIfCutShort = 32;
     const double growth = earlier_steps_ > 0 ? 1.0 * latest_steps_ / earlier_steps_ : 1;
-    if (IsIterative() && latest_steps_ > 0) Consider(std::clamp(growth, 1.0, kMaxGrowth));
-    // CG stops short of its limit, unless a factorisation is already known to be no way out.
-    StepRequest bounded = request;
-    const int patience = request.rule.max_iterations - request.rule.max_iterations / 5;
-    if (!exhausted_) bounded.rule.max_iterations = patience;
-    const StepOutcome outcome = solver_->Solve(bounded, step);
-    earlier_steps_ = std::exchange(latest_steps_, outcome.iterations);
-    total_steps_ += outcome.iterations;
-    if (exhausted_ || latest_steps_ < patience || !IsIterative()) return outcome;
-
-    // A solve that the limit cuts short is paid for again and again, in further iterations.
-    constexpr int kRepeats = 32;
-    exhausted_ = true;
-    Consider(kRepeats);
-    return IsIterative() ? outcome
-                         : StepOutcome{solver_->Solve(request, step).ok, outcome.iterations};
+    bool changes = FactorPays(std::clamp(growth, 1.0, kMaxGrowth) * latest_steps_);
+    int steps = 0;
+    if (!changes) {
+      const int near_limit = request.rule.max_iterations - request.rule.max_iterations / 5;
+      const auto stop = [&] {
+        changes = FactorPays((steps < near_limit ? 2 : kRepeatsIfCutShort) * steps);
+        if (!changes) ++steps, ++total_steps_;
+        return changes || request.stop();
+      };
+      const StepOutcome outcome = solver_->Solve({request.system, request.rule, stop}, step);
+      earlier_steps_ = std::exchange(latest_steps_, steps);
+      if (!changes) return outcome;
+    }
+    chooser_.Note(CgTookTooLong{std::max(earlier_steps_, latest_steps_)});
+    solver_ = nullptr;
+    solver_ = chooser_.Take(*std::move(candidate_));
+    const StepOutcome outcome = solver_->Solve(request, step);
+    return {outcome.ok, steps + outcome.iterations};
   }
 
-  void Restart() override {
-    earlier_steps_ = latest_steps_ = total_steps_ = 0;
-    exhausted_ = false;
-  }
+  void Restart() override { earlier_steps_ = latest_steps_ = total_steps_ = 0; }
   bool IsIterative() const override { return solver_->IsIterative(); }
-  bool Adapted() const override { return candidate_.has_value(); }
+  bool Adapted() const override { return pattern_ || candidate_; }
 
  private:
   double AssemblySeconds(double pairs) const {
     return chooser_.Seconds(AssemblyWork(chooser_.shape(), pairs));
   }
 
-  // Changes to a factorisation if that takes less time than `repeats` solves like the latest.
-  void Consider(double repeats) {
+  // Whether a factorisation takes less time than so many steps of CG.
+  bool FactorPays(double steps) {
+    const double cg = steps * product_;
+    const double most_saved = cg - sparse_assembly_ - chooser_.StepsForLongTracks() * product_;
+    if (most_saved <= 0 || lacks_room_) return false;
+    if (!candidate_) FindCandidate(cg, total_steps_ * product_ + most_saved);
+    if (!candidate_) return false;
+    const double direct =
+        candidate_->seconds + (candidate_->sparse ? sparse_assembly_ : dense_assembly_);
+    if (cg <= (candidate_->bytes > chooser_.LeanBytes() ? 2 : 1) * direct) return false;
+    lacks_room_ = !chooser_.Fits(*candidate_);
+    return !lacks_room_;
+  }
+
+  // Finding what a factorisation costs is itself work. Each stage of it waits until it takes at
+  // most half the time that is `at_stake`.
+  void FindCandidate(double cg, double at_stake) {
     const ProblemShape& shape = chooser_.shape();
-    const double latest = repeats * latest_steps_ * product_;
-    if (latest < AssemblySeconds(static_cast<double>(shape.track_residuals))) return;
-    if (all_pairs_ == 0) {
-      all_pairs_ = chooser_.CountPairs(kAnyTrack);
-      short_pairs_ = chooser_.CountPairs(chooser_.MaxTrack());
-    }
-    if (latest <= AssemblySeconds(short_pairs_)) return;
-    const double pattern = chooser_.Seconds(PatternWork(shape, short_pairs_));
-    if (!candidate_ &&
-        chooser_.DenseSeconds() < std::min(latest - AssemblySeconds(all_pairs_), pattern) &&
+    const Work pattern = PatternWork(shape, chooser_.pairs().of_short_tracks);
+    const double analysis = chooser_.Seconds(pattern + OrderingWork(shape.reduced_blocks(), 0));
+    if (chooser_.DenseSeconds() < std::min(cg - dense_assembly_, analysis) &&
         chooser_.DenseBytes() <= chooser_.LeanBytes()) {
       candidate_ = chooser_.Dense();
-    } else if (!candidate_ && repeats * (total_steps_ * product_) > 2 * pattern) {
-      candidate_ = chooser_.FromPattern();
+      return;
     }
-    if (!candidate_) return;
-    const double direct =
-        candidate_->seconds + AssemblySeconds(candidate_->sparse ? short_pairs_ : all_pairs_);
-    if (direct > latest || !chooser_.Fits(*candidate_)) return;
-    if (candidate_->bytes > chooser_.LeanBytes() && latest <= 2 * direct) return;
-    chooser_.Note(CgTookTooLong{latest_steps_});
-    solver_ = nullptr;
-    solver_ = chooser_.Take(*std::move(candidate_));
+    if (!pattern_ && 2 * analysis < at_stake) pattern_ = chooser_.Pattern();
+    if (!pattern_) return;
+    const Work ordering = OrderingWork(pattern_->blocks(), pattern_->row_start.back());
+    if (2 * chooser_.Seconds(ordering) < at_stake) {
+      candidate_ = chooser_.FromPattern(*std::move(pattern_));
+    }
   }
 
   Chooser chooser_;
-  double product_;  // Its seconds.
+  double product_, sparse_assembly_, dense_assembly_;  // Their seconds.
   std::unique_ptr<LinearSystemSolver> solver_;
+  std::optional<BlockPattern> pattern_;
   std::optional<Candidate> candidate_;
-  double all_pairs_ = 0, short_pairs_ = 0;
   int earlier_steps_ = 0, latest_steps_ = 0, total_steps_ = 0;
-  bool exhausted_ = false;
+  bool lacks_room_ = false;
 };
 
 std::unique_ptr<LinearSystemSolver> MakeForBlocks(Evaluator& evaluator,
@@ -266,7 +290,7 @@ std::unique_ptr<LinearSystemSolver> MakeForBlocks(Evaluator& evaluator,
       return chooser.Take(chooser.Dense());
     case LinearSolver::kSparseSchur:
     case LinearSolver::kSparseCholesky: {
-      Candidate candidate = chooser.FromPattern();
+      Candidate candidate = chooser.FromPattern(chooser.Pattern());
       if (!plan.adaptive || (chooser.Fits(candidate) && candidate.seconds < kMaxFactorSeconds)) {
         return chooser.Take(std::move(candidate));
       }

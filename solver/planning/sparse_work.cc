@@ -41,9 +41,11 @@ Work AssemblyWork(const ProblemShape& shape, double pairs) {
 }
 
 Work PatternWork(const ProblemShape& shape, double pairs) {
-  return Count(Operation::kPatternResidual, shape.residuals) +
-         Work(Operation::kPatternPair, pairs) +
-         Count(Operation::kOrderedBlock, shape.reduced_blocks());
+  return Count(Operation::kPatternResidual, shape.residuals) + Work(Operation::kPatternPair, pairs);
+}
+
+Work OrderingWork(int64_t blocks, int64_t links) {
+  return Count(Operation::kOrderedBlock, blocks) + Count(Operation::kOrderedLink, links);
 }
 
 // Tracks vary in length, which about doubles the pairs that their mean length gives.

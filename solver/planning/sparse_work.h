@@ -18,6 +18,7 @@ Work ProductWork(const ProblemShape& shape);
 // `pairs` are those of residuals that share a track.
 Work AssemblyWork(const ProblemShape& shape, double pairs);
 Work PatternWork(const ProblemShape& shape, double pairs);
+Work OrderingWork(int64_t blocks, int64_t links);
 // Before they have been counted.
 double LikelyPairs(const ProblemShape& shape);
 

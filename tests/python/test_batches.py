@@ -223,5 +223,7 @@ def test_arrays_stay_in_their_library(arrays):
 def test_a_memory_limit_cuts_the_batch_into_slices(device):
     start, pixels = spots(3000)
     whole = piazzi.least_squares_batch(spot, start, pixels, device=device)
-    sliced = piazzi.least_squares_batch(spot, start, pixels, device=device, memory_limit=200_000)
+    sliced = piazzi.least_squares_batch(
+        spot, start, pixels, device=device, memory_limit=200_000, threads=16
+    )
     assert np.array_equal(whole.x, sliced.x)

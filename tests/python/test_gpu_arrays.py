@@ -12,6 +12,8 @@ import piazzi
 from piazzi import imaging, tomography
 
 QUICK = {"function_tolerance": 1e-4}
+# With NumPy's arrays, a job of this size would not repay opening the GPU.
+FORCED = QUICK | {"device": "gpu"}
 
 
 @pytest.fixture(scope="module")
@@ -37,9 +39,9 @@ def put_scene(library, scene):
 
 def test_the_profiler_sees_what_numpy_arrays_cost(scene):
     make("torch_cuda")
-    piazzi.bundle_adjust(*scene, **QUICK)
+    piazzi.bundle_adjust(*scene, **FORCED)
     with Traffic() as traffic:
-        piazzi.bundle_adjust(*scene, **QUICK)
+        piazzi.bundle_adjust(*scene, **FORCED)
     assert traffic.up >= size(scene)
     assert traffic.down >= size(scene[:2])
 
@@ -52,7 +54,7 @@ def test_a_scene_does_not_cross_the_bus(on_gpu, scene, case):
         shift, cameras = np.array([6.4e6, 0, 0]), scene.cameras.copy()
         cameras[:, 3:6] -= Rotation.from_rotvec(cameras[:, :3]).apply(shift)
         scene = scene._replace(cameras=cameras, points=scene.points + shift)
-    expected = piazzi.bundle_adjust(*scene, **QUICK)
+    expected = piazzi.bundle_adjust(*scene, **FORCED)
     if case == "int64":
         scene = scene._replace(point_indices=scene.point_indices.astype(np.int64))
     piazzi.bundle_adjust(*put_scene(on_gpu, scene), **QUICK)
@@ -237,7 +239,7 @@ def test_a_problem_in_place_does_all_that_any_other_does(arrays, device):
 
 def test_kept_memory_can_be_given_back(scene):
     torch = make("torch_cuda").library
-    piazzi.bundle_adjust(*scene, **QUICK)
+    piazzi.bundle_adjust(*scene, **FORCED)
     free = torch.cuda.mem_get_info()[0]
     piazzi.release_resources()
     assert torch.cuda.mem_get_info()[0] > free + 2**26

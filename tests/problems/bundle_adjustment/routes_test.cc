@@ -154,7 +154,7 @@ TEST_P(RouteTest, MixedAndDoubleAgreeAtTightTolerances) {
 }
 
 TEST(Route, AContextForManySolvesTakesTheGpuIfThereIsOne) {
-  const BalScene start = *GenerateScene({SceneKind::kPhotos, 10, 1500, 6000});
+  const BalScene start = *GenerateScene({SceneKind::kPhotos, 20, 10000, 40000});
   BalScene once = start, often = start;
   const Summary expected = *Solve(once, Options(), Context());
   ContextOptions resources;

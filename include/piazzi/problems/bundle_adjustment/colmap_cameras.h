@@ -43,8 +43,7 @@ struct ModelTraits {
 // The error in pixels of a point's projection, with analytic derivatives. Its data are the observed
 // x and y. Its variables are:
 //   - the camera's pose on an SE3Manifold, which maps the camera to the world, and so is the
-//   inverse
-//     of COLMAP's;
+//     inverse of COLMAP's;
 //   - the camera's kParameters parameters, in COLMAP's order;
 //   - the point.
 template <ColmapCamera kModel>
