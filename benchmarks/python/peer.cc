@@ -1,7 +1,8 @@
-// The C++ side of overhead.py. For each line of its input it solves from the same start, and prints
-// the seconds of the call, the summary's, and the cost.
+// The C++ side of overhead.py and of the survey. For each line of its input it solves from the same
+// start, and prints the seconds of the call, the summary's, and the cost. With `auto` every option
+// has its default.
 //
-//   benchmark_python_peer bal|problem|g2o|image FILE cpu|gpu
+//   benchmark_python_peer bal|problem|g2o|image FILE cpu|gpu|auto
 //   benchmark_python_peer scan SIZE cpu|gpu
 #include <cstdio>
 #include <iostream>
@@ -39,7 +40,7 @@ template <typename AnyOptions>
 AnyOptions SparseOptions(Device device) {
   AnyOptions options;
   options.device = device;
-  options.function_tolerance = 1e-4;
+  if (device != Device::kAuto) options.function_tolerance = 1e-4;
   return options;
 }
 
@@ -74,7 +75,7 @@ void ServeImage(const std::string& path, Device device, Context& context) {
   imaging::PointSpread spread;
   spread.sigma = 2;
   imaging::DeconvolveOptions options;
-  options.max_iterations = kImagingIterations;
+  if (device != Device::kAuto) options.max_iterations = kImagingIterations;
   imaging::Location location;
   location.device = device;
   Serve(image.values, [&](std::vector<float>& observed) {
@@ -89,12 +90,14 @@ void ServeImage(const std::string& path, Device device, Context& context) {
 int main(int argc, char** argv) {
   using namespace piazzi;  // NOLINT(google-build-using-namespace)
   if (argc != 4) {
-    std::fputs("usage: benchmark_python_peer bal|problem|g2o|image|scan INPUT cpu|gpu\n", stderr);
+    std::fputs("usage: benchmark_python_peer bal|problem|g2o|image|scan INPUT DEVICE\n", stderr);
     return 2;
   }
   Context context;
-  const std::string kind = argv[1], input = argv[2];
-  const Device device = std::string(argv[3]) == "gpu" ? Device::kGpu : Device::kCpu;
+  const std::string kind = argv[1], input = argv[2], where = argv[3];
+  const Device device = where == "gpu"   ? Device::kGpu
+                        : where == "cpu" ? Device::kCpu
+                                         : Device::kAuto;
   if (kind == "bal") {
     const auto options = SparseOptions<Options>(device);
     Serve(*ReadBal(input), [&](BalScene& scene) { return *Solve(scene, options, context); });
