@@ -112,9 +112,7 @@ void G2o(const Input& input) {
   CheckOk(ReadG2o("out").status());
 }
 
-void AdjustAndWrite(ColmapModel& model, std::vector<PositionPrior> priors) {
-  ColmapOptions colmap;
-  colmap.priors = std::move(priors);
+void AdjustAndWrite(ColmapModel& model, ColmapOptions colmap) {
   colmap.refine_rigs = true;
   colmap.max_error = 50;
   static_cast<void>(Solve(model, Brief(), OneThread(), colmap));
@@ -133,7 +131,18 @@ void Priors(const Input& input) {
   const Result<std::vector<PositionPrior>> priors = ReadPositionPriors(input.file);
   if (!priors.ok() || !input.OneIn(256)) return;
   ColmapModel model = *ReadColmap(".");
-  AdjustAndWrite(model, *priors);
+  ColmapOptions colmap;
+  colmap.priors = *priors;
+  AdjustAndWrite(model, colmap);
+}
+
+void Control(const Input& input) {
+  const Result<std::vector<ControlPoint>> points = ReadControlPoints(input.file);
+  if (!points.ok() || !input.OneIn(256)) return;
+  ColmapModel model = *ReadColmap(".");
+  ColmapOptions colmap;
+  colmap.control_points = *points;
+  AdjustAndWrite(model, colmap);
 }
 
 void AnyImage(const Input& input) { static_cast<void>(ReadImage(input.file)); }
@@ -191,7 +200,7 @@ extern "C" int LLVMFuzzerTestOneInput(const uint8_t* data, size_t size) {
       {"image", piazzi::AnyImage}, {"scan", piazzi::Scan},
       {"angles", piazzi::Angles},  {"vectors", piazzi::Vectors},
       {"tuning", piazzi::Tuning},  {"checkpoint", piazzi::Checkpoint},
-      {"flags", piazzi::Flags}};
+      {"flags", piazzi::Flags},    {"control", piazzi::Control}};
   static const std::string file = CHECK_NOTNULL(std::getenv("PIAZZI_FUZZ_FILE"));
   static const auto read = readers.at(CHECK_NOTNULL(std::getenv("PIAZZI_FUZZ_READER")));
   const piazzi::Input input{file, {reinterpret_cast<const char*>(data), size}};

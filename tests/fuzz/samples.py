@@ -33,6 +33,22 @@ EDGE_SE2_XY 1 2 0 1 1 0 1
 G2O_3D = """VERTEX_SE3:QUAT 0 0 0 0 0 0 0 1
 EDGE_SE3:QUAT 0 1 1 0 0 0 0 0.6 0.8 1 0 0 0 0 0 1 0 0 0 0 1 0 0 0 1 0 0 1 0 1
 """
+G2O_FACTORS = """PARAMS_SE3OFFSET 0 0 0 1 0 0 0 1
+VERTEX_SE3:QUAT 0 0 0 0 0 0 0 1
+VERTEX_TRACKXYZ 0 1 2 3
+EDGE_SE3_TRACKXYZ 0 0 0 1 2 2 1 0 0 1 0 1
+EDGE_SE3_XYZ_PRIOR 0 0 1 1 1 1 0 0 1 0 1
+EDGE3 0 1 1 0 0 0 0 0.1
+VERTEX_SIM3:EXPMAP 5 0 0 0 1 0 0 0.1 1 1 0 0
+"""
+TORO = """VERTEX2 0 0 0 0
+EDGE2 0 1 1 0 0 1 0 1 1 0 0
+ODOMETRY 1 2 1 0 0 1 0 0 1 0 1
+LANDMARK 1 1 2 2 1 0 1
+BR 2 1 1.5 2 0.1 0.1
+EDGE_PRIOR_SE2 0 0 0 0 1 0 0 1 0 1
+EDGE_BEARING_SE2_XY 0 1 0.5 1
+"""
 NRRD = """NRRD0004
 type: uint8
 dimension: 3
@@ -93,7 +109,11 @@ FLAGS = "--loss huber:2\n--memory-limit 1.5GiB\n--threads 2\n--linear-solver den
 NUMBERS = """nan inf -0 +1.5 1E3 0,5 0x10 1e308 1e-308 5e-324 1e39 65536 16777216 2147483647
     -2147483648 4294967295 9223372036854775807 18446744073709551615 # \ufeff"""
 WORDS = {
-    "g2o": "VERTEX_SE2 VERTEX_XY VERTEX_SE3:QUAT EDGE_SE2 EDGE_SE2_XY EDGE_SE3:QUAT FIX",
+    "g2o": """VERTEX_SE2 VERTEX_XY VERTEX_SE3:QUAT EDGE_SE2 EDGE_SE2_XY EDGE_SE3:QUAT FIX VERTEX3
+        PARAMS_SE2OFFSET EDGE_SE2_POINTXY_OFFSET EDGE_SE3_PRIOR EDGE_PRIOR_SE2_XY EDGE_PRIOR_XY
+        EDGE_POINTXYZ_PRIOR EDGE_SE2_OFFSET EDGE_SE3_OFFSET EDGE_POINTXY EDGE_POINTXYZ EQUIV
+        EDGE_SIM3:EXPMAP LANDMARK2""",
+    "priors": "name lat lon alt x y z sigma sigma_x easting northing ; , EPSG:4326 +proj=longlat",
     "colmap-text": """SIMPLE_PINHOLE PINHOLE SIMPLE_RADIAL RADIAL OPENCV OPENCV_FISHEYE FULL_OPENCV
         FOV RADIAL_FISHEYE THIN_PRISM_FISHEYE FISHEYE EQUIRECTANGULAR CAMERA IMU""",
     "npy": "descr shape fortran_order True False <f8 >f4 |u1 |b1 <i2 >u8 <c8",
@@ -138,7 +158,16 @@ def colmap_files(binary: bool) -> Files:
         (model.write_binary if binary else model.write_text)(folder)
         files = {path.name: path.read_bytes() for path in Path(folder).iterdir()}
     priors = "".join(f"{image.name} {key} 0 {key**2} 2\n" for key, image in model.images.items())
-    return files | {"priors.txt": priors.encode()}
+    table = "name,lat,lon,alt,sigma\n" + "".join(
+        f'"{image.name}",48.000{key},9.00{key**2},30,2\n' for key, image in model.images.items()
+    )
+    marks = "WGS84 UTM 32N\n" + "".join(
+        f"{point} {point**2} 1 {500 + 9 * key} {300 + 40 * point} {image.name} target{point}\n"
+        for point in range(3)
+        for key, image in model.images.items()
+    )
+    extras = {"priors.txt": priors, "priors.csv": table, "priors.gcp": marks}
+    return files | {name: text.encode() for name, text in extras.items()}
 
 
 def checkpoint_files() -> Files:
@@ -171,7 +200,10 @@ def tiff_samples() -> list[Sample]:
         compression="zlib",
         metadata=None,
     )
-    files = {"stack.tif": stack.getvalue(), "tiles.tif": tiles.getvalue()}
+    ome = io.BytesIO()
+    fields = {"axes": "CZYX", "PhysicalSizeX": 0.5}
+    tifffile.imwrite(ome, np.ones((2, 2, 2, 5), "u1"), ome=True, metadata=fields)
+    files = {"stack.tif": stack.getvalue(), "tiles.tif": tiles.getvalue(), "a.tif": ome.getvalue()}
     return [Sample("image", name, files) for name in files]
 
 
@@ -182,7 +214,7 @@ def samples() -> dict[str, list[Sample]]:
         return Sample(reader, file, {file: text.encode()})
 
     def each(files: Files) -> list[Sample]:
-        return [Sample("colmap", name, files) for name in sorted(files) if name != "priors.txt"]
+        return [Sample("colmap", name, files) for name in sorted(files) if "priors" not in name]
 
     array = io.BytesIO()
     np.save(array, np.ones((3, 4, 8), np.float32))
@@ -196,10 +228,17 @@ def samples() -> dict[str, list[Sample]]:
     text_model = colmap_files(binary=False)
     return {
         "bal": [alone("bal", "scene", BAL)],
-        "g2o": [alone("g2o", "plane.g2o", G2O), alone("g2o", "space.g2o", G2O_3D)],
+        "g2o": [
+            alone("g2o", f"{k}.g2o", text)
+            for k, text in enumerate([G2O, G2O_3D, G2O_FACTORS, TORO])
+        ],
         "colmap-text": each(text_model),
         "colmap-binary": each(colmap_files(binary=True)),
-        "priors": [Sample("priors", "priors.txt", text_model)],
+        "priors": [
+            Sample("priors", "priors.txt", text_model),
+            Sample("priors", "priors.csv", text_model),
+            Sample("control", "priors.gcp", text_model),
+        ],
         "checkpoint": [Sample("checkpoint", "progress", checkpoint_files())],
         "npy": [Sample("image", "views.npy", scan)],
         "nrrd": [alone("image", "a.nrrd", NRRD)],

@@ -135,6 +135,7 @@ TEST_P(PartitionTest, SoDoBoundsDoglegsAndInnerIterations) {
   options = Exact();
   options.strategy = Strategy::kDogleg;
   options.max_iterations = 3;  // Nothing damps the free scale of the scene, or its rounding.
+  options.polish = Polish::kNever;
   SCOPED_TRACE("dogleg");
   ExpectSameAsAlone(options, 1);
 }
