@@ -1,5 +1,5 @@
 cmake_minimum_required(VERSION 3.22)
-project(Piazzi VERSION 0.1.0 LANGUAGES C CXX)
+project(Piazzi VERSION 0.2.0 LANGUAGES C CXX)
 
 option(BUILD_SHARED_LIBS "Build libpiazzi as a shared library" ON)
 option(PIAZZI_CUDA "Build the CUDA back end if the toolkit is there" ON)

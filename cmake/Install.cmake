@@ -30,7 +30,7 @@ endif()
 install(DIRECTORY include/piazzi TYPE INCLUDE)
 
 configure_file(cmake/PiazziConfig.cmake.in PiazziConfig.cmake @ONLY)
-write_basic_package_version_file(PiazziConfigVersion.cmake COMPATIBILITY SameMinorVersion)
+write_basic_package_version_file(PiazziConfigVersion.cmake COMPATIBILITY SameMajorVersion)
 file(GLOB dependency_files cmake/*Dependencies.cmake)
 install(FILES ${PROJECT_BINARY_DIR}/PiazziConfig.cmake
               ${PROJECT_BINARY_DIR}/PiazziConfigVersion.cmake

@@ -17,7 +17,7 @@ if(PIAZZI_URL)
   FetchContent_Declare(Piazzi GIT_REPOSITORY ${PIAZZI_URL} GIT_TAG ${PIAZZI_TAG})
   FetchContent_MakeAvailable(Piazzi)
 else()
-  find_package(Piazzi 0.1 REQUIRED)
+  find_package(Piazzi 0.2 REQUIRED)
 endif()
 
 add_executable(stereo stereo.cc)
