@@ -13,13 +13,25 @@ target_link_libraries(piazzi_private INTERFACE absl::strings absl::str_format gl
 if(PIAZZI_HAS_CUDA)
   # Opened on first use. It needs nothing from libpiazzi, and has a registry of its own.
   add_library(piazzi_cuda MODULE base/registry.cc)
-  target_include_directories(piazzi_cuda PRIVATE ${PIAZZI_PRIVATE_DIRS})
-  target_compile_options(piazzi_cuda PRIVATE
-    "$<$<COMPILE_LANGUAGE:CUDA>:--expt-relaxed-constexpr;--extended-lambda>")
-  target_link_libraries(piazzi_cuda PRIVATE CUDA::cudart CUDA::cusparse CUDA::cufft)
+  add_library(piazzi_cuda_problems OBJECT)
+  target_link_libraries(piazzi_cuda PRIVATE piazzi_cuda_problems CUDA::cudart CUDA::cusparse
+                                            CUDA::cufft)
   target_link_options(piazzi_cuda PRIVATE LINKER:--no-undefined)
-  set_target_properties(piazzi_cuda PROPERTIES CXX_VISIBILITY_PRESET hidden
+  foreach(target piazzi_cuda piazzi_cuda_problems)
+    target_include_directories(${target} PRIVATE ${PIAZZI_PRIVATE_DIRS})
+    target_compile_options(${target} PRIVATE
+      "$<$<COMPILE_LANGUAGE:CUDA>:--expt-relaxed-constexpr;--extended-lambda>")
+    set_target_properties(${target} PROPERTIES CXX_VISIBILITY_PRESET hidden
                                                CUDA_VISIBILITY_PRESET hidden)
+  endforeach()
+  # The ready residuals are slow to compile, and use nothing that a T4 lacks. So by default the
+  # machine code for later cards is made from the T4's PTX.
+  if(CMAKE_CUDA_ARCHITECTURES MATCHES "^((75|[89][0-9]|1[0-9][0-9])-real;)+75-virtual$")
+    string(REGEX REPLACE "([0-9]+)-real;" "sm_\\1," codes "${CMAKE_CUDA_ARCHITECTURES}")
+    string(REPLACE 75-virtual compute_75 codes ${codes})
+    set_target_properties(piazzi_cuda_problems PROPERTIES CUDA_ARCHITECTURES OFF)
+    target_compile_options(piazzi_cuda_problems PRIVATE -arch=compute_75 -code=${codes})
+  endif()
 endif()
 
 # piazzi_add_layer(FOLDER [FOR_EACH_ISA] [LIBRARY NAME] [LINK TARGET...]) makes one target of the .cc
@@ -33,7 +45,9 @@ function(piazzi_add_layer folder)
   endif()
   file(GLOB_RECURSE sources CONFIGURE_DEPENDS ${folder}/*.cc)
   file(GLOB_RECURSE gpu_sources CONFIGURE_DEPENDS ${folder}/*.cu)
-  if(PIAZZI_HAS_CUDA)
+  if(PIAZZI_HAS_CUDA AND folder MATCHES "^problems")
+    target_sources(piazzi_cuda_problems PRIVATE ${gpu_sources})
+  elseif(PIAZZI_HAS_CUDA)
     target_sources(piazzi_cuda PRIVATE ${gpu_sources})
   endif()
   set(wide_sources)

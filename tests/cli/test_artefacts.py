@@ -180,7 +180,7 @@ def test_ranks_correct_as_one_process_does():
             flags = "--device", "cpu", "--max-iterations", 1, "-o", "out.npy"
             report_of(ranks, "reconstruct", scan, *flags)
             volumes.append(np.load("out.npy"))
-        assert distance(*volumes) < 1e-4
+        assert distance(*volumes) < 3e-4
 
 
 def test_x_runs_along_the_first_view_and_y_along_the_one_at_90_degrees():

@@ -105,7 +105,7 @@ def test_a_streamed_reconstruction_is_the_whole_one(seed):
     if seed % 2:
         shape |= {"beam": "cone", "source_to_axis": 150, "source_to_detector": 250}
     if seed % 3 == 0:
-        shape["tilt"] = random.uniform(-0.03, 0.03)
+        shape |= {"tilt": random.uniform(-0.03, 0.03), "slant": random.uniform(-0.1, 0.1)}
     angles = np.linspace(0, 2 * np.pi, views, endpoint=False) + random.uniform(0, 0.02, views)
     geometry = tomography.orbit(angles, columns, rows, **shape)
     scan, _ = tomography.simulate_scan(geometry, attenuation=0.05, photons=1e4, seed=seed)

@@ -6,6 +6,7 @@
 
 #include "base/collectives.h"
 #include "kernels/imaging/imaging_kernels.h"
+#include "problems/tomography/operators/aligned_detector.h"
 #include "problems/tomography/operators/projector.h"
 #include "problems/tomography/operators/support.h"
 
@@ -15,28 +16,19 @@ using tomography::Geometry;
 
 Slabs::Slabs(const Ranks& ranks, Geometry whole, int halo)
     : ranks_(ranks), whole_(std::move(whole)), shaded_(ranks.size()), halo_(halo) {
-  const ProjectorPlan plan(whole_);
-  const bool tilted = !plan.warps.empty();
-  // A tilted detector is interpolated from an aligned one, which spreads a shadow.
-  const int margin = tilted ? 4 : plan.pass.planar ? 0 : 1;
-  const Range all_rows{0, whole_.rows};
+  const int margin = std::max(WarpReach(whole_), ProjectorPlan(whole_).pass.planar ? 0 : 1);
   std::vector<int> views(whole_.views.size());
   std::iota(views.begin(), views.end(), 0);
   int64_t max_rows = 1;
   for (int rank = 0; rank < ranks.size(); ++rank) {
-    // With room on both sides, a shadow that just misses the detector still has its place.
-    Geometry one{whole_.beam, whole_.columns, whole_.rows + 2 * margin,
-                 {},          GridOf(rank),   whole_.curved};
+    Geometry one{whole_.beam, whole_.columns, whole_.rows, {}, GridOf(rank), whole_.curved};
     for (const tomography::View& view : whole_.views) {
       one.views = {view};
-      const Range rows = RowsBehindGrid(one);
-      shaded_[rank].push_back(
-          rows.size() > 0 ? Intersection({rows.begin - 2 * int64_t{margin}, rows.end}, all_rows)
-                          : Range());
+      const Range rows = RowsBehindGrid(one, margin);
+      shaded_[rank].push_back(rows.size() > 0 ? rows : Range());
     }
     const Range shaded = ShadedRows(rank, views);
-    // That aligned detector is laid out from the middle of the rows, so they must be the same.
-    const Range taken = tilted ? all_rows : shaded.size() > 0 ? shaded : rows(rank);
+    const Range taken = shaded.size() > 0 ? shaded : rows(rank);
     projector_rows_.push_back(taken);
     rows_stay_ = rows_stay_ && taken.begin == rows(rank).begin && taken.end == rows(rank).end;
     max_rows = std::max(max_rows, taken.size());

@@ -18,12 +18,34 @@ bool IsTilted(const Geometry& geometry, const View& view) {
   return slip > kSlip || view.row_step[2] < 0;
 }
 
-// From the pixels of one detector to those of another with the same source and centre.
+// The two detectors' pixels agree at a point that does not depend on which rows are in use, so that
+// any run of rows gets a part of the same aligned detector.
+View Align(const Geometry& geometry, const View& tilted) {
+  const Point normal = Unit(Cross(tilted.column_step, tilted.row_step));
+  const Point foot = tilted.source + Dot(tilted.centre - tilted.source, normal) * normal;
+  const auto pixels_to = [&](const View& view, const Point& point) {
+    const auto shadow = ShadowOf(geometry, view, point);
+    return std::array{shadow[0] - 0.5 * (geometry.columns - 1),
+                      shadow[1] - 0.5 * (geometry.rows - 1)};
+  };
+  View view = tilted;
+  view.column_step = Norm(view.column_step) * Unit(Flat(view.column_step));
+  view.row_step = {0, 0, Norm(view.row_step)};
+  const Point anchor = geometry.beam == Beam::kCone ? foot : Point{};
+  const auto [columns, rows] = pixels_to(tilted, anchor);
+  view.centre = anchor - columns * view.column_step - rows * view.row_step;
+  const auto [aside, above] = pixels_to(view, tilted.centre);
+  view.centre =
+      view.centre + std::round(aside) * view.column_step + std::round(above) * view.row_step;
+  return view;
+}
+
+// From the pixels of one detector to those of another with the same source.
 Homography Between(const Geometry& from, const Geometry& to, size_t v) {
   const View &source = from.views[v], &target = to.views[v];
   const bool cone = from.beam == Beam::kCone;
   const Point ray = RayThrough(from.beam, target, target.centre);
-  const Point first = PixelAt(from, source, 0, 0) - (cone ? source.source : source.centre);
+  const Point first = PixelAt(from, source, 0, 0) - (cone ? source.source : target.centre);
   const Point inputs[] = {source.column_step, source.row_step, first};
   const Point normal = Cross(target.column_step, target.row_step);
   Homography homography{};
@@ -41,13 +63,15 @@ Homography Between(const Geometry& from, const Geometry& to, size_t v) {
 
 }  // namespace
 
+int WarpReach(const Geometry& geometry) {
+  const auto tilted = [&](const View& view) { return IsTilted(geometry, view); };
+  return std::any_of(geometry.views.begin(), geometry.views.end(), tilted) ? 4 : 0;
+}
+
 Geometry AlignDetectors(const Geometry& geometry, WarpShape& shape,
                         std::vector<DetectorWarp>& warps) {
   Geometry aligned = geometry;
-  if (std::none_of(geometry.views.begin(), geometry.views.end(),
-                   [&](const View& view) { return IsTilted(geometry, view); })) {
-    return aligned;
-  }
+  if (WarpReach(geometry) == 0) return aligned;
   if (geometry.curved) throw Failure(InvalidInput("a curved detector cannot tilt"));
   if (geometry.beam == Beam::kFan) {
     throw Failure(InvalidInput("the detector of a fan beam cannot tilt: describe it as a cone"));
@@ -55,9 +79,7 @@ Geometry AlignDetectors(const Geometry& geometry, WarpShape& shape,
   const int sizes[] = {geometry.columns, geometry.rows};
   double overhang[2] = {};
   for (size_t v = 0; v < geometry.views.size(); ++v) {
-    View& view = aligned.views[v];
-    view.column_step = Norm(view.column_step) * Unit(Flat(view.column_step));
-    view.row_step = {0, 0, Norm(view.row_step)};
+    const View& view = aligned.views[v] = Align(geometry, geometry.views[v]);
     for (int corner = 0; corner < 4; ++corner) {
       const auto shadow =
           ShadowOf(aligned, view,

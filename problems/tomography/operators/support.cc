@@ -60,7 +60,7 @@ Grid GridWithin(const Geometry& geometry, double radius, Range rows) {
 
 }  // namespace
 
-Range RowsBehindGrid(const Geometry& canonical) {
+Range RowsBehindGrid(const Geometry& canonical, int margin) {
   double low = HUGE_VAL, high = -HUGE_VAL;
   for (const View& view : canonical.views) {
     for (int corner = 0; corner < 8; ++corner) {
@@ -72,7 +72,7 @@ Range RowsBehindGrid(const Geometry& canonical) {
   const auto row = [&](double edge) {
     return static_cast<int64_t>(std::clamp<double>(edge, 0, canonical.rows));
   };
-  return {row(std::floor(low + kSlip)), row(std::ceil(high - kSlip))};
+  return {row(std::floor(low + kSlip) - margin), row(std::ceil(high - kSlip) + margin)};
 }
 
 void SelectRows(Geometry& geometry, Range rows) {

@@ -8,8 +8,8 @@
 
 namespace piazzi::internal {
 
-// The rows that the grid shades in any view.
-Range RowsBehindGrid(const tomography::Geometry& canonical);
+// The rows that the grid shades in any view, and `margin` more on each side.
+Range RowsBehindGrid(const tomography::Geometry& canonical, int margin = 0);
 
 // Keeps these rows of every view. They may reach beyond the present ones.
 void SelectRows(tomography::Geometry& geometry, Range rows);

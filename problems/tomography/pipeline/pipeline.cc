@@ -7,6 +7,7 @@
 
 #include "base/guard.h"
 #include "problems/tomography/methods/method_run.h"
+#include "problems/tomography/operators/aligned_detector.h"
 #include "problems/tomography/operators/coverage.h"
 #include "problems/tomography/operators/projector.h"
 #include "problems/tomography/operators/support.h"
@@ -154,7 +155,8 @@ Reconstruction RunPipeline(ScanInput& input, const Geometry& geometry, bool cent
   }
   ProjectorPlan{canonical};  // Refuses a geometry before the steps below rely on it.
   const Range all_rows{0, canonical.rows};
-  const Range rows = Calibrates(options) ? all_rows : RowsBehindGrid(canonical);
+  const int margin = options.method == Method::kFbp ? WarpReach(canonical) : 0;
+  const Range rows = Calibrates(options) ? all_rows : RowsBehindGrid(canonical, margin);
   if (rows.size() <= 0) throw Failure(InvalidInput("no ray of the scan passes through the grid"));
   SelectRows(canonical, rows);
   const bool helical = Rises(canonical);

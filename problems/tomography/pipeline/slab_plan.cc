@@ -4,6 +4,7 @@
 
 #include "problems/tomography/distributed/slabs.h"
 #include "problems/tomography/methods/methods.h"
+#include "problems/tomography/operators/aligned_detector.h"
 #include "problems/tomography/operators/coverage.h"
 #include "problems/tomography/operators/points.h"
 #include "problems/tomography/operators/projector.h"
@@ -38,7 +39,7 @@ int64_t RowsBehindSlab(Geometry canonical, int64_t slices) {
   int64_t rows = 1;
   for (const Range end : {Range{0, slices}, Range{grid.size[2] - slices, grid.size[2]}}) {
     SelectSlices(canonical.grid = grid, end);
-    rows = std::max(rows, RowsBehindGrid(canonical).size());
+    rows = std::max(rows, RowsBehindGrid(canonical, WarpReach(canonical)).size());
   }
   return rows;
 }

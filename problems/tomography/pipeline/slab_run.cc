@@ -8,6 +8,7 @@
 #include "base/guard.h"
 #include "problems/tomography/methods/method_run.h"
 #include "problems/tomography/methods/noise.h"
+#include "problems/tomography/operators/aligned_detector.h"
 #include "problems/tomography/operators/support.h"
 #include "problems/tomography/pipeline/job.h"
 #include "problems/tomography/pipeline/time_left.h"
@@ -108,7 +109,8 @@ class SlabRun {
   std::pair<Geometry, Range> Part(Range slices) const {
     Geometry geometry = solved_;
     SelectSlices(geometry.grid, slices);
-    const Range rows = job_.helical ? Range{0, geometry.rows} : RowsBehindGrid(geometry);
+    const Range rows =
+        job_.helical ? Range{0, geometry.rows} : RowsBehindGrid(geometry, WarpReach(geometry));
     SelectRows(geometry, rows);
     return {std::move(geometry), rows};
   }
