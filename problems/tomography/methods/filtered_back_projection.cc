@@ -91,12 +91,13 @@ class Redundancy {
   double angle_, slack_, low_ = 0, high_ = 0;
 };
 
-// A pixel's weight is the view's scale, times its column's redundancy, times its cosine.
-RampView Weigh(const Geometry& geometry, const View& view, double arc) {
+// A pixel's weight is the view's scale, times its column's redundancy, times its cosine. The scale
+// is that at `centre`, the middle of the whole detector.
+RampView Weigh(const Geometry& geometry, const View& view, const Point& centre, double arc) {
   const Point normal = Unit(Cross(view.column_step, {0, 0, 1})), radius = Flat(view.source);
-  const double depth = Dot(view.centre - view.source, normal);
+  const double depth = Dot(centre - view.source, normal);
   // Back-projection spreads a leaning detector's pixel over its larger shadow on an aligned one.
-  const Point central = RayThrough(geometry.beam, view, view.centre);
+  const Point central = RayThrough(geometry.beam, view, centre);
   const double shadow =
       std::abs(Dot(Unit(Cross(view.column_step, view.row_step)), central) / Dot(normal, central));
   const double zoom = geometry.beam == Beam::kParallel ? 1 : Norm(radius) / std::abs(depth);
@@ -140,7 +141,8 @@ RampFilter MakeFilter(const ReconstructionTask& task, const Geometry& whole, Geo
   for (int v = 0; v < static_cast<int>(whole.views.size()); ++v) {
     const Redundancy redundancy(whole, coverage, v, radius > 0 ? 0.05 : 0);
     if (distinct.empty() || !redundancy.IsLike(distinct.back())) distinct.push_back(redundancy);
-    filter.views.push_back(Weigh(geometry, geometry.views[v], coverage.widths[v]));
+    filter.views.push_back(
+        Weigh(geometry, geometry.views[v], whole.views[v].centre, coverage.widths[v]));
     filter.views.back().profile = static_cast<int>(distinct.size()) - 1;
   }
   filter.profiles.resize(distinct.size() * columns);
@@ -154,10 +156,9 @@ RampFilter MakeFilter(const ReconstructionTask& task, const Geometry& whole, Geo
 
 }  // namespace
 
-Array<float> FilteredBackProjection(const ReconstructionTask& task, int64_t batch_views,
-                                    ViewLoader load) {
+Array<float> FilteredBackProjection(const ReconstructionTask& task, const Geometry& whole,
+                                    int64_t batch_views, ViewLoader load) {
   task.summary.message = "filtered back-projection takes no iterations";
-  const Geometry& whole = task.slabs.Whole(task.scan.geometry);
   if (task.scan.helical) return HelicalBackProjection(task, load);
   Geometry geometry = task.scan.geometry;
   const RampFilter filter = MakeFilter(task, whole, geometry);
@@ -184,7 +185,8 @@ Array<float> FilteredBackProjection(const ReconstructionTask& task, int64_t batc
 Array<float> FilteredBackProjection(const ReconstructionTask& task) {
   const int64_t pixels = task.scan.geometry.pixels_per_view();
   return FilteredBackProjection(
-      task, static_cast<int64_t>(task.scan.geometry.views.size()),
+      task, task.slabs.Whole(task.scan.geometry),
+      static_cast<int64_t>(task.scan.geometry.views.size()),
       [&](Range views, FunctionRef<void(ArrayView<const float>)> use) {
         use(task.scan.projections.view().Slice({views.begin * pixels, views.end * pixels}));
       });

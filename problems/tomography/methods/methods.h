@@ -41,8 +41,9 @@ struct ReconstructionTask {
 using ViewLoader = FunctionRef<void(Range views, FunctionRef<void(ArrayView<const float>)> use)>;
 
 Array<float> FilteredBackProjection(const ReconstructionTask& task);
-// The same for a scan whose projections are fetched so many views at a time.
-Array<float> FilteredBackProjection(const ReconstructionTask& task, int64_t batch_views,
+// The same for some rows and slices of `whole`, whose projections are fetched in batches of views.
+Array<float> FilteredBackProjection(const ReconstructionTask& task,
+                                    const tomography::Geometry& whole, int64_t batch_views,
                                     ViewLoader load);
 // It fetches the views that see the grid, all at once.
 Array<float> HelicalBackProjection(const ReconstructionTask& task, ViewLoader load);

@@ -204,7 +204,7 @@ class SlabRun {
       const ScopedTimer timer(job_.clock.step_seconds);
       volume =
           FilteredBackProjection({part, options, job_.backends, job_.clock, summary, alone, none},
-                                 plan_.batch_views, load);
+                                 solved_, plan_.batch_views, load);
     } else {
       Prefetch(views_, next_rows);
       Read(views_, rows, true, part);
