@@ -38,6 +38,23 @@ def test_a_bundle_adjustment_resumes():
     assert resumed["final_cost"] < 1.05 * whole["final_cost"]
 
 
+@pytest.mark.parametrize(
+    ("name", "job", "saved_cost"),  # As the release reported it.
+    [
+        ("plain", "model", 27.604458),
+        ("centre", "model --refine-principal-point", 27.197747),
+        ("priors", "model --position-priors priors.txt", 27.784340),
+        ("rigs", "rigs --refine-rigs", 77.401350),
+    ],
+)
+def test_a_colmap_adjustment_resumes(name, job, saved_cost, monkeypatch):
+    monkeypatch.chdir("colmap")
+    resumed = solve(*job.split(), "--checkpoint", f"{name}.checkpoint", "--resume")
+    assert resumed["first_iteration"] == 2
+    assert resumed["initial_cost"] == pytest.approx(saved_cost, rel=2e-5)
+    assert resumed["final_cost"] == pytest.approx(solve(*job.split())["final_cost"], rel=1e-6)
+
+
 def test_a_reconstruction_resumes():
     resumed, report = reconstruct(*RESUMED)
     assert report["first_iteration"] > 0
