@@ -106,7 +106,7 @@ class Colmap(Job):
         options.ceres.solver_options.function_tolerance = 1e-6
         if self.outliers:
             options.ceres.loss_function_type = colmap.LossFunctionType.CAUCHY
-        colmap.logging.minloglevel = colmap.logging.ERROR
+        colmap.logging.minloglevel = 2
         return lambda: colmap.bundle_adjustment(colmap.Reconstruction(self.path), options)
 
 
