@@ -10,6 +10,7 @@
 #include "base/cuda_driver.h"
 #include "base/guard.h"
 #include "base/memory_scope.h"
+#include "base/modules.h"
 #include "base/opencl_module.h"
 #include "base/stopwatch.h"
 #include "base/tuning_cache.h"
@@ -18,15 +19,15 @@
 #include "piazzi/base/internal/backend.h"
 
 namespace piazzi {
-namespace {
 
-// A module stays loaded for good, since GPU drivers cannot be unloaded safely.
-void* LoadModule(const std::string& name, const char* file, const char* symbol) {
+void* internal::LoadModule(const std::string& name, const char* file, const char* symbol) {
   void* module = dlopen(file, RTLD_LAZY);
   void* address = module != nullptr ? dlsym(module, symbol) : nullptr;
   if (address != nullptr) return address;
   throw Failure(Unavailable("the " + name + " module did not load: " + dlerror()));
 }
+
+namespace {
 
 internal::OpenGpuFunction LoadCudaModule() {
   // Asking for the driver first spares machines without one the cost of loading CUDA's libraries.
@@ -34,12 +35,12 @@ internal::OpenGpuFunction LoadCudaModule() {
     throw Failure(Unavailable("no NVIDIA driver is installed"));
   }
   return reinterpret_cast<internal::OpenGpuFunction>(
-      LoadModule("CUDA", "libpiazzi_cuda.so", internal::kOpenGpuSymbol));
+      internal::LoadModule("CUDA", "libpiazzi_cuda.so", internal::kOpenGpuSymbol));
 }
 
 const internal::OpenClModule& LoadOpenClModule() {
   return *static_cast<const internal::OpenClModule*>(
-      LoadModule("OpenCL", "libpiazzi_opencl.so", internal::kOpenClModuleSymbol));
+      internal::LoadModule("OpenCL", "libpiazzi_opencl.so", internal::kOpenClModuleSymbol));
 }
 
 // The ranks of a machine take its GPUs in turn. The driver has been loaded.

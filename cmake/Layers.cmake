@@ -126,8 +126,8 @@ function(piazzi_add_core_library)
     if(NOT CMAKE_CXX_FLAGS MATCHES "sanitize=thread")
       target_link_options(piazzi PRIVATE LINKER:-Bsymbolic-functions)
     endif()
-  elseif(PIAZZI_HAS_CUDA)
-    # The program itself opens the CUDA module, which lies beside the archive.
+  else()
+    # The program itself opens the modules, which lie beside the archive.
     target_link_options(piazzi INTERFACE LINKER:-rpath,$<TARGET_FILE_DIR:piazzi>)
   endif()
 endfunction()

@@ -1,7 +1,5 @@
 #include "problems/image_files/dicom.h"
 
-#include <gdcmImageReader.h>
-
 #include <algorithm>
 #include <cstring>
 #include <filesystem>
@@ -71,15 +69,8 @@ class DicomFrames final : public Frames {
  private:
   std::vector<char> Decompress() const {
     const auto needed = static_cast<uint64_t>(count() * samples() * encoding_.bytes);
-    gdcm::ImageReader reader;
-    reader.SetFileName(path_.c_str());
-    bool whole = reader.Read() && reader.GetImage().GetBufferLength() == needed;
-    // The library fills a plain image that is cut short with zeros.
-    whole = whole && (reader.GetImage().GetTransferSyntax().IsEncapsulated() ||
-                      reader.GetImage().GetTransferSyntax().IsEncoded() ||
-                      std::filesystem::file_size(path_) >= header_bytes_ + needed);
-    std::vector<char> bytes(whole ? needed : 0);
-    if (!whole || !reader.GetImage().GetBuffer(bytes.data())) {
+    std::vector<char> bytes = TheModule().read_pixels(path_, header_bytes_, needed);
+    if (bytes.empty()) {
       FailInFile(path_, "its pixels are cut short, damaged, or compressed in an unknown way");
     }
     return bytes;

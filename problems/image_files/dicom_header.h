@@ -2,10 +2,11 @@
 #pragma once
 
 #include <cstdint>
-#include <map>
 #include <optional>
 #include <string>
 #include <vector>
+
+#include "problems/image_files/dicom_module.h"
 
 namespace piazzi::internal::dicom {
 
@@ -30,18 +31,15 @@ class Header {
   std::optional<double> Number(const Tag& tag, int64_t frame = 0) const;
   int Integer(const Tag& tag, int otherwise = 0) const;
 
-  bool per_frame() const { return !frames_.empty(); }  // Whether frames have fields of their own.
-  uint64_t bytes() const { return bytes_; }
+  // Whether frames have fields of their own.
+  bool per_frame() const { return !stored_.frames.empty(); }
+  uint64_t bytes() const { return stored_.bytes; }
 
  private:
-  using Fields = std::map<uint32_t, std::string>;
-
   std::string Bytes(const Tag& tag, int64_t frame) const;
 
   std::string path_;
-  Fields shared_;
-  std::vector<Fields> frames_;
-  uint64_t bytes_ = 0;
+  StoredHeader stored_;
 };
 
 inline constexpr Tag kImageType{0x00080008, "ImageType"};

@@ -12,7 +12,8 @@ set(parsers
     problems/bundle_adjustment/colmap/files/colmap_priors problems/bundle_adjustment/check_scene
     problems/bundle_adjustment/colmap/files/binary_format problems/bundle_adjustment/colmap/camera_models
     problems/bundle_adjustment/colmap/links problems/bundle_adjustment/colmap/files/text_format
-    problems/pose_graph/g2o problems/pose_graph/kinds problems/pose_graph/topology
+    problems/bundle_adjustment/colmap/priors/control_points problems/pose_graph/files/read_graph
+    problems/pose_graph/files/conventions problems/pose_graph/kinds problems/pose_graph/topology
     problems/image_files/image problems/image_files/frames problems/image_files/header_text
     problems/image_files/imagej problems/image_files/meta_image problems/image_files/npy
     problems/image_files/nrrd problems/image_files/ome problems/image_files/png
