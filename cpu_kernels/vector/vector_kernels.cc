@@ -1,5 +1,7 @@
 #include "kernels/vector/vector_kernels.h"
 
+#include <absl/base/casts.h>
+
 #include <cmath>
 
 #include "cpu_kernels/host_kernels.h"
@@ -31,9 +33,12 @@ class HostVectorKernels final : public VectorKernels<T> {
   }
   double MaxAbs(int64_t size, const T* x) override {
     const auto largest_in = [=](Range range) {
-      double largest = 0;
-      for (int64_t i = range.begin; i < range.end; ++i) largest = MaxOrNan(largest, std::abs(x[i]));
-      return largest;
+      // Magnitudes have the order of their bits, with NaN above all, and integers vectorise.
+      int64_t largest = 0;
+      for (int64_t i = range.begin; i < range.end; ++i) {
+        largest = std::max(largest, absl::bit_cast<int64_t>(std::abs(double{x[i]})));
+      }
+      return absl::bit_cast<double>(largest);
     };
     return threads_.template Reduce<double>(size, kVectorGrain, largest_in, MaxOrNan);
   }

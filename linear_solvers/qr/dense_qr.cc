@@ -25,6 +25,15 @@ void DenseQr::Factor() {
   for (int64_t j = 0; j < std::min(rows_, columns_); ++j) Reflect(j);
 }
 
+void DenseQr::WriteReduced(double* target, int64_t rows) const {
+  for (int64_t j = 0; j <= columns_; ++j) {
+    const double scale = j < columns_ ? scale_[j] : 1;
+    for (int64_t i = 0; i < columns_; ++i) {
+      target[i + j * rows] = i <= j ? matrix_[i + j * rows_] / scale : 0;
+    }
+  }
+}
+
 // Clears the column below its diagonal.
 void DenseQr::Reflect(int64_t column) {
   constexpr int kLongestInlineColumn = 48;  // Up to here a kernel's call costs more than its work.

@@ -22,6 +22,8 @@ class DenseQr {
   double* jacobian() { return matrix_.data(); }
   double* residuals() { return matrix_.data() + rows_ * columns_; }
   void Factor();
+  // Writes `columns` rows that stand for all of [J r], into a matrix of that layout with `rows`.
+  void WriteReduced(double* target, int64_t rows) const;
 
   // `damping` is not negative, and may be null for none. False if x is not finite, as when a zero
   // column has no damping.

@@ -1,6 +1,9 @@
+#include "base/guard.h"
 #include "python/bindings/module.h"
 #include "python/bindings/running.h"
+#include "python/bindings/traced.h"
 #include "report/conditioning.h"
+#include "solver/problem/traced_curve.h"
 #include "solver/problem/vector_problem.h"
 
 namespace piazzi::python {
@@ -80,9 +83,19 @@ nb::dict SolveModel(nb::handle model, nb::dict given, nb::handle watcher) {
   Monitor monitor(watcher);
   monitor.Attach(options);
   internal::VectorSolution solution;
-  monitor.Run([&] {
-    solution = *SolveVectorFunction(function, sparsity.view(), x, options, lease.context());
-  });
+  if (const nb::object curve = model.attr("curve"); curve.is_none()) {
+    monitor.Run([&] {
+      solution = *SolveVectorFunction(function, sparsity.view(), x, options, lease.context());
+    });
+  } else {
+    const internal::Tape& tape = *nb::cast<const BoundTape&>(curve.attr("core")).tape;
+    const Borrowed<const double> data(curve.attr("captured"));
+    monitor.Run([&] {
+      solution = *internal::Guard([&]() -> Result<internal::VectorSolution> {
+        return SolveTracedCurve(function, tape, data, x, options, lease.context());
+      });
+    });
+  }
   nb::dict result;
   result["summary"] = ToPython(solution.summary);
   result["fun"] = ToNumpy(std::move(solution.residuals));

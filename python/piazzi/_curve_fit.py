@@ -57,10 +57,15 @@ def _whitener(sigma: Array, count: int) -> Callable[[Array], Array]:
 
 def _inverse_normal(jacobian: Floats) -> Floats | None:
     """None if the columns are dependent, whatever their units."""
-    norms = np.linalg.norm(jacobian, axis=0)
+    with np.errstate(all="ignore"):
+        normal = jacobian.T @ jacobian
+    norms = np.sqrt(normal.diagonal())
     if len(jacobian) < len(norms) or not (np.isfinite(norms) & (norms > 0)).all():
         return None
-    _, singular, rows = np.linalg.svd(jacobian / norms, full_matrices=False)
+    _, squares, rows = np.linalg.svd(normal / norms / norms[:, None])
+    singular = np.sqrt(squares)
+    if squares[-1] < 1e-6 * squares[0]:  # J'J has lost too many digits.
+        _, singular, rows = np.linalg.svd(np.linalg.qr(jacobian / norms, "r"))
     if singular[-1] <= np.finfo(float).eps * max(jacobian.shape) * singular[0]:
         return None
     root: Floats = rows / singular[:, None] / norms

@@ -2,13 +2,13 @@
 
 from __future__ import annotations
 
+import contextlib
 import html
 import importlib
 import importlib.util
 import inspect
 import warnings
 from collections.abc import Callable, Iterable, Iterator, Mapping
-from contextlib import contextmanager
 from typing import TYPE_CHECKING, Any, Literal
 
 import numpy as np
@@ -148,7 +148,7 @@ def _linear_solver(kind: str | None, given: Mapping[str, Any] | None, dense: boo
     return settings
 
 
-@contextmanager
+@contextlib.contextmanager
 def _mapping(workers: Any) -> Iterator[Callable[..., Iterable[Array]] | None]:
     """The `map` of `workers`, which is one itself, or a number of processes, or -1 for all."""
     if workers is None or callable(workers):
@@ -218,11 +218,11 @@ def _row_scales(loss: Any, squares: Floats, model: VectorModel) -> Floats:
 
 def _jacobian(triple: tuple[Any, Any, Floats], scales: Floats | None, model: VectorModel) -> Any:
     starts, columns, values = triple
-    if scales is not None:
-        values = values * scales.repeat(np.diff(starts))
     shape = model.rows, len(model.x)
     if model.sparsity is DENSE:
-        return values.reshape(shape)
+        return values.reshape(shape) if scales is None else values.reshape(shape) * scales[:, None]
+    if scales is not None:
+        values = values * scales.repeat(np.diff(starts))
     if importlib.util.find_spec("scipy") is not None:
         return importlib.import_module("scipy.sparse").csr_matrix((values, columns, starts), shape)
     dense = np.zeros(shape)  # Without SciPy, the sparsity too came as a dense array.
@@ -293,7 +293,7 @@ def least_squares(
     limits, args = _bounds(bounds, x), tuple(args) if isinstance(args, Iterable) else args
     notes = []
 
-    def solve(traced: bool) -> tuple[VectorModel, dict[str, Any]]:
+    def solve(traced: bool, as_curve: bool = False) -> tuple[VectorModel, dict[str, Any]]:
         model = VectorModel(fun, jac, x.copy(), limits, args, kwargs)
         model.choose_derivatives(jac_sparsity, diff_step)
         model.loss = loss if callable(loss) else None
@@ -301,6 +301,15 @@ def least_squares(
         chosen = {**_linear_solver(tr_solver, tr_options, model.sparsity is DENSE), **settings}
         if callback is not None:
             chosen["callback"] = _each_iteration(callback, model)
+        if traced and as_curve and callback is None and model.loss is model.scales is None:
+            model.trace_curve()
+        if model.curve is not None:
+            with contextlib.suppress(_core.NumericalError), Watcher(chosen) as watcher:
+                found = _core.least_squares(model, {"polish": "never", **chosen}, watcher)
+                stalled = make_summary(found["summary"]).termination == "stalled"
+                if not stalled and model.confirms(found["fun"]):
+                    return model, found
+            return solve(traced)
         try:
             if traced:
                 model.trace()
@@ -311,7 +320,7 @@ def least_squares(
 
     try:
         try:
-            model, found = solve(trace)
+            model, found = solve(trace, as_curve=True)
         except UntraceableError as error:  # The trace has failed on the way.
             notes.append(error)
             model, found = solve(False)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import functools
 from collections.abc import Callable, Iterable, Mapping
 from typing import Any, TypeAlias
@@ -18,6 +19,8 @@ from ._trace.tracing import agree, record, returned
 # The starts of a matrix's rows, their columns and their values. A dense one has only the values.
 Compressed: TypeAlias = tuple[Any, Any, Any]
 DENSE: Compressed = (None, None, None)
+# A short curve gains nothing from a trace of its own, and a long expression is no curve.
+_MIN_CURVE_ROWS, _MAX_CURVE_NODES = 128, 4096
 
 
 def compress(name: str, matrix: Any, shape: tuple[int, int], *, sparse: bool = False) -> Compressed:
@@ -88,6 +91,7 @@ class VectorModel:
         self._at_start = True
         self._jacobian: Any = None
         self._linearized_at = x.copy()
+        self.curve: Recording | None = None  # Of one row, if all are alike.
         self._traced: tuple[_core.Jacobian, Array, Array, Floats] | None = None
 
     def choose_derivatives(self, sparsity: Any, steps: Array) -> None:
@@ -104,17 +108,33 @@ class VectorModel:
         if steps is not None:
             self.relative_steps = _checks.repeated("diff_step", steps, len(self.x), ())
 
-    def trace(self) -> None:
-        """From now on the Jacobian comes from a trace, which the real residuals check."""
-        tape = Tape(None)
-
+    def _record(self, tape: Tape) -> Recording:
         def run() -> Recording:
             values = self._bound(Traced(tape, tape.input(self.x.shape)))
             return tape.finish(
                 len(self.x), returned(tape, values, (self.rows,), *[()] * (self.rows == 1))
             )
 
-        recording = record(tape, self._fun, run, self._x0[None].copy)
+        def start() -> Floats:
+            return np.tile(self._x0, (tape.count or 1, 1))
+
+        return record(tape, self._fun, run, start)
+
+    def trace_curve(self) -> None:
+        """Traces one row for all, if that can be. The solve then makes no calls of the function."""
+        if self.sparsity is DENSE and self.rows >= max(_MIN_CURVE_ROWS, 4 * len(self.x)):
+            with contextlib.suppress(UntraceableError):
+                self.curve = self._record(Tape(self.rows, _MAX_CURVE_NODES))
+
+    def confirms(self, residuals: Floats) -> bool:
+        """Whether a real call at `x` gives the residuals of the curve."""
+        assert self.curve is not None
+        inputs = [self.x, self.curve.constants, self.curve.captured]
+        return agree(residuals, self.present(), *(each for each in inputs if each is not None))
+
+    def trace(self) -> None:
+        """From now on the Jacobian comes from a trace, which the real residuals check."""
+        recording = self._record(Tape(None))
         if (jacobian := recording.core.jacobian()) is None:
             raise UntraceableError(f"its rows have too little in common{definition_of(self._fun)}")
         self._traced = jacobian, *jacobian.pattern(), recording.constants

@@ -213,13 +213,9 @@ RowPattern PatternOf(int32_t rows, int32_t columns, const MatrixView& matrix) {
 Requests RequestsFor(const VectorProblem& blocks, const RowPattern& pattern, bool dense,
                      const Options& options) {
   constexpr double kMaxPairsPerEntry = 200;
-  Requests requests = options;
-  if (options.linear_solver != LinearSolver::kAuto) return requests;
-  // Dense fits are often ill-conditioned, and QR does not square that.
-  if (dense && options.device != Device::kGpu && options.precision != Precision::kMixed) {
-    requests.linear_solver = LinearSolver::kDenseQr;
-    requests.why_solver = "the Jacobian is dense";
-  } else if (blocks.pairs() > kMaxPairsPerEntry * static_cast<double>(pattern.entries())) {
+  Requests requests = dense ? DenseRequests(options) : Requests(options);
+  if (requests.linear_solver == LinearSolver::kAuto &&
+      blocks.pairs() > kMaxPairsPerEntry * static_cast<double>(pattern.entries())) {
     requests.linear_solver = LinearSolver::kCgnr;
     requests.why_solver = "some rows are so full that J'J would be dense";
   }
@@ -272,16 +268,33 @@ void Describe(const VectorFunction& function, VectorEvaluator& evaluator, Span<c
           solution.jacobian[entry] * weight * weight * values.residuals[row];
     }
   }
-  for (int64_t column = 0; column < x.size(); ++column) {
-    const double slope = solution.gradient[column];
-    const bool active = x[column] == (slope > 0 ? function.lower : function.upper)[column];
-    if (!active) solution.optimality = std::max(solution.optimality, std::abs(slope));
-  }
+  solution.optimality = Optimality(function, x, solution.gradient);
   solution.evaluations = evaluator.evaluations();
   solution.linearizations = evaluator.linearizations();
 }
 
 }  // namespace
+
+Requests DenseRequests(const Options& options) {
+  Requests requests = options;
+  if (options.linear_solver == LinearSolver::kAuto && options.device != Device::kGpu &&
+      options.precision != Precision::kMixed) {
+    requests.linear_solver = LinearSolver::kDenseQr;
+    requests.why_solver = "the Jacobian is dense";
+  }
+  return requests;
+}
+
+double Optimality(const VectorFunction& function, Span<const double> x,
+                  Span<const double> gradient) {
+  double largest = 0;
+  for (int64_t column = 0; column < x.size(); ++column) {
+    const double slope = gradient[column];
+    const bool active = x[column] == (slope > 0 ? function.lower : function.upper)[column];
+    if (!active) largest = std::max(largest, std::abs(slope));
+  }
+  return largest;
+}
 
 Result<VectorSolution> SolveVectorFunction(const VectorFunction& function,
                                            const MatrixView& sparsity, Span<double> x,

@@ -8,6 +8,7 @@
 #include "evaluation/differences/vector_function.h"
 #include "piazzi/base/internal/function_ref.h"
 #include "piazzi/solver/solve.h"
+#include "solver/planning/planner.h"
 
 namespace piazzi::internal {
 
@@ -16,9 +17,16 @@ struct VectorSolution {
   std::vector<double> residuals, gradient;
   RowPattern pattern;
   std::vector<double> jacobian;  // Without the loss.
-  double optimality = 0;         // The largest component of the gradient that no bound holds.
+  double optimality = 0;
   int64_t evaluations = 0, linearizations = 0;
 };
+
+// Dense fits are often ill-conditioned, so they get QR, which does not square that.
+Requests DenseRequests(const Options& options);
+
+// The largest component of the gradient that no bound holds.
+double Optimality(const VectorFunction& function, Span<const double> x,
+                  Span<const double> gradient);
 
 // `sparsity` has no values, and is empty for a dense Jacobian; the function's own Jacobians may go
 // beyond it. `x` is within the bounds, and is up to date at each callback and at the end.

@@ -104,3 +104,51 @@ def test_a_function_may_log_its_arguments():
     assert np.array(points)[:2].tolist() == [[1, 2, 3]] * 2 == [points[1].tolist()] * 2
     assert np.log(costs)[:2] == pytest.approx(np.log(result.summary.initial_cost))
     assert (min(costs), f"{costs[1]:.3f}") == (pytest.approx(result.cost), f"{costs[0]:.3f}")
+
+
+def long_curve(count=9001):
+    t = np.linspace(0, 4, count)
+    y = 2 * np.exp(-1.3 * t) + 0.4 + np.random.default_rng(3).normal(0, 0.05, count)
+    y[::50] += 1
+    return t, y
+
+
+@pytest.mark.parametrize(
+    "settings", [{}, {"loss": "cauchy", "f_scale": 0.1}, {"bounds": (0, [1.8, 9, 9])}]
+)
+def test_a_long_curve_is_solved_from_its_trace_as_scipy_solves_it(settings):
+    (t, y), calls = long_curve(), []
+
+    def misfit(p):
+        calls.append(None)
+        return p[0] * np.exp(-p[1] * t) + p[2] - y
+
+    tight = {"ftol": 1e-14, "xtol": 1e-14, "gtol": 1e-14, **settings}
+    ours = piazzi.least_squares(misfit, [1, 1, 1], **tight)
+    assert len(calls) == 3 < ours.nfev  # The start, the trace and the check.
+    theirs = scipy.optimize.least_squares(misfit, [1, 1, 1], "cs", **tight)
+    assert ours.cost == pytest.approx(theirs.cost, rel=1e-10)
+    for field in "x", "fun", "jac", "grad":
+        assert ours[field] == pytest.approx(theirs[field], abs=2e-4), field
+    assert ours.optimality < 1e-4
+
+
+def test_a_long_curve_whose_trace_is_wrong_is_solved_by_calls():
+    t, y = long_curve()
+
+    def model(t, a, b, c):
+        return a * np.exp(-b * t) + (c if isinstance(c, float) else 2 * c)
+
+    assert piazzi.curve_fit(model, t, y)[0] == pytest.approx(
+        scipy.optimize.curve_fit(model, t, y)[0], rel=1e-5
+    )
+
+
+def test_a_long_and_ill_conditioned_fit_keeps_its_digits():
+    t = np.linspace(0, 1, 12345)
+    truth = np.cos(np.arange(12))
+    powers = np.vander(t, 12)
+    found = piazzi.least_squares(
+        lambda p: powers @ p - powers @ truth, np.zeros(12), gtol=None, xtol=1e-15
+    )
+    assert found.x == pytest.approx(truth, abs=1e-6)

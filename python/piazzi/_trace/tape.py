@@ -74,7 +74,8 @@ class Recording:
 class Tape:
     """Nodes are known by their numbers. Each method adds a whole array of them."""
 
-    def __init__(self, count: int | None) -> None:
+    def __init__(self, count: int | None, max_nodes: int = _MAX_NODES) -> None:
+        self._max_nodes = max_nodes
         self.count = count  # Of the rows of the batch, if arrays have an axis for them.
         self.stopped: UntraceableError | None = None  # The function may catch it.
         self.inputs = 0
@@ -97,7 +98,7 @@ class Tape:
     def _block(self, shape: tuple[int, ...]) -> tuple[Indices, Indices]:
         """Room for new nodes, and their numbers."""
         first, size = self._size, math.prod(shape)
-        if first + size > _MAX_NODES or len(self._blocks) == _MAX_RECORDS:
+        if first + size > self._max_nodes or len(self._blocks) == _MAX_RECORDS:
             raise self.stop("it has too many operations")
         block = np.zeros((*shape, 4), np.int32)
         self._blocks.append(block)
