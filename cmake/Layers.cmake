@@ -128,6 +128,6 @@ function(piazzi_add_core_library)
     endif()
   else()
     # The program itself opens the modules, which lie beside the archive.
-    target_link_options(piazzi INTERFACE LINKER:-rpath,$<TARGET_FILE_DIR:piazzi>)
+    target_link_options(piazzi INTERFACE LINKER:-rpath,$<TARGET_FILE_DIR:$<TARGET_NAME:piazzi>>)
   endif()
 endfunction()

@@ -53,7 +53,7 @@ class BundleAdjuster(Program):
 
     def prepare(self) -> None:
         super().prepare()
-        self.flags = [f"--input={bal_file(self)}", f"--num_threads={CORES}", "--num_iterations=50"]
+        self.flags = [f"--input={bal_file(self)}", f"--num_threads={CORES}", "--num_iterations=10"]
 
     @peer("Ceres, iterative")
     def ceres_iterative(self) -> Call:

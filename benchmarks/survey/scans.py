@@ -99,7 +99,7 @@ class ConeFdk(Reconstruction):
     method = "fbp"
 
     def orbit(self) -> tomography.Geometry:
-        distances = {"source_to_axis": 4 * self.size, "source_to_detector": 6 * self.size}
+        distances: Any = {"source_to_axis": 4 * self.size, "source_to_detector": 6 * self.size}
         angles = np.linspace(0, 2 * np.pi, self.size, endpoint=False)
         return tomography.orbit(angles, self.size, self.size, beam="cone", **distances)
 

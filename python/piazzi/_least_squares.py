@@ -301,7 +301,7 @@ def least_squares(
         chosen = {**_linear_solver(tr_solver, tr_options, model.sparsity is DENSE), **settings}
         if callback is not None:
             chosen["callback"] = _each_iteration(callback, model)
-        if traced and as_curve and callback is None and model.loss is model.scales is None:
+        if as_curve and all(each is None for each in (callback, model.loss, model.scales)):
             model.trace_curve()
         if model.curve is not None:
             with contextlib.suppress(_core.NumericalError), Watcher(chosen) as watcher:
@@ -320,7 +320,7 @@ def least_squares(
 
     try:
         try:
-            model, found = solve(trace, as_curve=True)
+            model, found = solve(trace, as_curve=trace)
         except UntraceableError as error:  # The trace has failed on the way.
             notes.append(error)
             model, found = solve(False)

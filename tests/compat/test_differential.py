@@ -1,4 +1,4 @@
-"""One program, built against Ceres and against the compatibility layer, must print the same numbers."""
+"""One program, built against Ceres and against the Ceres API, must print the same numbers."""
 
 import os
 import subprocess

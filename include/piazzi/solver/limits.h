@@ -1,3 +1,4 @@
+// The limits of constraints.
 #pragma once
 
 #include <limits>
