@@ -5,6 +5,7 @@
 
 #include "base/guard.h"
 #include "evaluation/array_residuals.h"
+#include "evaluation/traced/traced_residuals.h"
 #include "piazzi/math/lie_groups.h"
 #include "piazzi/problems/bundle_adjustment/bal_camera.h"
 #include "piazzi/problems/pose_graph/positioning.h"
@@ -32,6 +33,19 @@ class AnyPriors final : public internal::ResidualKernel {
                     double* /*rho*/, double* /*slope*/) const override {}
 };
 
+// As a trace, they have code for the GPU too.
+std::unique_ptr<internal::ResidualKernel> MakePriors(int size) {
+  constexpr int kMaxTracedSize = 32;
+  if (size > kMaxTracedSize) return std::make_unique<AnyPriors>(size);
+  internal::Tape tape{{}, {}, std::make_shared<std::vector<double>>(), size, 2 * size, {}, {}};
+  for (int k = 0; k < 2 * size; ++k) tape.nodes.push_back({internal::Op::kInput, {k}});
+  for (int k = 0; k < size; ++k) {
+    tape.values.push_back(2 * size + k);
+    tape.nodes.push_back({internal::Op::kSubtract, {k, size + k}});
+  }
+  return std::make_unique<internal::TracedResiduals>(tape, std::vector{size});
+}
+
 struct Batch {
   template <int kFirst, int... kSecond, typename F>
   Residuals Add(const F& functor) const {
@@ -43,7 +57,7 @@ struct Batch {
   Residuals AddPrior() const {
     const auto& [variables, indices] = slots.at(0);
     auto set = std::make_unique<internal::ResidualSet>();
-    set->kernel = std::make_unique<AnyPriors>(problem.data().FindArray(variables.first)->size);
+    set->kernel = MakePriors(problem.data().FindArray(variables.first)->size);
     set->variable_sets = {variables.first.set};
     set->borrowed_indices.emplace_back(indices);
     set->borrowed_data = data;

@@ -273,6 +273,8 @@ def test_ready_residuals_run_on_the_gpu(group):
         )
         problem.add_residuals(residuals.Prior(), poses, data=steps)
         problem.add_residuals(residuals.Prior(), points, data=-sightings)
+        wide = problem.add_variables(np.zeros((40, 6)))
+        problem.add_residuals(residuals.Prior(), wide, data=np.arange(240).reshape(40, 6))
         problem.add_residuals(residuals.Between(), poses[:-1], poses[1:], data=steps[1:])
         if group != "so3":
             problem.add_residuals(residuals.Landmark(), poses, points, data=sightings[::-1])

@@ -154,6 +154,8 @@ class Traced(NDArrayOperatorsMixin):
                 *_settled(inputs), **{key: _settled(each) for key, each in keywords.items()}
             )
         name, function = ufunc.__name__, UFUNCS.get(ufunc.__name__)
+        if function is not None and method == "__call__" and not keywords:
+            return function(*inputs)
         if function is None or method not in ("__call__", "reduce", "outer"):
             raise self.tape.stop(f"it calls `{name}`")
         (out,), where = keywords.pop("out", (None,)), keywords.pop("where", True)
@@ -419,6 +421,25 @@ def align(operands: Sequence[Any]) -> tuple[Traced, list[Indices]]:
 
 
 def apply(operation: str, *operands: Any, boolean: bool = False) -> Traced:
+    # Most operations are of arrays that lie alike, or of numbers, and need no aligning.
+    first = operands[0] if type(operands[0]) is Traced else operands[-1]
+    if type(first) is Traced:
+        tape, axis, mask, ndim = first.tape, first.axis, first.mask, first.nodes.ndim
+        nodes = []
+        for each in operands:
+            if isinstance(each, (int, float)):
+                nodes.append(tape.number(each))
+            elif type(each) is Traced and (each.tape, each.axis, each.mask, each.nodes.ndim) == (
+                tape,
+                axis,
+                mask,
+                ndim,
+            ):
+                nodes.append(each.nodes)
+            else:
+                break
+        else:
+            return Traced(tape, tape.apply(operation, *nodes), axis, boolean, mask)
     result, nodes = align(operands)
     result.nodes, result.boolean = result.tape.apply(operation, *nodes), boolean
     return result

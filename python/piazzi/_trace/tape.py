@@ -13,6 +13,7 @@ from types import FrameType
 from typing import Any
 
 import numpy as np
+from numpy import zeros  # While a trace runs, `np.zeros` is a slower stand-in.
 
 from .. import _core
 from .._checks import Floats, Indices
@@ -100,13 +101,14 @@ class Tape:
         first, size = self._size, math.prod(shape)
         if first + size > self._max_nodes or len(self._blocks) == _MAX_RECORDS:
             raise self.stop("it has too many operations")
-        block = np.zeros((*shape, 4), np.int32)
+        block = zeros((size, 4), np.int32)
         self._blocks.append(block)
         self._size += size
         return block, np.arange(first, first + size, dtype=np.int32).reshape(shape)
 
     def apply(self, operation: str, *operands: Indices) -> Indices:
         block, numbers = self._block(np.broadcast(*operands).shape)
+        block = block.reshape(*numbers.shape, 4)
         block[..., 0] = _OPERATIONS[operation]
         for place, operand in enumerate(operands, 1):
             block[..., place] = operand
@@ -127,8 +129,7 @@ class Tape:
         read, end = np.zeros(self._size, bool), self._size
         read[nodes] = True
         for block in reversed(self._blocks):
-            rows = block.reshape(-1, 4)
-            rows, end = rows[read[end - len(rows) : end]], end - len(rows)
+            rows, end = block[read[end - len(block) : end]], end - len(block)
             read[rows[:, 1:][np.arange(3) < _OPERAND_COUNTS[rows[:, :1]]]] = True
         return not any(read[numbers].any() for numbers in self._own_inputs)
 
@@ -182,7 +183,7 @@ class Tape:
 
     def finish(self, variables: int, values: Indices, jacobian: Any = ()) -> Recording:
         return Recording(
-            np.concatenate([block.reshape(-1, 4) for block in self._blocks]),
+            np.concatenate(self._blocks),
             np.concatenate([np.empty(0), *self._constants]),
             np.concatenate([np.empty(0), *self._tables]),
             variables,
