@@ -1,7 +1,6 @@
 #include "evaluation/system_pattern.h"
 
 #include <algorithm>
-#include <atomic>
 #include <iterator>
 #include <utility>
 #include <vector>
@@ -38,16 +37,13 @@ class Cliques {
         on_host(batch.track_start, int64_t{evaluator.eliminated_count()} + 1);
         for (int k = 0; k < batch.slot_count; ++k)
           on_host(page.slots[batch.first_slot + k].index, batch.count);
-        residuals_ += batch.count;
       }
     }
   }
 
-  int64_t residuals() const { return residuals_; }
-
-  // Calls visit(blocks) for one of `parts` equal shares of them, which are at most residuals().
+  // Calls visit(blocks) for each. There are at most as many as residuals.
   template <typename Visit>
-  void ForPart(int64_t part, int64_t parts, const Visit& visit) const {
+  void ForEach(const Visit& visit) const {
     std::vector<int32_t> blocks;
     const auto flush = [&] {
       if (!blocks.empty()) visit(blocks);
@@ -62,8 +58,7 @@ class Cliques {
           if (apart) flush();
         }
       };
-      const Range points = page.points.Part(part, parts);
-      for (int64_t point = points.begin; point < points.end; ++point) {
+      for (int64_t point = page.points.begin; point < page.points.end; ++point) {
         const bool apart = IsLongTrack(page.batches, point, max_track_);
         for (const BatchView& batch : page.batches) {
           if (batch.eliminated.width > 0) add(batch, batch.Tracks({point, point + 1}), apart);
@@ -71,7 +66,7 @@ class Cliques {
         flush();
       }
       for (const BatchView& batch : page.batches) {
-        if (batch.eliminated.width == 0) add(batch, Range{0, batch.count}.Part(part, parts), true);
+        if (batch.eliminated.width == 0) add(batch, {0, batch.count}, true);
       }
     }
   }
@@ -94,37 +89,31 @@ class Cliques {
   std::vector<uint8_t> free_;
   std::vector<Placed<const int32_t>> downloads_;
   std::vector<Page> pages_;
-  int64_t residuals_ = 0;
 };
 
-// Where there are many cliques for each block, as in a bundle, all threads mark one table of bits.
-BlockPattern PatternByTable(ThreadPool& threads, const std::vector<int>& sizes,
-                            const Cliques& cliques) {
-  constexpr int64_t kResidualsPerTask = 1 << 14;
-  const int64_t words = DivideUp(static_cast<int64_t>(sizes.size()), 64);
-  std::vector<std::atomic<uint64_t>> table(words * sizes.size());
-  const int64_t tasks = 1 + cliques.residuals() / kResidualsPerTask;
-  threads.For(tasks, [&](int64_t task, int) {
-    cliques.ForPart(task, tasks, [&](const std::vector<int32_t>& blocks) {
-      for (size_t a = 1; a < blocks.size(); ++a) {
-        for (size_t b = 0; b < a; ++b) {
-          const auto [column, row] = std::minmax({blocks[a], blocks[b]});
-          std::atomic<uint64_t>& word = table[row * words + (column >> 6)];
-          const uint64_t bit = uint64_t{1} << (column & 63);
-          if ((word.load(std::memory_order_relaxed) & bit) == 0)
-            word.fetch_or(bit, std::memory_order_relaxed);
-        }
-      }
-    });
-  });
+// Where there are many cliques for each block, as in a bundle, the back end marks a table of bits.
+BlockPattern PatternByTable(const Evaluator& evaluator, const std::vector<int>& sizes,
+                            int32_t max_track) {
+  Backend& backend = evaluator.backend();
+  const auto blocks = static_cast<int64_t>(sizes.size());
+  const int64_t words = DivideUp(blocks, 32);
+  const std::vector<uint8_t> flags = evaluator.jacobian().FreeBlocks();
+  const Array<uint8_t> free(backend, flags);
+  Array<uint32_t> marked(backend, words * blocks);
+  marked.Zero();
+  for (int page = 0; page < evaluator.jacobian().page_count(); ++page) {
+    backend.kernels<AssemblyKernels>().MarkLinks(evaluator.jacobian().page(page),
+                                                 {marked.data(), words, free.data(), max_track});
+  }
+  const std::vector<uint32_t> table = marked.ToVector();
   BlockPattern pattern;
   std::vector<int32_t> before;
   for (const int size : sizes) {
     const int32_t row = pattern.blocks();
     before.clear();
-    for (int32_t word = 0; word <= row / 64; ++word) {
-      for (uint64_t bits = table[row * words + word]; bits != 0; bits &= bits - 1) {
-        if (const int32_t column = 64 * word + __builtin_ctzll(bits); column < row)
+    for (int32_t word = 0; word <= row / 32; ++word) {
+      for (uint32_t bits = table[row * words + word]; bits != 0; bits &= bits - 1) {
+        if (const int32_t column = 32 * word + __builtin_ctz(bits); column < row)
           before.push_back(column);
       }
     }
@@ -159,20 +148,26 @@ BlockPattern Unite(const Ranks& ranks, const std::vector<int>& sizes, const Bloc
 
 BlockPattern SparsePattern(const Evaluator& evaluator, int32_t max_track) {
   constexpr int64_t kBitsPerResidual = 128;
-  ThreadPool& threads = evaluator.host().threads();
   const std::vector<int> sizes = BlockSizes(evaluator);
   const auto blocks = static_cast<int64_t>(sizes.size());
-  const Cliques cliques(evaluator, max_track);
-  const auto list = [&](const auto& add) {
-    int64_t clique = 0;
-    cliques.ForPart(0, 1, [&](const std::vector<int32_t>& members) {
-      for (const int32_t block : members) add(clique, block);
-      ++clique;
-    });
-  };
-  BlockPattern pattern = blocks * blocks <= kBitsPerResidual * cliques.residuals()
-                             ? PatternByTable(threads, sizes, cliques)
-                             : PatternOfCliques(threads, sizes, {cliques.residuals(), list});
+  int64_t residuals = 0;
+  for (const ProgramBatch& batch : evaluator.program().batches) residuals += batch.count;
+  const int64_t bits = blocks * RoundUp(blocks, 32);
+  BlockPattern pattern;
+  if (bits <= kBitsPerResidual * residuals &&
+      bits / 8 + blocks <= evaluator.backend().available_bytes()) {
+    pattern = PatternByTable(evaluator, sizes, max_track);
+  } else {
+    const Cliques cliques(evaluator, max_track);
+    const auto list = [&](const auto& add) {
+      int64_t clique = 0;
+      cliques.ForEach([&](const std::vector<int32_t>& members) {
+        for (const int32_t block : members) add(clique, block);
+        ++clique;
+      });
+    };
+    pattern = PatternOfCliques(evaluator.host().threads(), sizes, {residuals, list});
+  }
   if (evaluator.ranks().size() > 1) pattern = Unite(evaluator.ranks(), sizes, pattern);
   return pattern;
 }

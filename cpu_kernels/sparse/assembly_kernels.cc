@@ -97,6 +97,17 @@ class HostAssemblyKernels final : public AssemblyKernels {
  public:
   explicit HostAssemblyKernels(Backend& backend) : backend_(backend) {}
 
+  void MarkLinks(const JacobianView& jacobian, const LinkTable& table) override {
+    constexpr int64_t kGrain = 1 << 12;
+    for (int batch = 0; batch < jacobian.batches.size(); ++batch) {
+      backend_.threads().ForRanges(jacobian.batches[batch].count, kGrain, [&](Range range) {
+        for (int64_t residual = range.begin; residual < range.end; ++residual) {
+          table.Mark(jacobian.batches, jacobian.slots.data(), batch, residual);
+        }
+      });
+    }
+  }
+
   void Assemble(const JacobianView& jacobian, const SystemView& system, const SymmetricView& matrix,
                 Array<double>& scratch) override {
     if (jacobian.single_precision)

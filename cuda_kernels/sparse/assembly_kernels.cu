@@ -11,6 +11,16 @@ class GpuAssemblyKernels final : public AssemblyKernels {
  public:
   explicit GpuAssemblyKernels(CudaBackend& gpu) : gpu_(gpu) {}
 
+  void MarkLinks(const JacobianView& jacobian, const LinkTable& table) override {
+    const Span<const BatchView> batches(jacobian.backend_batches, jacobian.batches.size());
+    for (int batch = 0; batch < batches.size(); ++batch) {
+      ForEach(gpu_, jacobian.batches[batch].count,
+              [=, slots = jacobian.backend_slots] __device__(int64_t residual) {
+                table.Mark(batches, slots, batch, residual);
+              });
+    }
+  }
+
   void Assemble(const JacobianView& jacobian, const SystemView& system, const SymmetricView& matrix,
                 Array<double>& scratch) override {
     double* units = scratch.Reserve(gpu_, matrix.order);

@@ -123,7 +123,8 @@ class DirectSchur final : public SchurSolver {
       return {true, 0};
     }
     const double tolerance =
-        request.system.damping < kMinFactorDamping ? kNearlyExact * kNearlyExact : kNearlyExact;
+        std::min(Tolerance(request),
+                 request.system.damping < kMinFactorDamping ? kNearlyExact * kNearlyExact : 1);
     const CgState state = Iterate(request, {solver_->method().max_reuse_steps, tolerance}, step);
     if (state.stop == CgStop::kConverged) return {true, state.iterations};
     if (request.stop()) return {};
@@ -156,8 +157,13 @@ class DirectSchur final : public SchurSolver {
         system.damping < kMinFactorDamping && !ranks_.Any(jacobian_.first_page().single_precision);
     if (!too_soft && exact_) return {true, 0};
     const CgState state = Iterate(
-        request, too_soft ? kRefinement : CgRule{request.rule.max_iterations, kNearlyExact}, step);
+        request, too_soft ? kRefinement : CgRule{request.rule.max_iterations, Tolerance(request)},
+        step);
     return {state.usable(), state.iterations};
+  }
+
+  static double Tolerance(const StepRequest& request) {
+    return std::min(kNearlyExact, request.rule.model_tolerance);
   }
 
   CgState Iterate(const StepRequest& request, const CgRule& rule, double* step) {

@@ -25,8 +25,8 @@ constexpr Price kPrices[] = {
     {7e-10, 3e-12, Bound::kGpuMemory},        // kProductEntry
     {3e-10, 4e-12, Bound::kGpuMemory},        // kAssemblyUpdate
     {1.5e-8, 2e-10, Bound::kGpuMemory},       // kBlockSearch
-    {8e-9, 0, Bound::kHost},                  // kPatternResidual
-    {2e-9, 0, Bound::kHost},                  // kPatternPair
+    {8e-9, 5e-11, Bound::kGpuMemory},         // kPatternResidual
+    {2e-9, 2e-11, Bound::kGpuMemory},         // kPatternPair
     {1.5e-6, 1.5e-6, Bound::kLatency},        // kOrderedBlock
     {8e-8, 8e-8, Bound::kLatency},            // kOrderedLink
     {1 / 9e10, 1 / 1.4e13, Bound::kGpuFp64},  // kDenseFlop

@@ -252,7 +252,10 @@ class EscalatingSchur final : public LinearSystemSolver {
   void FindCandidate(double cg, double at_stake) {
     const ProblemShape& shape = chooser_.shape();
     const Work pattern = PatternWork(shape, chooser_.pairs().of_short_tracks);
-    const double analysis = chooser_.Seconds(pattern + OrderingWork(shape.reduced_blocks(), 0));
+    constexpr int64_t kUsualLinks = 30;  // For each block.
+    const int64_t blocks = shape.reduced_blocks();
+    const double analysis = chooser_.Seconds(
+        pattern + OrderingWork(blocks, blocks * std::min(kUsualLinks, blocks / 2)));
     if (chooser_.DenseSeconds() < std::min(cg - dense_assembly_, analysis) &&
         chooser_.DenseBytes() <= chooser_.LeanBytes()) {
       candidate_ = chooser_.Dense();

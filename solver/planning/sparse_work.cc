@@ -41,7 +41,8 @@ Work AssemblyWork(const ProblemShape& shape, double pairs) {
 }
 
 Work PatternWork(const ProblemShape& shape, double pairs) {
-  return Count(Operation::kPatternResidual, shape.residuals) + Work(Operation::kPatternPair, pairs);
+  return Count(Operation::kLaunch, 20) + Count(Operation::kPatternResidual, shape.residuals) +
+         Work(Operation::kPatternPair, pairs);
 }
 
 Work OrderingWork(int64_t blocks, int64_t links) {

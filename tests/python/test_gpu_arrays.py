@@ -66,7 +66,7 @@ def test_a_scene_does_not_cross_the_bus(on_gpu, scene, case):
         else:
             result = piazzi.bundle_adjust(*given, in_place=case == "in_place", **QUICK)
             summary, solved = result.summary, result.points
-    assert traffic.up + traffic.down < size(scene) / 200
+    assert traffic.up + traffic.down < size(scene) / 30  # The pattern of the cameras does.
     assert len(traffic.streams) == 1
     rounding = 1e-9 if case == "earth_centred" else 0  # The GPU recentres with other roundings.
     assert abs(summary.final_cost / expected.summary.final_cost - 1) <= rounding
