@@ -4,6 +4,8 @@
 // An array is passed as a buffer and an offset in floats.
 #define ARRAY(name) __global float *name, long name##_offset
 #define FINISH int kind, float damping, ARRAY(target), ARRAY(other)
+// Unless a function is inlined, the arrays that it is given cannot stay in registers.
+#define INLINE static inline __attribute__((always_inline))
 
 enum { kStore, kRatio, kMultiply };
 
@@ -12,7 +14,7 @@ typedef struct {
 } Plane;
 
 // The pixel that position i of the extended line copies, or -1 for a zero.
-int Source(Plane plane, int i, int length) {
+INLINE int Source(Plane plane, int i, int length) {
   if (i >= 0 && i < length) return i;
   if (plane.transposed) return -1;
   if (!plane.reflect) return i < 0 ? 0 : length - 1;
@@ -20,7 +22,7 @@ int Source(Plane plane, int i, int length) {
   return turn < length ? turn : 2 * length - 1 - turn;
 }
 
-float Deviance(float model, float observed) {
+INLINE float Deviance(float model, float observed) {
   const float excess = (model - observed) / observed;
   const int bits = as_int(model / observed), exponent = (bits - 0x3f3504f3) >> 23;
   const float offset = exponent == 0 ? excess : as_float(bits - exponent * (1 << 23)) - 1;
@@ -31,7 +33,7 @@ float Deviance(float model, float observed) {
   return observed * (leading - series);
 }
 
-float Finished(int kind, float damping, float blurred, float other) {
+INLINE float Finished(int kind, float damping, float blurred, float other) {
   if (kind == kStore) return blurred;
   if (kind == kMultiply) return blurred * other >= FLT_MIN ? blurred * other : 0;
   float ratio = other / blurred;
@@ -46,8 +48,9 @@ float Finished(int kind, float damping, float blurred, float other) {
 enum { kRun = 16 };
 
 // Finishes up to kRun pixels of a column. Their loads are in flight together.
-void FinishColumn(int kind, float damping, __global float* target, __global const float* other,
-                  int width, int count, __local const float* blurred, int pitch) {
+INLINE void FinishColumn(int kind, float damping, __global float* target,
+                         __global const float* other, int width, int count,
+                         __local const float* blurred, int pitch) {
   float others[kRun];
 #pragma unroll
   for (int i = 0; i < kRun; ++i) others[i] = kind != kStore && i < count ? other[i * width] : 0;

@@ -21,11 +21,15 @@ std::vector<cl_platform_id> PlatformsOf(decltype(&clGetPlatformIDs) list) {
 // Containers get NVIDIA's driver without the file that announces it to the loader.
 std::vector<cl_platform_id> Platforms() {
   std::vector<cl_platform_id> platforms = PlatformsOf(clGetPlatformIDs);
-  void* driver = platforms.empty() ? dlopen("libnvidia-opencl.so.1", RTLD_LAZY) : nullptr;
+  void* driver = dlopen("libnvidia-opencl.so.1", RTLD_LAZY);
   void* find = driver != nullptr ? dlsym(driver, "clGetExtensionFunctionAddress") : nullptr;
   if (find == nullptr) return platforms;
   void* list = reinterpret_cast<void* (*)(const char*)>(find)("clIcdGetPlatformIDsKHR");
-  return PlatformsOf(reinterpret_cast<decltype(&clGetPlatformIDs)>(list));
+  for (cl_platform_id platform : PlatformsOf(reinterpret_cast<decltype(&clGetPlatformIDs)>(list))) {
+    if (std::count(platforms.begin(), platforms.end(), platform) == 0)
+      platforms.push_back(platform);
+  }
+  return platforms;
 }
 
 OpenClInfo Describe(cl_device_id device) {

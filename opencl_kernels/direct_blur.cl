@@ -13,7 +13,7 @@ enum { kChunk = 8, kInputs = 2 * RADIUS + kRun };
 
 // Adds kChunk inputs to a run's sums. `first` counts from the radius before the run, and `weights`
 // points at the centre.
-void Accumulate(__constant float* weights, int first, const float* inputs, float* sums) {
+INLINE void Accumulate(__constant float* weights, int first, const float* inputs, float* sums) {
 #pragma unroll
   for (int j = 0; j < kChunk; ++j) {
 #pragma unroll
@@ -25,7 +25,8 @@ void Accumulate(__constant float* weights, int first, const float* inputs, float
 }
 
 // The same where `first` is not a constant. Zeros surround the weights.
-void AccumulateAnywhere(__constant float* weights, int first, const float* inputs, float* sums) {
+INLINE void AccumulateAnywhere(__constant float* weights, int first, const float* inputs,
+                               float* sums) {
 #pragma unroll
   for (int part = 0; part < kRun; part += kChunk) {
     if (first < part || first - part > 2 * RADIUS) continue;
@@ -43,14 +44,14 @@ void AccumulateAnywhere(__constant float* weights, int first, const float* input
 #endif
 
 // The weight that falls outside a line from its pixel i.
-float Outside(__constant float* weights, int i) {
+INLINE float Outside(__constant float* weights, int i) {
   float sum = 0;
   for (int distance = RADIUS; distance > i; --distance) sum += weights[distance];
   return sum;
 }
 
-void BlurColumn(Plane plane, __constant float* weights, __global const float* source, int x,
-                int top, __local float* target) {
+INLINE void BlurColumn(Plane plane, __constant float* weights, __global const float* source, int x,
+                       int top, __local float* target) {
   const int column = Source(plane, x, plane.width), first_row = top - RADIUS;
   const long width = plane.width;
   float sums[kRun] = {0}, inputs[kChunk];

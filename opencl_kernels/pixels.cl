@@ -17,14 +17,14 @@ __kernel void Extend(Plane plane, Canvas canvas, ARRAY(source), ARRAY(values)) {
 
 // A transposed blur adds to pixel i of a line what fell outside. This gives how many positions
 // before and after the line go to it.
-int2 Copies(Plane plane, int i, int length, int reach) {
+INLINE int2 Copies(Plane plane, int i, int length, int reach) {
   if (!plane.transposed) return (int2)(0, 0);
   if (plane.reflect) return (int2)(i < reach, i >= length - reach);
   return (int2)(i == 0 ? reach : 0, i == length - 1 ? reach : 0);
 }
 
 // The place on the canvas of the k-th of those. They count down before the line, and up after it.
-int Copy(int k, int i, int length, int period) {
+INLINE int Copy(int k, int i, int length, int period) {
   return k == 0 ? i : k < 0 ? period + k - i : 2 * length - 2 - i + k;
 }
 

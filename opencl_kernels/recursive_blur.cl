@@ -22,17 +22,17 @@ typedef struct {
   StateMap over_segment, over_last_segment, over_line, echoes;
 } Filter;
 
-float Value(State form, State state) {
+INLINE float Value(State form, State state) {
   return form.level * state.level + (form.slope * state.slope + form.bend * state.bend);
 }
 
-State Mapped(StateMap map, State state, State added) {
+INLINE State Mapped(StateMap map, State state, State added) {
   const State result = {added.level + Value(map.level, state),
                         added.slope + Value(map.slope, state), added.bend + Value(map.bend, state)};
   return result;
 }
 
-State Advanced(const Filter* filter, State state, float input) {
+INLINE State Advanced(const Filter* filter, State state, float input) {
   state.bend = filter->gain * (input - state.level) +
                (filter->inertia * state.bend - filter->drag * state.slope);
   state.slope += state.bend;
@@ -41,13 +41,13 @@ State Advanced(const Filter* filter, State state, float input) {
 }
 
 // States are an array [segment][forward, backward][level, slope, bend][line].
-State Get(__global const float* states, int lines, int segment, int direction) {
+INLINE State Get(__global const float* states, int lines, int segment, int direction) {
   states += (long)(2 * segment + direction) * 3 * lines;
   const State state = {states[0], states[lines], states[2 * lines]};
   return state;
 }
 
-void Set(__global float* states, int lines, int segment, int direction, State state) {
+INLINE void Set(__global float* states, int lines, int segment, int direction, State state) {
   states += (long)(2 * segment + direction) * 3 * lines;
   states[0] = state.level;
   states[lines] = state.slope;
@@ -55,8 +55,8 @@ void Set(__global float* states, int lines, int segment, int direction, State st
 }
 
 // Runs both ways over a segment of a column.
-void Run(Plane plane, const Filter* filter, __global const float* column, int segment,
-         State* forward, State* backward, float* results) {
+INLINE void Run(Plane plane, const Filter* filter, __global const float* column, int segment,
+                State* forward, State* backward, float* results) {
   const int count = plane.height - segment * kSegment;
   float values[kSegment];
   column += (long)segment * kSegment * plane.width;
@@ -91,8 +91,8 @@ __kernel void Summarize(Plane plane, Filter filter, ARRAY(source), ARRAY(leaving
 
 // Carries a state through a column, and if asked stores it as it enters each segment. The loads of
 // a batch are in flight together.
-State Carry(Plane plane, const Filter* filter, __global const float* leaving, int direction,
-            State state, bool store, __global float* entering) {
+INLINE State Carry(Plane plane, const Filter* filter, __global const float* leaving, int direction,
+                   State state, bool store, __global float* entering) {
   enum { kBatch = 16 };
   const int last = (plane.height - 1) / kSegment;
   for (int first = 0; first <= last; first += kBatch) {
