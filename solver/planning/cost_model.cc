@@ -28,7 +28,7 @@ constexpr Price kPrices[] = {
     {8e-9, 5e-11, Bound::kGpuMemory},         // kPatternResidual
     {2e-9, 2e-11, Bound::kGpuMemory},         // kPatternPair
     {1.5e-6, 1.5e-6, Bound::kLatency},        // kOrderedBlock
-    {8e-8, 8e-8, Bound::kLatency},            // kOrderedLink
+    {2e-7, 2e-7, Bound::kLatency},            // kOrderedLink
     {1 / 9e10, 1 / 1.4e13, Bound::kGpuFp64},  // kDenseFlop
     {1e-9, 0, Bound::kGpuMemory},             // kDenseEntry
     {0, 4.3e-7, Bound::kLatency},             // kDenseColumn

@@ -247,8 +247,8 @@ class EscalatingSchur final : public LinearSystemSolver {
     return !lacks_room_;
   }
 
-  // Finding what a factorisation costs is itself work. Each stage of it waits until it takes at
-  // most half the time that is `at_stake`.
+  // Finding what a factorisation costs is itself work. Each stage of it waits until it takes less
+  // than the time that is `at_stake`.
   void FindCandidate(double cg, double at_stake) {
     const ProblemShape& shape = chooser_.shape();
     const Work pattern = PatternWork(shape, chooser_.pairs().of_short_tracks);
@@ -261,10 +261,13 @@ class EscalatingSchur final : public LinearSystemSolver {
       candidate_ = chooser_.Dense();
       return;
     }
-    if (!pattern_ && 2 * analysis < at_stake) pattern_ = chooser_.Pattern();
+    if (!pattern_ && chooser_.Seconds(pattern) + analysis < at_stake) pattern_ = chooser_.Pattern();
     if (!pattern_) return;
-    const Work ordering = OrderingWork(pattern_->blocks(), pattern_->row_start.back());
-    if (2 * chooser_.Seconds(ordering) < at_stake) {
+    // Where over a tenth of all pairs are linked the factor fills in, and seldom repays an
+    // ordering.
+    const int64_t links = pattern_->row_start.back();
+    const double tenths = 20.0 * static_cast<double>(links) / static_cast<double>(blocks * blocks);
+    if ((1 + tenths * tenths) * chooser_.Seconds(OrderingWork(blocks, links)) < at_stake) {
       candidate_ = chooser_.FromPattern(*std::move(pattern_));
     }
   }
