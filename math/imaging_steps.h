@@ -129,7 +129,7 @@ struct JacobiStep {
   bool root;
 
   PIAZZI_INLINE void operator()(int64_t i) const {
-    const float kept = free.active.Has(i) | !(diagonal[i] > 0) ? 0.0F : 1.0F;
+    const float kept = (free.active.Has(i) | !(diagonal[i] > 0)) ? 0.0F : 1.0F;
     const float inverse = kept / (factor * diagonal[i] + FLT_MIN);
     free.y[i] = (root ? sqrtf(inverse) : inverse) * free.x[i];
   }

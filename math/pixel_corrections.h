@@ -51,7 +51,7 @@ struct DetectorFields {
       const float value = counts / (view.dose * (early[n] + view.fraction * (late[n] - early[n])));
       values[n] = value;
       weights[n] =
-          (stored > 0) & (stored < top) & (counts > 0) & (fabsf(value) <= FLT_MAX) ? counts : 0;
+          ((stored > 0) & (stored < top) & (counts > 0) & (fabsf(value) <= FLT_MAX)) ? counts : 0;
     }
   }
 };

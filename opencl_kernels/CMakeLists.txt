@@ -26,7 +26,12 @@ target_include_directories(piazzi_opencl PRIVATE ${PIAZZI_PRIVATE_DIRS})
 target_include_directories(piazzi_opencl SYSTEM PRIVATE ${PIAZZI_VKFFT_INCLUDE_DIR})
 target_compile_definitions(piazzi_opencl PRIVATE CL_TARGET_OPENCL_VERSION=120 VKFFT_BACKEND=3)
 target_link_libraries(piazzi_opencl PRIVATE OpenCL::OpenCL ${CMAKE_DL_LIBS})
-target_link_options(piazzi_opencl PRIVATE LINKER:--no-undefined)
+if(CMAKE_CXX_FLAGS MATCHES sanitize)
+  # VkFFT passes 2^64 - 1, its "no limit", through a double.
+  target_compile_options(piazzi_opencl PRIVATE -fno-sanitize=float-cast-overflow)
+else()
+  target_link_options(piazzi_opencl PRIVATE LINKER:--no-undefined)
+endif()
 set_target_properties(piazzi_opencl PROPERTIES CXX_VISIBILITY_PRESET hidden)
 # VkFFT only writes text, and optimising it takes minutes.
 set_source_files_properties(fourier_kernels.cc PROPERTIES COMPILE_OPTIONS -O0)

@@ -30,7 +30,7 @@ TiffDescription DescriptionOf(const std::string& path, const TiffFile& file) {
   // Dots per inch are meant for a printer, but only instruments count pixels per centimetre.
   if (file.Field<uint16_t>(TIFFTAG_RESOLUTIONUNIT) == RESUNIT_CENTIMETER && across > 1 &&
       std::isnormal(across * down)) {
-    description.placement = {{10 / across, 10 / down, 10 / across}};
+    description.placement = Placement{{10 / across, 10 / down, 10 / across}};
   }
   return description;
 }
