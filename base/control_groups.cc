@@ -5,6 +5,7 @@
 #include <absl/strings/str_replace.h>
 #include <absl/strings/str_split.h>
 #include <absl/strings/strip.h>
+#include <pthread.h>
 #include <unistd.h>
 
 #include <algorithm>
@@ -88,7 +89,10 @@ GroupLimits ReadGroupLimits(const std::string& root) {
 }
 
 const GroupLimits& OwnGroupLimits() {
-  static const GroupLimits limits = ReadGroupLimits("");
+  // Unlike the guard of a static, this is not left locked in a child that is forked meanwhile.
+  static pthread_once_t once = PTHREAD_ONCE_INIT;
+  static GroupLimits limits;
+  pthread_once(&once, [] { limits = ReadGroupLimits(""); });
   return limits;
 }
 

@@ -158,14 +158,12 @@ class Workers {
 // It is never destroyed, since its threads run until the process ends. The child of a fork has none
 // of them, and makes it anew in the same place.
 alignas(Workers) unsigned char storage[sizeof(Workers)];
-void Reset() { new (storage) Workers; }
+pthread_once_t made = PTHREAD_ONCE_INIT;
+[[maybe_unused]] const int kForgottenInAChild =
+    pthread_atfork(nullptr, nullptr, [] { made = PTHREAD_ONCE_INIT; });
 
 Workers& TheWorkers() {
-  static pthread_once_t once = PTHREAD_ONCE_INIT;
-  pthread_once(&once, [] {
-    Reset();
-    pthread_atfork(nullptr, nullptr, Reset);
-  });
+  pthread_once(&made, [] { new (storage) Workers; });
   return *std::launder(reinterpret_cast<Workers*>(storage));
 }
 
