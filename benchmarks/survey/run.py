@@ -38,8 +38,6 @@ JOBS: dict[str, type[Job]] = {
     if isinstance(each, type) and issubclass(each, Job) and each.sizes
 }
 ENOUGH_SECONDS, ENOUGH_CALLS = 0.4, 25
-# A peer counts as having done the job if its score is at most this multiple of Piazzi's.
-AS_GOOD = 1.01
 
 
 class Figures(NamedTuple):
@@ -93,13 +91,9 @@ def compare(name: str, size: int, arguments: argparse.Namespace) -> None:
             found[kind][label] = figures
     others = found["peer"] or {f"Floor: {label}": each for label, each in found["floor"].items()}
     for label, own in found["ours"].items():
-        worse = {
-            key: (each.score or 0) > AS_GOOD * (own.score or math.inf)
-            for key, each in others.items()
-        }
         rest = "| | | |"
         if others:
-            best = min(others, key=lambda key: (worse[key], others[key].seconds))
+            best = min(others, key=lambda key: others[key].seconds)
             ratio = f"{'Over ' * others[best].stopped}{others[best].seconds / own.seconds:.3g}"
             rest = f"{best} | {cells(others[best])} | {ratio}"
         print(f"| {title} | {label} | {cells(own)} | {rest} |", flush=True)

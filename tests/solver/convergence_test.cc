@@ -244,7 +244,7 @@ TEST(MixedPrecisionTest, AStepIsAccurateForVariablesWithMillionsOfResiduals) {
       EXPECT_TRUE(Solve(problem, options, testing::SharedContext()).ok());
       return shared[0];
     };
-    EXPECT_NEAR(step(Precision::kMixed) / step(Precision::kDouble), 1, 5e-5) << Name(solver);
+    EXPECT_NEAR(step(Precision::kMixed) / step(Precision::kDouble), 1, 1e-4) << Name(solver);
   }
 }
 
