@@ -1,6 +1,7 @@
 """Functions in NumPy: single fits, sparse and constrained problems, and batches."""
 
 import importlib
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -13,7 +14,21 @@ import piazzi
 Array = Any
 
 
-class CurveFit(Job):
+class Fit(Job):
+    """A call that Piazzi and SciPy both take."""
+
+    fit: Callable[..., Call]
+
+    @ours("Python")
+    def python(self) -> Call:
+        return self.fit(piazzi)
+
+    @peer("SciPy")
+    def scipy(self) -> Call:
+        return self.fit(scipy.optimize)
+
+
+class CurveFit(Fit):
     """`curve_fit`: two peaks on a slope, {} points"""
 
     sizes = 200, 500_000
@@ -32,13 +47,8 @@ class CurveFit(Job):
     def score(self, result: Any) -> float:
         return float(np.sum((self.model(self.t, *result[0]) - self.y) ** 2) / 2)
 
-    @ours("Python")
-    def python(self) -> Call:
-        return lambda: piazzi.curve_fit(self.model, self.t, self.y, self.start)
-
-    @peer("SciPy")
-    def scipy(self) -> Call:
-        return lambda: scipy.optimize.curve_fit(self.model, self.t, self.y, self.start)
+    def fit(self, library: Any) -> Call:
+        return lambda: library.curve_fit(self.model, self.t, self.y, self.start)
 
 
 class RobustFit(CurveFit):
@@ -51,16 +61,8 @@ class RobustFit(CurveFit):
         settings = {"bounds": (0, 10), "loss": "soft_l1", "f_scale": 0.2}
         return lambda: [library.least_squares(misfit, self.start, **settings).x]
 
-    @ours("Python")
-    def python(self) -> Call:
-        return self.fit(piazzi)
 
-    @peer("SciPy")
-    def scipy(self) -> Call:
-        return self.fit(scipy.optimize)
-
-
-class SparseFit(Job):
+class SparseFit(Fit):
     """`least_squares` with a sparsity pattern: a nonlinear chain, {} unknowns"""
 
     sizes = 100, 100_000
@@ -74,14 +76,6 @@ class SparseFit(Job):
             return (3 - x) * x + loads - padded[:-2] - 2 * padded[2:]
 
         return lambda: library.least_squares(misfit, -np.ones(self.size), jac_sparsity=pattern)
-
-    @ours("Python")
-    def python(self) -> Call:
-        return self.fit(piazzi)
-
-    @peer("SciPy")
-    def scipy(self) -> Call:
-        return self.fit(scipy.optimize)
 
 
 class Batch(Job):
