@@ -39,7 +39,7 @@ set(CMAKE_CUDA_ARCHITECTURES "${architectures}")
 
 enable_language(CUDA)
 find_package(CUDAToolkit)
-foreach(library cudart cusparse cufft)
+foreach(library cudart cufft)
   if(NOT TARGET CUDA::${library})
     message(NOTICE "Piazzi leaves out its CUDA back end: the toolkit has no ${library}.")
     return()

@@ -14,8 +14,7 @@ if(PIAZZI_HAS_CUDA)
   # Opened on first use. It needs nothing from libpiazzi, and has a registry of its own.
   add_library(piazzi_cuda MODULE base/registry.cc)
   add_library(piazzi_cuda_problems OBJECT)
-  target_link_libraries(piazzi_cuda PRIVATE piazzi_cuda_problems CUDA::cudart CUDA::cusparse
-                                            CUDA::cufft)
+  target_link_libraries(piazzi_cuda PRIVATE piazzi_cuda_problems CUDA::cudart CUDA::cufft)
   target_link_options(piazzi_cuda PRIVATE LINKER:--no-undefined)
   foreach(target piazzi_cuda piazzi_cuda_problems)
     target_include_directories(${target} PRIVATE ${PIAZZI_PRIVATE_DIRS})

@@ -23,7 +23,7 @@ struct JacobianLayout {
   JacobianForm form = JacobianForm::kBlocks;
   bool single_precision = false;
   int pages = 1;                        // Several only with kEliminated.
-  int64_t max_panel_entries = 1 << 29;  // cuSPARSE fails on a matrix of nearly 2^31.
+  int64_t max_panel_entries = 1 << 29;  // So that places in a panel take 32 bits.
 };
 
 class Jacobian {

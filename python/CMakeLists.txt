@@ -47,7 +47,7 @@ if(SKBUILD)
     # NVIDIA's wheels come before the toolkit. Those of CUDA 12 have a folder for each library.
     set(folders cu${CUDAToolkit_VERSION_MAJOR})
     if(CUDAToolkit_VERSION_MAJOR EQUAL 12)
-      list(APPEND folders cuda_runtime cuda_nvrtc cufft cusparse nvjitlink)
+      list(APPEND folders cuda_runtime cuda_nvrtc cufft nvjitlink)
     endif()
     list(TRANSFORM folders REPLACE ".+" "$ORIGIN/../../nvidia/\\0/lib")
     set_target_properties(piazzi_cuda PROPERTIES INSTALL_RPATH "${folders}"
