@@ -3,16 +3,10 @@
 #include <algorithm>
 #include <cmath>
 
+#include "base/quantile.h"
+
 namespace piazzi::report {
 namespace {
-
-// -1 if there are none.
-double Median(std::vector<float>& errors) {
-  if (errors.empty()) return -1;
-  const auto middle = errors.begin() + static_cast<int64_t>(errors.size() / 2);
-  std::nth_element(errors.begin(), middle, errors.end());
-  return *middle;
-}
 
 // Outliers would drown the pattern, so errors above `limit` are left out.
 std::vector<ErrorField> MeasureFields(const Scene& scene, double limit) {
@@ -44,13 +38,13 @@ void Describe(Stage stage, const Scene& scene, Reconstruction& reconstruction) {
     by_image[seen.camera].push_back(all.back());
     ++lengths[seen.point];
   }
-  reconstruction.median_error[stage] = Median(all);
+  reconstruction.median_error[stage] = all.empty() ? -1 : internal::Median(all);
   reconstruction.images.resize(by_image.size());
   for (size_t i = 0; i < by_image.size(); ++i) {
     Reconstruction::Image& image = reconstruction.images[i];
     image.name = scene.camera_name(static_cast<int64_t>(i));
     image.observations = static_cast<int64_t>(by_image[i].size());
-    image.median_error[stage] = Median(by_image[i]);
+    image.median_error[stage] = by_image[i].empty() ? -1 : internal::Median(by_image[i]);
   }
   if (stage == kBefore || all.empty()) return;
   for (const size_t length : lengths) {

@@ -2,6 +2,8 @@
 
 #include <algorithm>
 
+#include "base/quantile.h"
+
 namespace piazzi::internal::colmap {
 namespace {
 

@@ -10,6 +10,7 @@
 #include <numeric>
 #include <set>
 
+#include "base/quantile.h"
 #include "problems/bundle_adjustment/colmap/camera_models.h"
 #include "problems/bundle_adjustment/colmap/reduced_system.h"
 #include "problems/bundle_adjustment/colmap/residuals.h"

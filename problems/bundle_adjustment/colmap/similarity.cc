@@ -4,6 +4,7 @@
 #include <algorithm>
 #include <random>
 
+#include "base/quantile.h"
 #include "piazzi/math/internal/small_cholesky.h"
 
 namespace piazzi::internal::colmap {
@@ -95,13 +96,6 @@ Similarity Improve(const std::vector<Match>& matches, Similarity move, bool with
 }
 
 }  // namespace
-
-double Median(std::vector<double> values) {
-  if (values.empty()) return 0;
-  const auto middle = values.begin() + static_cast<int64_t>(values.size() / 2);
-  std::nth_element(values.begin(), middle, values.end());
-  return *middle;
-}
 
 double TypicalDistance(const std::vector<Match>& matches, const Similarity& move) {
   std::vector<double> distances;

@@ -47,9 +47,6 @@ struct Match {
   double Cost(const Similarity& move) const { return loss(std::pow(Distance(move), 2)) / 2; }
 };
 
-// The upper median; 0 if there are no values.
-double Median(std::vector<double> values);
-
 // The median distance, raised to make up for what a similarity absorbs of a few matches.
 double TypicalDistance(const std::vector<Match>& matches, const Similarity& move);
 

@@ -4,6 +4,8 @@
 #include <cmath>
 #include <iterator>
 
+#include "base/quantile.h"
+
 namespace piazzi::internal {
 namespace {
 

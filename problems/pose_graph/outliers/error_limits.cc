@@ -6,6 +6,8 @@
 #include <cmath>
 #include <functional>
 
+#include "base/quantile.h"
+
 namespace piazzi::internal {
 namespace {
 
@@ -68,11 +70,6 @@ void CheckInlierProbability(double probability) {
   if (probability > 0 && probability < 1) return;
   throw Failure(InvalidInput(
       absl::StrCat("the inlier probability is ", probability, ", but must lie between 0 and 1")));
-}
-
-double Quantile(std::vector<double>& values, double share) {
-  const auto below = static_cast<size_t>(share * static_cast<double>(values.size()));
-  return Largest(values, values.size() - 1 - below);
 }
 
 double ChiSquaredQuantile(int degrees, double probability) {

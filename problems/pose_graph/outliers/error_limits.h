@@ -11,8 +11,6 @@ namespace piazzi::internal {
 // Throws a Failure unless it lies between 0 and 1.
 void CheckInlierProbability(double probability);
 
-// The value that this share of the values is below. It reorders them, and there are some.
-double Quantile(std::vector<double>& values, double share);
 // The value that a chi-squared variable stays below with this probability.
 double ChiSquaredQuantile(int degrees, double probability);
 

@@ -2,6 +2,7 @@
 #include <cmath>
 #include <numeric>
 
+#include "base/quantile.h"
 #include "problems/pose_graph/outliers/search.h"
 
 namespace piazzi::internal {

@@ -3,6 +3,7 @@
 #include <functional>
 #include <iterator>
 
+#include "base/quantile.h"
 #include "problems/pose_graph/outliers/search.h"
 
 namespace piazzi::internal {

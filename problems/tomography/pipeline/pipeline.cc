@@ -107,7 +107,7 @@ void SolveWhole(ReconstructionJob& job) {
   CanonicalScan part{job.canonical};
   part.helical = job.helical;
   Backend& backend = BackendOfScan(job);
-  const Range views = job.input.OwnViews(ranks, job.frame.StoredRows(job.given, job.rows), backend);
+  const Range views = job.input.OwnViews(ranks, job.frame.StoredRows(job.given, job.rows));
   const bool weighted = !job.filters() && options.method != Method::kCgls;
   ReadCanonical(job.input, job.frame, job.given, views, job.rows, backend, weighted, part);
   if (const auto radius = job.filters() ? job.SurveyedRadius() : std::nullopt) {

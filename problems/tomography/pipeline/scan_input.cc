@@ -4,7 +4,7 @@
 
 namespace piazzi::internal {
 
-Range ArrayInput::OwnViews(const Ranks& ranks, Range /*rows*/, Backend& /*backend*/) {
+Range ArrayInput::OwnViews(const Ranks& ranks, Range /*rows*/) {
   const Range own = internal::OwnViews(ranks, scan_);
   first_view_ = own.begin;
   return own;

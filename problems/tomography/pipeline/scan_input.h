@@ -24,7 +24,7 @@ class ScanInput {
   // Whether this rank can read any view, and not only its own.
   virtual bool has_all_views(const Ranks& ranks) const = 0;
   // The views that this rank takes if ranks solve together. All of them call it, before Read().
-  virtual Range OwnViews(const Ranks& ranks, Range rows, Backend& backend) = 0;
+  virtual Range OwnViews(const Ranks& ranks, Range rows) = 0;
   virtual std::optional<double> FindCentre(const Ranks& ranks,
                                            const tomography::Geometry& geometry) = 0;
   // [view][column] in the plane of the orbit, if that is at hand without more reading.
@@ -32,6 +32,8 @@ class ScanInput {
 
   // Many blocks will be read.
   virtual void ExpectSlabs() {}
+  // After the rows that were read last, these will be read, a few views at a time.
+  virtual void ExpectRows(Range /*rows*/) {}
   // The next Read() but one will be of this block, to `backend`.
   virtual void Prefetch(Range /*views*/, Range /*rows*/, Backend& /*backend*/) {}
   // The block may be anywhere, but is best on `backend`.
@@ -45,7 +47,7 @@ class ArrayInput final : public ScanInput {
 
   bool on_gpu() const override { return scan_.projections.on_gpu(); }
   bool has_all_views(const Ranks& ranks) const override { return !ranks.distributed(); }
-  Range OwnViews(const Ranks& ranks, Range rows, Backend& backend) override;
+  Range OwnViews(const Ranks& ranks, Range rows) override;
   std::optional<double> FindCentre(const Ranks& ranks,
                                    const tomography::Geometry& geometry) override;
   ScanBlock Read(Range views, Range rows, Backend& backend, bool weighted) override;

@@ -109,7 +109,7 @@ std::optional<double> ScanReader::FindCentre(const Ranks& /*ranks*/, const Geome
         internal::FindCentre(SinogramGeometry(geometry), survey_.sinogram.data(), host_->threads());
   } else {  // The axis does not run along the sampled columns.
     Array<float> values(*host_, geometry.pixel_count());
-    Correct(all_views(), {0, geometry.rows}, *host_, values.data(), nullptr, false);
+    Peek({0, geometry.rows}, values.data());
     centre = internal::FindCentre(geometry, values.data(), host_->threads());
   }
   return centre ? std::optional(centre->column) : std::nullopt;
@@ -133,8 +133,7 @@ void ScanReader::Prefetch(Range views, Range rows, Backend& backend) {
                       })});
 }
 
-void ScanReader::Correct(Range views, Range rows, Backend& backend, float* values, float* weights,
-                         bool counts_losses) {
+void ScanReader::Correct(Range views, Range rows, Backend& backend, float* values, float* weights) {
   const auto fetched = std::find_if(pending_.begin(), pending_.end(), [&](const Pending& pending) {
     return pending.views == views && pending.rows == rows;
   });
@@ -147,14 +146,14 @@ void ScanReader::Correct(Range views, Range rows, Backend& backend, float* value
     const std::vector<int32_t> unusable = corrector_->Correct(
         ready ? fetched->raw.get() : corrector_->Fetch(some, rows), rows, backend,
         values + first * pixels, weights == nullptr ? dropped.data() : weights + first * pixels);
-    for (int64_t m = 0; m < rows.size() && counts_losses; ++m) {
+    for (int64_t m = 0; m < rows.size(); ++m) {
       Losses& losses = losses_[rows.begin + m];
       for (int64_t v = std::max(some.begin, losses.next_view); v < some.end; ++v, ++losses.views) {
         losses.pixels += unusable[(v - some.begin) * rows.size() + m];
         losses.next_view = v + 1;
       }
     }
-    if (progress_ && counts_losses && rows.size() == header_.geometry.rows) {
+    if (progress_ && rows.size() == header_.geometry.rows) {
       for (int64_t v = some.begin; v < some.end; ++v)
         progress_(static_cast<int>(v + 1 - views.begin), static_cast<int>(views.size()));
     }
@@ -162,31 +161,49 @@ void ScanReader::Correct(Range views, Range rows, Backend& backend, float* value
   if (ready) pending_.erase(fetched);
 }
 
-// A row needs all its views.
-void ScanReader::FindRings(Range rows, Backend& backend) {
-  constexpr int64_t kBatches = 8;
-  while (rows.size() > 0 && rings_->Knows(rows.begin)) ++rows.begin;
-  while (rows.size() > 0 && rings_->Knows(rows.end - 1)) --rows.end;
-  const int64_t pixels = all_views().size() * header_.geometry.columns;
-  const int64_t step = std::max<int64_t>(kBatches * batch_pixels_ / pixels, 1);
-  const auto part = [&](int64_t first) { return Range{first, std::min(first + step, rows.end)}; };
-  if (rows.size() > step && pending_.empty()) corrector_->ExpectManyBlocks();
-  for (int64_t first = rows.begin; first < rows.end; first += step) {
-    if (first + step < rows.end) Prefetch(all_views(), part(first + step), backend);
-    Array<float> values(backend, part(first).size() * pixels);
-    Correct(all_views(), part(first), backend, values.data(), nullptr, false);
-    rings_->Find(backend,
-                 {static_cast<int>(all_views().size()), static_cast<int>(part(first).size()),
-                  header_.geometry.columns, values.data()},
-                 first);
+void ScanReader::Peek(Range rows, float* values) const {
+  const int64_t views = all_views().size(), batch = std::min(corrector_->BatchViews(rows), views);
+  const int64_t pixels = rows.size() * header_.geometry.columns;
+  Array<float> weights(*host_, batch * pixels);
+  BufferPool buffers;
+  for (int64_t first = 0; first < views; first += batch) {
+    corrector_->Correct(
+        corrector_->Fetch({first, std::min(first + batch, views)}, rows,
+                          [&](int64_t bytes) { return buffers.Take(*host_, bytes); }),
+        rows, *host_, values + first * pixels, weights.data());
   }
 }
 
-Range ScanReader::OwnViews(const Ranks& ranks, Range rows, Backend& backend) {
+int64_t ScanReader::RingRowsAtOnce() const {
+  constexpr int64_t kBatches = 8;
+  const int64_t pixels = all_views().size() * header_.geometry.columns;
+  return std::max<int64_t>(kBatches * batch_pixels_ / pixels, 1);
+}
+
+// A row needs all its views. The search is the host's work, so the rows stay there.
+void ScanReader::FindRings(Range rows) {
+  while (rows.size() > 0 && rings_->Knows(rows.begin)) ++rows.begin;
+  while (rows.size() > 0 && rings_->Knows(rows.end - 1)) --rows.end;
+  const int64_t step = std::min(RingRowsAtOnce(), rows.size());
+  const int views = static_cast<int>(all_views().size()), columns = header_.geometry.columns;
+  Array<float> values(*host_, step * views * columns);
+  for (int64_t first = rows.begin; first < rows.end; first += step) {
+    const Range part{first, std::min(first + step, rows.end)};
+    Peek(part, values.data());
+    rings_->Find(*host_, {views, static_cast<int>(part.size()), columns, values.data()}, first);
+  }
+}
+
+void ScanReader::ExpectRows(Range rows) {
+  finding_rings_ = InBackground(host_->threads(), [this, rows] { FindRings(rows); });
+}
+
+Range ScanReader::OwnViews(const Ranks& ranks, Range rows) {
   views_divided_ = ranks.size() > 1;
   if (views_divided_) {
     const Range own = rows.Part(ranks.rank(), ranks.size());
-    FindRings(own, backend);
+    if (own.size() > RingRowsAtOnce()) corrector_->ExpectManyBlocks();
+    FindRings(own);
     rings_->Exchange(ranks, own);
   }
   return all_views().Part(ranks.rank(), ranks.size());
@@ -197,8 +214,9 @@ void ScanReader::ReadInto(Range views, Range rows, Backend& backend, float* valu
   if (views.size() == 0) return;
   const PixelBlock block{static_cast<int>(views.size()), static_cast<int>(rows.size()),
                          header_.geometry.columns, values};
-  if (!(views == all_views())) FindRings(rows, backend);
-  Correct(views, rows, backend, values, weights, true);
+  if (!(std::exchange(last_rows_, rows) == rows) && finding_rings_.valid()) finding_rings_.get();
+  if (!(views == all_views()) && !finding_rings_.valid()) FindRings(rows);
+  Correct(views, rows, backend, values, weights);
   rings_->Find(backend, block, rows.begin);
   rings_->Remove(backend, block, views.begin, rows.begin);
   Harden(backend, block);
@@ -220,7 +238,7 @@ ScanBlock ScanReader::Read(Range views, Range rows, Backend& backend, bool weigh
 
 Scan ScanReader::ReadAll(const Ranks& ranks) {
   Scan scan = header_;
-  const Range rows{0, scan.geometry.rows}, views = OwnViews(ranks, rows, *host_);
+  const Range rows{0, scan.geometry.rows}, views = OwnViews(ranks, rows);
   scan.projections = LargeVector(views.size() * scan.geometry.pixels_per_view(), host_->threads());
   scan.weights = LargeVector(views.size() * scan.geometry.pixels_per_view(), host_->threads());
   ReadInto(views, rows, *host_, scan.projections.data(), scan.weights.data());

@@ -25,15 +25,19 @@ class ScanReader final : public ScanInput {
   int64_t ReportLosses(const Ranks& ranks, std::vector<std::string>& warnings);
 
   bool has_all_views(const Ranks& /*ranks*/) const override { return true; }
-  Range OwnViews(const Ranks& ranks, Range rows, Backend& backend) override;
+  Range OwnViews(const Ranks& ranks, Range rows) override;
   std::optional<double> FindCentre(const Ranks& ranks,
                                    const tomography::Geometry& geometry) override;
   Span<const float> sinogram() const override { return survey_.sinogram; }
   void ExpectSlabs() override { corrector_->ExpectManyBlocks(); }
+  void ExpectRows(Range rows) override;
   void Prefetch(Range views, Range rows, Backend& backend) override;
   ScanBlock Read(Range views, Range rows, Backend& backend, bool weighted) override;
   // Waits for what is still being fetched, and drops it.
-  void Rest() { pending_.clear(); }
+  void Rest() {
+    pending_.clear();
+    finding_rings_ = {};
+  }
 
  private:
   struct Pending {
@@ -50,9 +54,11 @@ class ScanReader final : public ScanInput {
   bool Examine(ScanSource& source, const tomography::ReadScanOptions& options, bool all_rows);
   void CleanSinogram(const ScanSource& source);
   // Each view by itself. `weights` may be null.
-  void Correct(Range views, Range rows, Backend& backend, float* values, float* weights,
-               bool counts_losses);
-  void FindRings(Range rows, Backend& backend);
+  void Correct(Range views, Range rows, Backend& backend, float* values, float* weights);
+  // The same for all views on the host, without counting their losses.
+  void Peek(Range rows, float* values) const;
+  int64_t RingRowsAtOnce() const;
+  void FindRings(Range rows);
   void Harden(Backend& backend, const PixelBlock& block) const;
   void ReadInto(Range views, Range rows, Backend& backend, float* values, float* weights);
 
@@ -71,6 +77,8 @@ class ScanReader final : public ScanInput {
   std::vector<Losses> losses_;
   BufferPool buffers_;
   std::deque<Pending> pending_;
+  Range last_rows_;  // That were read.
+  std::future<void> finding_rings_;
 };
 
 }  // namespace piazzi::internal

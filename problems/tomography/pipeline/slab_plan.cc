@@ -79,7 +79,11 @@ SlabPlan PlanSlabs(const Geometry& canonical, bool helical, const ReconstructOpt
                              : DivideUp(kMebibyte, slice_voxels);
     slices = std::min(slices, fine);
   } else if (filters && slices < height && !helical) {
-    slices = std::clamp<int64_t>(room / 2 / (kFloatBytes * slice_voxels), 1, height);
+    // A slab waits on the host until it is written. Thicker ones would hardly be faster.
+    constexpr int64_t kAmpleSlices = 256, kAmpleBytes = 4096 * kMebibyte;
+    const int64_t slice_bytes = kFloatBytes * slice_voxels;
+    const int64_t bytes = std::min(room / 2, std::max(kAmpleBytes, kAmpleSlices * slice_bytes));
+    slices = std::clamp<int64_t>(bytes / slice_bytes, 1, height);
   } else if (filters && slices < height) {
     // A slab of a helix needs the views of a detector's height more.
     const double rise = std::abs(canonical.views.back().centre[2] - canonical.views[0].centre[2]);

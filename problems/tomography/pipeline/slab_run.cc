@@ -124,6 +124,11 @@ class SlabRun {
       return;
     job_.input.Prefetch(views, job_.frame.StoredRows(job_.given, Shifted(rows)), stage());
   }
+  // A CPU that back-projects has no time to spare.
+  void ExpectRows(Range rows) const {
+    if (rows.size() > 0 && !job_.helical && job_.backends.device.is_gpu())
+      job_.input.ExpectRows(job_.frame.StoredRows(job_.given, Shifted(rows)));
+  }
   void Read(Range views, Range rows, bool weighted, CanonicalScan& part) const {
     ReadCanonical(job_.input, job_.frame, job_.given, views, Shifted(rows), stage(), weighted,
                   part);
@@ -197,6 +202,7 @@ class SlabRun {
         views.end < views_.end ? Prefetch(Batch(views.end), rows) : Prefetch(Batch(0), next_rows);
         CanonicalScan batch;
         Read(views, rows, false, batch);
+        if (views.begin == 0 && views.end < views_.end) ExpectRows(next_rows);
         use(batch.projections.view());
       };
       const Slabs alone;

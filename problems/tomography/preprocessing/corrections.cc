@@ -218,8 +218,9 @@ std::shared_ptr<const Corrector::Fields> Corrector::FieldsOf(Range window) const
   const std::vector<float> bad = Mean(source_.bad_pixels, window);
   for (size_t i = 0; i < bad.size(); ++i) fields.dark[i] = bad[i] == 0 ? fields.dark[i] : NAN;
   size_t kept = 0;
-  recent_fields_.remove_if(
-      [&](const auto& other) { return (kept += other->dark.size()) > kKeptPixels; });
+  recent_fields_.remove_if([&](const auto& other) {
+    return other.use_count() == 1 && (kept += other->dark.size()) > kKeptPixels;
+  });
   return recent_fields_.emplace_front(std::make_shared<Fields>(std::move(fields)));
 }
 

@@ -7,20 +7,12 @@
 #include <utility>
 #include <vector>
 
+#include "base/quantile.h"
+
 namespace piazzi::internal {
 
 // The median of |x| over the standard deviation, for normal x of mean 0.
 inline constexpr double kMedianDeviations = 0.6745;
-
-// The value that this share of the others lies below, or 0 if there is none. It reorders them.
-inline float Quantile(std::vector<float>& values, double share) {
-  if (values.empty()) return 0;
-  const auto place = values.begin() + std::lround(share * static_cast<double>(values.size() - 1));
-  std::nth_element(values.begin(), place, values.end());
-  return *place;
-}
-
-inline float Median(std::vector<float>& values) { return Quantile(values, 0.5); }
 
 inline double Square(double value) { return value * value; }
 
@@ -28,11 +20,17 @@ inline double Square(double value) { return value * value; }
 inline void SubtractMedians(int reach, std::vector<float>& line) {
   const auto size = static_cast<int>(line.size());
   const std::vector<float> given = line;
-  std::vector<float> window;
-  for (int n = 0; n < size; ++n) {
+  std::vector<float> window;  // The entries [begin, end), in rising order.
+  for (int n = 0, begin = 0, end = 0; n < size; ++n) {
     const int half = std::min({reach, n, size - 1 - n});
-    window.assign(given.begin() + n - half, given.begin() + n + half + 1);
-    line[n] -= Median(window);
+    const auto place = [&](float value) {
+      return std::count_if(window.begin(), window.end(), [=](float held) { return held < value; });
+    };
+    for (; end <= n + half; ++end) window.insert(window.begin() + place(given[end]), given[end]);
+    // A NaN can disturb the order.
+    for (; begin < n - half; ++begin)
+      window.erase(std::min(window.begin() + place(given[begin]), window.end() - 1));
+    line[n] -= window[half];
   }
 }
 

@@ -42,12 +42,13 @@ class Counts {
 };
 
 std::vector<float> Streamed(const Counts& counts, Method method, int slab_slices, Device device,
-                            ProjectorKind projector = ProjectorKind::kAuto) {
+                            ProjectorKind projector = ProjectorKind::kAuto,
+                            Context context = SharedContext()) {
   ReconstructOptions options{method, device};
   options.slab_slices = slab_slices;
   options.projector = projector;
   if (method == Method::kSirt) options.max_iterations = 5;
-  const ScanStream stream = *ScanStream::Open(counts.scan(), {}, SharedContext());
+  const ScanStream stream = *ScanStream::Open(counts.scan(), {}, context);
   const Grid& grid = stream.header().geometry.grid;
   std::vector<float> volume;
   const auto write = [&](int first, Span<const float> values) {
@@ -87,6 +88,17 @@ TEST_P(StreamingTest, FbpDoesNotDependOnSlabsOrDevice) {
           << orbit.rows << " rows in slabs of " << slices;
     }
   }
+}
+
+// The rings of a slab are then found before its views are read.
+TEST_P(StreamingTest, FdkInBatchesOfViewsGivesTheWholeVolume) {
+  const Counts counts(MakeOrbit(Beam::kCone, 96, 60, 240));
+  ContextOptions tight;
+  tight.memory_limit = 32 << 20;
+  EXPECT_LT(RelativeError(
+                Streamed(counts, Method::kFbp, 16, device(), ProjectorKind::kAuto, Context(tight)),
+                Streamed(counts, Method::kFbp, 0, Device::kCpu)),
+            1e-4);
 }
 
 TEST_P(StreamingTest, IterativeMethodsBarelyDependOnSlabs) {

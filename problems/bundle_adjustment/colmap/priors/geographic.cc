@@ -5,6 +5,7 @@
 #include <algorithm>
 
 #include "base/files/text.h"
+#include "base/quantile.h"
 
 namespace piazzi::internal::colmap {
 namespace {
@@ -69,7 +70,7 @@ Point ChooseOrigin(std::vector<Point> places) {
   std::vector<Point> points(places.size());
   std::transform(places.begin(), places.end(), points.begin(), ToEarthCentred);
   const std::vector<double> distances = Distances(points, 3);
-  const double limit = kStray * Median(distances);
+  const double limit = kStray * Median(std::vector(distances));
   size_t first = 0;
   while (distances[first] > limit) ++first;
   return places[first];
