@@ -35,9 +35,6 @@ class DeconvolveRequest {
     if (estimate_) {
       const Device device = common.device == Device::kOpenCl ? Device::kCpu : common.device;
       spread_.sigma = *EstimateSigma(size, observed, {device}, job.context());
-      // The estimate is of a true Gaussian, and the recursive filter is a little wider.
-      if (spread_.method == imaging::GaussianMethod::kAuto)
-        spread_.method = imaging::GaussianMethod::kDirect;
     }
     options_.max_iterations = common.max_iterations;
     options_.time_limit_seconds = common.time_limit_seconds;

@@ -2,6 +2,7 @@
 
 #include <absl/strings/str_format.h>
 
+#include <algorithm>
 #include <cmath>
 #include <numeric>
 
@@ -14,18 +15,23 @@ namespace {
 
 using imaging::GaussianMethod;
 
-// Measured on both devices; see docs/benchmarks/images.md. One value serves both, since the
-// two filters differ by a few percent and the result should not depend on the device.
-constexpr double kCrossoverSigma = 10;
-
 template <typename... Arguments>
 void Require(bool ok, const absl::FormatSpec<Arguments...>& format, const Arguments&... arguments) {
   if (!ok) throw Failure(InvalidInput(absl::StrFormat(format, arguments...)));
 }
 
-bool IsDirect(const imaging::PointSpread& spread) {
-  return spread.method == GaussianMethod::kDirect ||
-         (spread.method == GaussianMethod::kAuto && spread.sigma <= kCrossoverSigma);
+// What reaches further than a line is long is added to the nearer samples that read the same
+// pixels.
+std::vector<double> Folded(const std::vector<double>& samples, int length, imaging::Edge edge) {
+  const int reach = static_cast<int>(samples.size() / 2), kept = std::min(reach, length);
+  std::vector<double> folded(2 * kept + 1);
+  for (int d = -reach; d <= reach; ++d) {
+    const int nearer = edge == imaging::Edge::kReflect
+                           ? static_cast<int>(std::remainder(d, 2 * length))
+                           : std::clamp(d, -length, length);
+    folded[kept + nearer] += samples[reach + d];
+  }
+  return folded;
 }
 
 double Sum(const std::vector<float>& values) {
@@ -35,14 +41,14 @@ double Sum(const std::vector<float>& values) {
 void CheckGaussian(const imaging::PointSpread& spread) {
   const double sigma = spread.sigma;
   Require(sigma > 0, "sigma is %g, but must be above 0", sigma);
-  if (IsDirect(spread)) {
-    Require(sigma <= kLargestDirectSigma, "sigma is %g, but the direct blur takes at most %g",
-            sigma, kLargestDirectSigma);
-  } else {
-    Require(sigma >= kMinRecursiveSigma && sigma <= kLargestRecursiveSigma,
-            "sigma is %g, but the recursive blur takes %g to %g", sigma, kMinRecursiveSigma,
-            kLargestRecursiveSigma);
+  if (spread.method == GaussianMethod::kRecursive) {
+    Require(sigma >= kMinRecursiveSigma, "sigma is %g, but the recursive blur takes at least %g",
+            sigma, kMinRecursiveSigma);
   }
+  const bool direct = spread.method == GaussianMethod::kDirect;
+  const double largest = direct ? kLargestDirectSigma : kLargestRecursiveSigma;
+  Require(sigma <= largest, "sigma is %g, but %s takes at most %g", sigma,
+          direct ? "the direct blur" : "a blur", largest);
 }
 
 }  // namespace
@@ -77,29 +83,45 @@ void CheckPointSpread(const imaging::PointSpread& spread, const imaging::ImageSi
           "the point-spread function sums to zero");
 }
 
+bool BlursByFourier(const imaging::PointSpread& spread) {
+  return !spread.values.empty() ||
+         (spread.method == GaussianMethod::kAuto && spread.sigma > kLargestDirectSigma);
+}
+
 BlurOperator::BlurOperator(Backend& backend, const imaging::PointSpread& spread,
                            const imaging::ImageSize& size)
     : backend_(backend),
       kernels_(backend.kernels<BlurKernels>()),
       spread_(spread),
       size_(size),
-      kind_(!spread.values.empty() ? Kind::kFourier
-            : IsDirect(spread)     ? Kind::kDirect
-                                   : Kind::kRecursive) {
+      kind_(BlursByFourier(spread)                        ? Kind::kFourier
+            : spread.method == GaussianMethod::kRecursive ? Kind::kRecursive
+                                                          : Kind::kDirect),
+      samples_(is_gaussian() ? SampleGaussian(spread.sigma) : std::vector<double>()) {
   if (kind_ == Kind::kDirect) {
-    taps_ = MakeGaussianTaps(spread.sigma);
+    taps_ = MakeGaussianTaps(samples_);
   } else if (kind_ == Kind::kRecursive) {
     along_rows_ = MakeRecursiveGaussian(spread.sigma, size.width);
     along_columns_ = MakeRecursiveGaussian(spread.sigma, size.height);
     scratch_.Reserve(backend, kernels_.RecursiveScratch(size.width, size.height));
+  } else if (is_gaussian()) {
+    const std::vector<double> across = Folded(samples_, size.width, spread.edge),
+                              down = Folded(samples_, size.height, spread.edge);
+    imaging::PointSpread image;
+    image.width = static_cast<int>(across.size());
+    image.height = static_cast<int>(down.size());
+    for (const double y : down) {
+      for (const double x : across) image.values.push_back(static_cast<float>(x * y));
+    }
+    PrepareFourier(image);
   } else {
-    PrepareFourier();
+    PrepareFourier(spread);
   }
 }
 
-void BlurOperator::PrepareFourier() {
-  canvas_.reach_x = spread_.width / 2;
-  canvas_.reach_y = spread_.height / 2;
+void BlurOperator::PrepareFourier(const imaging::PointSpread& image) {
+  canvas_.reach_x = image.width / 2;
+  canvas_.reach_y = image.height / 2;
   const int width = canvas_.width = FastFourierLength(size_.width + 2 * canvas_.reach_x);
   const int height = canvas_.height = FastFourierLength(size_.height + 2 * canvas_.reach_y);
   canvas_.values = canvas_values_.Reserve(backend_, canvas_.count());
@@ -108,12 +130,12 @@ void BlurOperator::PrepareFourier() {
 
   // The point goes to the canvas's origin.
   canvas_values_.Zero();
-  const double scale = 1 / (Sum(spread_.values) * static_cast<double>(canvas_.count()));
-  std::vector<float> rows(static_cast<size_t>(spread_.height) * width);
-  for (int64_t y = 0; y < spread_.height; ++y) {
-    for (int x = 0; x < spread_.width; ++x) {
+  const double scale = 1 / (Sum(image.values) * static_cast<double>(canvas_.count()));
+  std::vector<float> rows(static_cast<size_t>(image.height) * width);
+  for (int64_t y = 0; y < image.height; ++y) {
+    for (int x = 0; x < image.width; ++x) {
       rows[y * width + (x - canvas_.reach_x + width) % width] =
-          static_cast<float>(scale * spread_.values[y * spread_.width + x]);
+          static_cast<float>(scale * image.values[y * image.width + x]);
     }
   }
   const int64_t above = int64_t{canvas_.reach_y} * width, bytes = sizeof(float);
@@ -125,7 +147,7 @@ void BlurOperator::PrepareFourier() {
 
 void BlurOperator::Apply(BlurSide side, const float* source, const BlurFinish& finish) {
   const bool reflect = spread_.edge == imaging::Edge::kReflect;
-  const bool symmetric = reflect && kind_ != Kind::kFourier;
+  const bool symmetric = reflect && is_gaussian();
   BlurPass pass{size_.width,
                 size_.height,
                 {reflect, side == BlurSide::kTransposed && !symmetric},
@@ -151,7 +173,7 @@ void BlurOperator::Apply(BlurSide side, const float* source, const BlurFinish& f
 }
 
 Array<float> BlurOperator::Power() const {
-  if (kind_ == Kind::kFourier) {
+  if (!is_gaussian()) {
     const std::vector<float> power = PowerOfImage();
     return {backend_, power};
   }
@@ -160,8 +182,8 @@ Array<float> BlurOperator::Power() const {
     std::vector<float> power(length);
     for (int k = 0; k < length; ++k) {
       const double frequency = M_PI * k / length;
-      const double factor =
-          kind_ == Kind::kDirect ? Response(taps_, frequency) : Response(along_rows_, frequency);
+      const double factor = kind_ == Kind::kRecursive ? Response(along_rows_, frequency)
+                                                      : Response(samples_, frequency);
       power[k] = std::abs(factor) < kNegligible ? 0 : static_cast<float>(factor * factor);
     }
     return Array<float>(backend_, power);

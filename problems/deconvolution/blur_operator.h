@@ -14,6 +14,8 @@ namespace piazzi::internal {
 void CheckImageSize(const imaging::ImageSize& size);
 void CheckPointSpread(const imaging::PointSpread& spread, const imaging::ImageSize& size);
 
+bool BlursByFourier(const imaging::PointSpread& spread);
+
 enum class BlurSide {
   kForward,
   kTransposed,
@@ -53,7 +55,8 @@ class BlurOperator final : public LinearOperator {
   enum class Kind { kDirect, kRecursive, kFourier };
   static constexpr int kOnlyView = 0;
 
-  void PrepareFourier();
+  bool is_gaussian() const { return spread_.values.empty(); }
+  void PrepareFourier(const imaging::PointSpread& image);
   std::vector<float> PowerOfImage() const;
 
   Backend& backend_;
@@ -61,6 +64,7 @@ class BlurOperator final : public LinearOperator {
   const imaging::PointSpread& spread_;
   imaging::ImageSize size_;
   Kind kind_;
+  std::vector<double> samples_;  // Of a Gaussian.
   GaussianTaps taps_;
   RecursiveGaussian along_rows_, along_columns_;
   Canvas canvas_;

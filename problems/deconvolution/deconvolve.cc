@@ -40,7 +40,7 @@ Status Check(const DeconvolveOptions& options) {
 internal::Work WorkOf(const PointSpread& spread, const ImageSize& size,
                       const DeconvolveOptions& options) {
   using internal::Operation, internal::Work;
-  const double blur = spread.values.empty() ? 1 : 6;
+  const double blur = internal::BlursByFourier(spread) ? 6 : 1;
   const double passes = options.method == Method::kLeastSquares ? 20 + 5 * blur : 2 * blur;
   const auto pixels = static_cast<double>(size.count());
   const Work pass = Work(Operation::kPixelPass, pixels) + Work(Operation::kLaunch, 1);

@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <cmath>
 #include <complex>
+#include <numeric>
 
 namespace piazzi::internal {
 namespace {
@@ -30,16 +31,22 @@ Map Power(Map map, int exponent) {
 
 }  // namespace
 
-GaussianTaps MakeGaussianTaps(double sigma) {
-  const auto reach = static_cast<int>(std::lround(4 * sigma));
-  const auto sample = [&](int d) { return std::exp(-0.5 * (d / sigma) * (d / sigma)); };
+std::vector<double> SampleGaussian(double sigma) {
+  const int64_t reach = std::lround(4 * sigma);
+  std::vector<double> samples;
+  for (int64_t d = -reach; d <= reach; ++d)
+    samples.push_back(std::exp(-0.5 * std::pow(static_cast<double>(d) / sigma, 2)));
+  const double sum = std::accumulate(samples.begin(), samples.end(), 0.0);
+  for (double& sample : samples) sample /= sum;
+  return samples;
+}
+
+GaussianTaps MakeGaussianTaps(const std::vector<double>& samples) {
+  const auto reach = static_cast<int>(samples.size() / 2);
   GaussianTaps taps;
   taps.radius = static_cast<int>(RoundUp(reach, 4));
-  double sum = 0;
-  for (int d = -reach; d <= reach; ++d) sum += sample(d);
-  for (int d = -reach; d <= reach; ++d) {
-    taps.weights[GaussianTaps::kMargin + taps.radius + d] = static_cast<float>(sample(d) / sum);
-  }
+  std::copy(samples.begin(), samples.end(),
+            taps.weights + GaussianTaps::kMargin + taps.radius - reach);
   return taps;
 }
 
@@ -77,10 +84,10 @@ RecursiveGaussian MakeRecursiveGaussian(double sigma, int length) {
   return filter;
 }
 
-double Response(const GaussianTaps& taps, double frequency) {
-  const float* weights = taps.weights + GaussianTaps::kMargin + taps.radius;
-  double sum = weights[0];
-  for (int d = 1; d <= taps.radius; ++d) sum += 2 * weights[d] * std::cos(frequency * d);
+double Response(const std::vector<double>& samples, double frequency) {
+  const auto reach = static_cast<int>(samples.size() / 2);
+  double sum = samples[reach];
+  for (int d = 1; d <= reach; ++d) sum += 2 * samples[reach + d] * std::cos(frequency * d);
   return sum;
 }
 

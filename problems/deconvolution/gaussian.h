@@ -1,6 +1,8 @@
 // The coefficients of the two Gaussian filters, and what they do to a cosine.
 #pragma once
 
+#include <vector>
+
 #include "math/recursive_gaussian.h"
 
 namespace piazzi::internal {
@@ -9,11 +11,13 @@ inline constexpr double kLargestDirectSigma = GaussianTaps::kLargestRadius / 4.0
 // Beyond these the fitted formulas of Young and van Vliet no longer give a Gaussian.
 inline constexpr double kMinRecursiveSigma = 0.5, kLargestRecursiveSigma = 200;
 
-GaussianTaps MakeGaussianTaps(double sigma);
+// Out to 4 sigma on both sides, with a sum of 1.
+std::vector<double> SampleGaussian(double sigma);
+GaussianTaps MakeGaussianTaps(const std::vector<double>& samples);
 RecursiveGaussian MakeRecursiveGaussian(double sigma, int length);
 
 // The factor on a cosine of this many radians a pixel.
-double Response(const GaussianTaps& taps, double frequency);
+double Response(const std::vector<double>& samples, double frequency);
 double Response(const RecursiveGaussian& filter, double frequency);
 
 }  // namespace piazzi::internal

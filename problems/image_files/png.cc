@@ -13,13 +13,19 @@ void IgnorePngWarning(png_structp, const char*) {}
 
 // The library passes these on as they are: they say what the values mean, and how they are shown.
 void KeepChunks(png_structp png) {
-  constexpr char kNames[] = "gAMA\0sRGB\0iCCP\0cHRM\0cICP\0pHYs\0eXIf";
+  constexpr char kNames[] = "gAMA\0sRGB\0cHRM\0cICP\0pHYs\0eXIf";
   png_set_keep_unknown_chunks(png, PNG_HANDLE_CHUNK_ALWAYS,
                               reinterpret_cast<png_const_bytep>(kNames), sizeof(kNames) / 5);
 }
 
 void SetChunks(png_structp png, png_infop info, const Annotations& annotations) {
   KeepChunks(png);
+  if (const std::string& profile = annotations.colour_profile; !profile.empty()) {
+    png_set_benign_errors(png, 1);  // A profile that does not suit the image is left out.
+    png_set_option(png, PNG_SKIP_sRGB_CHECK_PROFILE, PNG_OPTION_ON);
+    png_set_iCCP(png, info, "ICC", PNG_COMPRESSION_TYPE_BASE,
+                 reinterpret_cast<png_const_bytep>(profile.data()), profile.size());
+  }
   for (auto [name, bytes] : annotations.png_chunks) {
     png_unknown_chunk chunk = {
         {}, reinterpret_cast<png_bytep>(bytes.data()), bytes.size(), PNG_HAVE_IHDR};
@@ -86,6 +92,15 @@ class PngReader {
     return chunks;
   }
 
+  std::string Profile() const {
+    png_charp name = nullptr;
+    png_bytep profile = nullptr;
+    png_uint_32 bytes = 0;
+    int compression = 0;
+    png_get_iCCP(png_, info_, &name, &compression, &profile, &bytes);
+    return {profile, profile + bytes};
+  }
+
   void ReadSamples(float* target) {
     const size_t row_bytes = png_get_rowbytes(png_, info_);
     std::vector<png_byte> bytes(rows() * row_bytes);
@@ -109,6 +124,7 @@ class PngFrames final : public Frames {
     reader.ReadHeader();
     channels = reader.channels();
     annotations.png_chunks = reader.Chunks();
+    annotations.colour_profile = reader.Profile();
     Describe(path_, {reader.rows(), reader.columns()}, reader.encoding());
   }
 

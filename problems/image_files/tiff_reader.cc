@@ -42,6 +42,11 @@ class TiffFrames final : public Frames {
     const Layout first = LayoutOf(file);
     description_ = DescriptionOf(path_, file);
     annotations.orientation = file.Field<uint16_t>(TIFFTAG_ORIENTATION, 1);
+    uint32_t profile_bytes = 0;
+    if (const char* profile = nullptr;
+        TIFFGetField(file.get(), TIFFTAG_ICCPROFILE, &profile_bytes, &profile) != 0) {
+      annotations.colour_profile.assign(profile, profile_bytes);
+    }
     uint16_t extras = 0, *extra = nullptr;
     TIFFGetField(file.get(), TIFFTAG_EXTRASAMPLES, &extras, &extra);
     const int last_extra = extras > 0 ? extra[extras - 1] : EXTRASAMPLE_UNASSALPHA;

@@ -64,6 +64,8 @@ void Write(const Image& image, const std::string& description, Samples samples,
       TIFFSetField(tiff, TIFFTAG_ORIENTATION, image.annotations.orientation);
     if (page == 0 && !description.empty())
       TIFFSetField(tiff, TIFFTAG_IMAGEDESCRIPTION, description.c_str());
+    if (const std::string& profile = image.annotations.colour_profile; !profile.empty())
+      TIFFSetField(tiff, TIFFTAG_ICCPROFILE, static_cast<uint32_t>(profile.size()), profile.data());
     if (image.placement) {
       // ImageJ's description names the unit.
       const bool metric =

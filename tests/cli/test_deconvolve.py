@@ -209,7 +209,7 @@ def test_imagej_stack_without_pages_keeps_its_images_and_spacing(byteorder):
         ("a.png --sigma 0", "above 0"),
         ("a.png --sigma=-1", "above 0"),
         ("a.png --sigma nan", "above 0"),
-        ("a.png --sigma 1000", "0.5 to 200"),
+        ("a.png --sigma 1000", "at most 200"),
         ("a.png --sigma auto", "16 x 16"),
         ("a.png", "one of --sigma"),
         ("a.png --sigma 1 --psf a.png", "one of --sigma"),

@@ -10,7 +10,7 @@ import png
 import pydicom
 import pytest
 import tifffile
-from PIL import Image
+from PIL import Image, ImageCms
 from scans import GOOD, PARALLEL, describe, fbp, refusal
 from support import piazzi
 
@@ -134,6 +134,14 @@ def test_a_png_keeps_its_gamma_and_its_pixel_size():
     info = png.Reader(bytes=Path(copy("a.png", "out.png")).read_bytes()).read()[3]
     assert (info["gamma"], tuple(info["physical"])) == (0.5, (900, 800, True))
     assert "gAMA" in refusal("a.png")
+
+
+@pytest.mark.parametrize("source", ["a.png", "a.tif"])
+@pytest.mark.parametrize("target", ["out.png", "out.tif"])
+def test_a_colour_profile_is_kept(source, target):
+    profile = ImageCms.ImageCmsProfile(ImageCms.createProfile("sRGB")).tobytes()
+    Image.new("RGB", (12, 8), "teal").save(source, icc_profile=profile)
+    assert Image.open(copy(source, target)).info["icc_profile"] == profile
 
 
 VOLUME = STACK[:, 0]

@@ -129,14 +129,45 @@ def test_a_stack_of_sinograms_is_named_so() -> None:
     assert "12 views, but 60 angles; if the images are sinograms" in message
 
 
-def test_fields_in_the_folder_of_the_views_are_warned_of() -> None:
-    def warnings(scan: str) -> str:
-        return " ".join(reconstruct(scan, "--method", "fbp")[1]["warnings"])
+@pytest.mark.parametrize("sample", ["", "white_oak_"])
+def test_fields_in_the_folder_of_the_views_are_known_by_their_names(sample):
+    write_tiffs(PARALLEL.counts(GAIN, 3000), f"views/{sample}p{{}}.tif")
+    write_tiffs(np.full((2, 12, 48), 3000, np.uint16), f"views/{sample}Dark_{{}}.tif")
+    write_tiffs(np.stack([GAIN] * 3).astype(np.uint16), f"views/{sample}flat_{{}}.tif")
+    volume, report = reconstruct("views", "--method", "fbp")
+    assert PARALLEL.error(volume / PARALLEL.voxel) < GOOD
+    assert "3 of the 65 files are taken as flat fields, and 2 as dark" in report["warnings"][0]
+    scan = describe(projections="views", angles="{range = 180}", pixel_size=0.5)
+    assert PARALLEL.error(fbp(scan)) < GOOD
 
-    write_tiffs(PARALLEL.counts(40000))
-    write_tiffs(PARALLEL.counts(100)[:2], "views/Dark_{}.tif")
-    assert "2 of the 62 files, such as views/Dark_0.tif, are named like" in warnings("views")
-    assert "named like" not in warnings("views/p*.tif")
+
+@pytest.mark.parametrize("arc", [180, 360])
+@pytest.mark.parametrize("photons", [2e3, 1e7])
+def test_views_without_angles_show_their_arc(arc, photons):
+    scanner = Scanner(degrees=np.arange(120) * arc / 120, centre=22.2)
+    counts = np.random.default_rng(0).poisson(photons * np.exp(-scanner.line_integrals()))
+    np.save("views.npy", -np.log(counts / photons))
+    volume, report = reconstruct("views.npy")
+    assert f"divide {arc} degrees" in report["warnings"][0]
+    assert scanner.error(volume / scanner.voxel) < 2 * GOOD
+
+
+@pytest.mark.parametrize("level", [1, 30000])
+def test_floats_that_are_brightest_at_the_sides_are_intensities(level):
+    np.save("views.npy", level * np.exp(-PARALLEL.line_integrals()))
+    keys = {"projections": "views.npy", "angles": "{range = 180}", "pixel_size": 0.5}
+    assert PARALLEL.error(fbp(describe(**keys))) < GOOD
+    np.save("views.npy", -PARALLEL.line_integrals())
+    assert PARALLEL.error(-fbp(describe(**keys))) < GOOD
+
+
+def test_half_a_turn_in_radians_is_not_taken_for_three_degrees():
+    np.save("views.npy", PARALLEL.line_integrals())
+    np.savetxt("angles.txt", np.radians(PARALLEL.degrees))
+    keys = {"projections": "views.npy", "angles": "angles.txt", "pixel_size": 0.5}
+    assert PARALLEL.error(fbp(describe(**keys))) < GOOD
+    report = reconstruct(describe(**keys, angle_unit="degrees"), "--method", "sirt")[1]
+    assert "are they in radians?" in report["warnings"][0]
 
 
 def test_a_broken_link_whose_name_is_a_pattern() -> None:

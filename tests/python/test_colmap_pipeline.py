@@ -85,6 +85,18 @@ def test_a_reconstruction_is_adjusted_in_place_or_copied(rigs):
     assert cost(pycolmap.Reconstruction("out")) == pytest.approx(cost(model))
 
 
+@pytest.mark.parametrize("unit", [0.2, 1, 1.3, 40])
+def test_rigs_in_another_unit_than_the_priors_are_scaled(unit):
+    before = synthesize("OPENCV", cameras_per_rig=3)
+    truth = piazzi.adjust_colmap(before).reconstruction
+    centres = {image.name: unit * image.projection_center() for image in truth.images.values()}
+    result = piazzi.adjust_colmap(before, position_priors=centres, prior_sigma=0.02 * unit)
+    for image in result.reconstruction.images.values():
+        assert image.projection_center() == pytest.approx(centres[image.name], abs=0.01 * unit)
+    assert cost(result.reconstruction) == pytest.approx(cost(truth), rel=1e-3)
+    assert any("scaled by" in line for line in result.summary.warnings) == (unit != 1)
+
+
 def test_constants_keep_their_bits_and_the_rest_reaches_pycolmaps_cost():
     before, peer = sparse(), sparse()
     config = pycolmap.BundleAdjustmentConfig()

@@ -224,6 +224,7 @@ void TakeOrbit(Keys& keys, ScanSource& source) {
   tomography::Orbit& orbit = source.orbit;
   const double unit =
       keys.Choice("angle_unit", {"degrees", "radians"}) == 1 ? 1 : tomography::kDegree;
+  source.angle_unit_known = keys.Has("angle_unit");
   TakeAngles(keys, unit, source);
   if (const auto pixel = keys.Positive<2>("pixel_size")) {
     for (size_t v = 0; source.translations_in_pixels && v < orbit.translations.size(); ++v) {

@@ -16,8 +16,7 @@ void CheckViews(ScanSource& source) {
   const int64_t views = source.views.count();
   std::vector<double>& angles = source.orbit.angles;
   if (!source.geometry && angles.empty()) {
-    source.warnings.emplace_back(
-        "the scan gives no angles, so its views are taken to divide 180 degrees evenly");
+    source.arc_known = false;
     angles = EvenAngles(static_cast<int>(views), kPi);
   }
   const size_t given = source.geometry ? source.geometry->views.size() : angles.size();
@@ -39,11 +38,16 @@ void CheckViews(ScanSource& source) {
                                source.columns()));
   }
   const auto [minimum, maximum] = std::minmax_element(angles.begin(), angles.end());
-  if (views > 1 && *maximum - *minimum < 2.1 * kPi * kDegree) {
-    source.warnings.push_back(
-        absl::StrFormat("the angles span only %.3g degrees; are they in radians?",
-                        (*maximum - *minimum) / kDegree));
-  }
+  // Nobody takes many views within a few degrees, but many write a turn, or half of one, in
+  // radians.
+  constexpr int kManyViews = 16;
+  const double degrees = (*maximum - *minimum) / kDegree;
+  if (views < 2 || degrees > 2.1 * kPi) return;
+  const bool radians = !source.angle_unit_known && views >= kManyViews && degrees > 0.9 * kPi;
+  for (double& angle : angles) angle /= radians ? kDegree : 1;
+  source.warnings.push_back(absl::StrFormat(
+      "the angles span only %.3g%s", degrees,
+      radians ? ", so they are taken as radians" : " degrees; are they in radians?"));
 }
 
 void WarnOfOrbit(ScanSource& source) {

@@ -4,6 +4,7 @@
 #include <absl/strings/match.h>
 #include <absl/strings/str_format.h>
 
+#include <algorithm>
 #include <filesystem>
 #include <numeric>
 
@@ -12,6 +13,8 @@
 
 namespace piazzi::internal {
 namespace {
+
+enum ImageKey { kProjection, kFlat, kDark };
 
 // A list that is not one for each of `count` views is left for a later check.
 template <typename T>
@@ -31,21 +34,28 @@ void Keep(const std::vector<int64_t>& kept, ScanSource& source) {
   for (tomography::Geometry& other : source.other_geometries) Keep(kept, count, other.views);
 }
 
-// Beamlines often keep flat and dark fields in the folder of the views.
-void WarnOfFieldsAmongViews(const std::vector<std::string>& files, ScanSource& source) {
-  std::vector<std::string> fields;
-  for (const std::string& file : files) {
-    const std::string name = absl::AsciiStrToLower(std::filesystem::path(file).filename().string());
-    if (absl::StrContains(name, "flat") || absl::StrContains(name, "dark") ||
-        absl::StrContains(name, "white")) {
-      fields.push_back(file);
+// Beamlines often keep flat and dark fields in the folder of the views. A word that every name has
+// is the sample's.
+void SortByNames(const std::vector<std::string>& files, ScanSource& source) {
+  if (!source.bare || static_cast<int64_t>(files.size()) != source.views.count()) return;
+  std::vector<double> keys(files.size(), kProjection);
+  for (const auto& [word, key] : {std::pair("flat", kFlat), {"white", kFlat}, {"dark", kDark}}) {
+    const auto has_word = [word = word](const std::string& file) {
+      return absl::StrContains(
+          absl::AsciiStrToLower(std::filesystem::path(file).filename().string()), word);
+    };
+    if (std::all_of(files.begin(), files.end(), has_word)) continue;
+    for (size_t k = 0; k < files.size(); ++k) {
+      if (has_word(files[k])) keys[k] = key;
     }
   }
-  if (fields.empty() || fields.size() == files.size()) return;
-  source.warnings.push_back(absl::StrFormat(
-      "%d of the %d files, such as %s, are named like flat or dark fields, but are taken as views; "
-      "a description tells them apart, by its projections, flats and darks",
-      fields.size(), files.size(), fields[0]));
+  const auto count = [&](ImageKey key) { return std::count(keys.begin(), keys.end(), key); };
+  if (count(kFlat) + count(kDark) == 0) return;
+  source.warnings.push_back(
+      absl::StrFormat("by their names, %d of the %d files are taken as flat fields, and %d as dark "
+                      "fields",
+                      count(kFlat), files.size(), count(kDark)));
+  SortByImageKeys(keys, source);
 }
 
 void ReadHdf5(const std::string& path, bool image_keys, ScanSource& source) {
@@ -89,7 +99,7 @@ ScanSource OpenScanFile(const std::string& path, bool image_keys) {
     ReadImageStack(path, source);
   }
   source.names.push_back(WithoutDataset(path));
-  WarnOfFieldsAmongViews(files, source);
+  if (image_keys) SortByNames(files, source);
   if (source.views.frames->channels != 1)
     FailInFile(path, "projections must be grey, not in colour");
   return source;
@@ -128,7 +138,6 @@ void KeepViews(int64_t first, int64_t end, int64_t step, ScanSource& source) {
 }
 
 void SortByImageKeys(const std::vector<double>& keys, ScanSource& source) {
-  enum Key { kProjection, kFlat, kDark };
   const Exposures& all = source.views;
   if (static_cast<int64_t>(keys.size()) != all.count()) {
     FailInFile(source.path,

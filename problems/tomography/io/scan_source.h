@@ -71,8 +71,10 @@ struct ScanSource {
   tomography::Orbit orbit;                       // Without the detector's size.
   std::optional<tomography::Geometry> geometry;  // Replaces the orbit.
   bool has_pixel_size = false, centre_known = false;
-  bool bare = false;            // The files are plain images.
-  bool direction_known = true;  // If not, the angles may have the wrong sign.
+  bool bare = false;              // The files are plain images.
+  bool direction_known = true;    // If not, the angles may have the wrong sign.
+  bool angle_unit_known = false;  // If not, what is given as degrees may be radians.
+  bool arc_known = true;          // If not, the views may divide a whole turn.
   std::vector<Doubt> doubts;
   std::vector<tomography::Geometry> other_geometries;  // That the files may mean as well.
   bool translations_in_pixels =
@@ -92,7 +94,7 @@ struct ScanSource {
 };
 
 // Any kind of scan but a description. A single image is a sinogram, [view][column].
-// Without `image_keys`, a dataset that is named has only views, whatever keys its file has for it.
+// Without `image_keys`, a dataset or a folder has only views, whatever keys or names they have.
 ScanSource OpenScanFile(const std::string& path, bool image_keys = true);
 ScanSource OpenDescription(const std::string& path);
 // Writes the description, and its arrays beside it.

@@ -74,6 +74,8 @@ bool ScanReader::Examine(ScanSource& source, const ReadScanOptions& options, boo
   header_.geometry = geometry();
   corrector_.emplace(source, binning_, host_->threads(), batch_pixels_, source.warnings);
   survey_ = SurveyScan(source, header_.geometry, all_rows, *host_, *corrector_, source.warnings);
+  SettleArc(survey_.sinogram, geometry, host_->threads(), source);
+  header_.geometry = geometry();
   CleanSinogram(source);
   const Range rows{0, header_.geometry.rows};
   const auto read = [&](int64_t view, float* values) {

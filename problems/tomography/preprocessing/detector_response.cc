@@ -4,6 +4,7 @@
 
 #include <algorithm>
 
+#include "problems/tomography/preprocessing/air.h"
 #include "problems/tomography/preprocessing/lines.h"
 
 namespace piazzi::internal {
@@ -57,6 +58,21 @@ float OpenBeam(std::vector<float> values, float sign) {
   return sign * Median(values);
 }
 
+// The open beam is a flat stretch at a side. In line integrals it is the lowest of a view, and in
+// intensities the highest.
+bool LooksLikeIntensities(const Exposures& views) {
+  std::vector<float> values = SomeViews(views);
+  const Frames& frames = *views.frames;
+  for (float& value : values) value = std::isfinite(value) ? -value : 0;
+  const auto open_beam = [&](int64_t view) {
+    const AirReading air =
+        ReadAir(&values[view * frames.samples()], frames.rows(), frames.columns());
+    // A shadow darkens the beam to 0 at most, but for noise.
+    return air.open && air.mean > air.level && air.contrast < -1.1 * air.level;
+  };
+  return SignOf(values, frames.columns()) < 0 && open_beam(0) && open_beam(1) && open_beam(2);
+}
+
 void SubtractOpenBeam(ScanSource& source) {
   const std::vector<float> some = SomeViews(source.views);
   const auto sign =
@@ -90,6 +106,14 @@ void Linearise(ScanSource& source) {
     if (!corrections.saturation && response.kind == Response::kAsStored)
       corrections.saturation = source.views.frames->saturation;
     MapAll([padding](float value, int64_t) { return value == *padding ? NAN : value; }, source);
+  }
+  const bool unstated = !corrections.intensities && !corrections.white_level &&
+                        source.flats.empty() && source.darks.count() == 0 && source.bare &&
+                        source.views.frames->saturation == HUGE_VAL;
+  if (unstated && LooksLikeIntensities(source.views)) {
+    corrections.intensities = true;
+    source.warnings.emplace_back(
+        "the values are largest at the sides, so they are taken as intensities");
   }
   if (response.kind == Response::kLogarithmic) SubtractOpenBeam(source);
   if (response.kind != Response::kInverted) return;

@@ -221,6 +221,25 @@ Geometry SinogramGeometry(Geometry geometry) {
   return geometry;
 }
 
+// Over half a turn only the two ends are opposed, and over a whole turn all views are. A round
+// sample fits both, and is the same either way.
+void SettleArc(const std::vector<float>& sinogram, FunctionRef<Geometry()> geometry,
+               ThreadPool& threads, ScanSource& source) {
+  constexpr double kClearlyBetter = 0.5, kPoorMismatch = 0.2;
+  if (std::exchange(source.arc_known, true)) return;
+  const auto views = static_cast<int>(source.orbit.angles.size());
+  const auto mismatch = [&](double arc) {
+    source.orbit.angles = EvenAngles(views, arc);
+    const auto centre = FindCentre(SinogramGeometry(geometry()), sinogram.data(), threads);
+    return std::min(centre ? centre->mismatch : HUGE_VAL, kPoorMismatch);
+  };
+  const double whole = mismatch(2 * kPi), half = mismatch(kPi);
+  const int degrees = whole < kClearlyBetter * half ? 360 : 180;
+  source.orbit.angles = EvenAngles(views, degrees == 360 ? 2 * kPi : kPi);
+  source.warnings.push_back(absl::StrFormat(
+      "the scan gives no angles, so its views are taken to divide %d degrees evenly", degrees));
+}
+
 bool SettleAxis(const std::vector<float>& sinogram, ViewReader read, int bin,
                 FunctionRef<Geometry()> geometry, Backend& host, ScanSource& source) {
   if (source.geometry || (source.centre_known && source.direction_known)) return true;

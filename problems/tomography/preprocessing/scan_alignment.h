@@ -12,6 +12,10 @@ namespace piazzi::internal {
 // that explains the views clearly best, or else the first. Every rank does the same by itself.
 void SettleDoubts(int threads, ScanSource& source);
 
+// Gives views without angles half a turn or a whole one. See SettleAxis for the arguments.
+void SettleArc(const std::vector<float>& sinogram, FunctionRef<tomography::Geometry()> geometry,
+               ThreadPool& threads, ScanSource& source);
+
 // Writes the line integrals of one whole view. Several threads call it at once.
 using ViewReader = FunctionRef<void(int64_t view, float* values)>;
 

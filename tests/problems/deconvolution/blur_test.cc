@@ -85,11 +85,8 @@ TEST_P(BlurTest, FourierMatchesThePlainSum) {
   }
 }
 
-TEST_P(BlurTest, ChoosesTheMethodBySigma) {
-  const ImageSize size{40, 30};
-  const std::vector<float> x = RandomPixels(size.count(), 1);
-  EXPECT_EQ(Blurred(Gaussian(3, {}), size, x), Blurred(Gaussian(3, {}, kDirect), size, x));
-  EXPECT_EQ(Blurred(Gaussian(30, {}), size, x), Blurred(Gaussian(30, {}, kRecursive), size, x));
+TEST_P(BlurTest, TheDefaultIsTheSampledGaussianAtAnySigma) {
+  CheckGaussians(GaussianMethod::kAuto, {12, 33, 200});
 }
 
 TEST(BlurBitsTest, DoNotDependOnTheThreads) {
@@ -141,7 +138,7 @@ TEST(BlurErrorTest, NamesTheCause) {
   for (const double sigma : {0.0, -1.0, double{NAN}}) {
     EXPECT_THAT(error(Gaussian(sigma)), HasSubstr("must be above 0"));
   }
-  EXPECT_THAT(error(Gaussian(HUGE_VAL)), HasSubstr("takes 0.5 to 200"));
+  EXPECT_THAT(error(Gaussian(HUGE_VAL)), HasSubstr("takes at most 200"));
   EXPECT_THAT(error(Gaussian(33, {}, kDirect)), HasSubstr("at most 32"));
   EXPECT_THAT(error({0, {}, 2, 1, {1, -1}}), HasSubstr("sums to zero"));
   EXPECT_THAT(error({0, {}, 2, 1, {0, 0}}), HasSubstr("sums to zero"));

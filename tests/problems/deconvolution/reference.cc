@@ -85,7 +85,7 @@ Pixels PlainBlur(const imaging::PointSpread& spread, const imaging::ImageSize& s
   const auto filter = [&](int first, int length, int step) {
     Pixels line(length);
     for (int i = 0; i < length; ++i) line[i] = image[first + i * step];
-    line = (spread.method == imaging::GaussianMethod::kDirect ? SampledGaussian : YoungVanVliet)(
+    line = (spread.method == imaging::GaussianMethod::kRecursive ? YoungVanVliet : SampledGaussian)(
         line, spread.sigma, spread.edge);
     for (int i = 0; i < length; ++i) image[first + i * step] = line[i];
   };

@@ -14,7 +14,6 @@ std::vector<float> RandomPixels(int64_t count, unsigned seed, float least = 0);
 // Not symmetric in any way.
 imaging::PointSpread RandomSpread(int width, int height, imaging::Edge edge);
 
-// A Gaussian must name its method.
 Pixels PlainBlur(const imaging::PointSpread& spread, const imaging::ImageSize& size, Pixels image);
 Pixels PlainRichardsonLucy(const imaging::PointSpread& spread, const imaging::ImageSize& size,
                            const std::vector<float>& observed, int iterations, double damping);

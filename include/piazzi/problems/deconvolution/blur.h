@@ -25,7 +25,7 @@ enum class Edge {
 
 // How a Gaussian blur is computed.
 enum class GaussianMethod {
-  kAuto,       // Direct up to sigma 10, which is about where the recursive filter becomes faster.
+  kAuto,       // Direct up to sigma 32, and the same samples by FFT up to 200.
   kDirect,     // Samples of the Gaussian out to round(4 sigma) pixels. For sigma up to 32.
   kRecursive,  // Young and van Vliet's approximation. For sigma from 0.5 to 200.
 };

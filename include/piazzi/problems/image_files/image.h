@@ -40,6 +40,7 @@ struct Annotations {
   std::vector<std::pair<std::string, std::string>> png_chunks;  // Colour space, pixel size, EXIF.
   // From stored values to true ones. HDF5 and ImageJ's TIFF keep them, and reading applies them.
   double slope = 1, intercept = 0;
+  std::string colour_profile = {};  // An ICC profile. PNG and TIFF keep it.
 };
 
 // An image or a volume in memory, with what its file said about it.

@@ -49,6 +49,17 @@ double RollDeviation(const std::vector<Match>& matches) {
   return 1 / std::sqrt(std::max(scatter(0, 0) + scatter(1, 1) + scatter(2, 2) - Length(axis), 0.0));
 }
 
+// A rig that was measured from the images alone has the model's arbitrary unit. One that was
+// calibrated agrees with the priors to a few percent.
+bool ContradictScale(const std::vector<Match>& matches) {
+  constexpr double kMinChange = 0.1, kClearly = 3;
+  if (matches.size() < 3) return false;
+  const Similarity scaled = FitMedian(matches, true);
+  return std::abs(std::log(scaled.scale)) > kMinChange &&
+         TypicalDistance(matches, FitMedian(matches, false)) >
+             kClearly * std::max(TypicalDistance(matches, scaled), 1.0);
+}
+
 // Of a PositionPrior or a ControlPoint.
 template <typename Known>
 Match MatchOf(const Known& known, const char* kind, const std::string& name) {
@@ -183,23 +194,24 @@ Priors::Priors(const ColmapModel& model, const Links& links, const ColmapOptions
     : Priors(model, links, options, geometry) {
   if (empty()) return;
   moves_ = moves;
-  with_scale_ = with_scale;
   const std::vector<Match> matches[] = {Matches(geometry, kCentres, Which::kWithFix),
                                         Matches(geometry, kControl, Which::kWithFix)};
-  // A model would bend to a wrong control point, so these are judged before it can.
-  if (matches[kControl].size() > 3 && !options.prior_loss) {
-    Reject(geometry, kControl, FitMedian(matches[kControl], with_scale));
-  }
   const Kind leading = matches[kCentres].size() < 3 && matches[kControl].size() >= 3 ? kControl
                        : matches[kCentres].empty()                                   ? kControl
                                                                                      : kCentres;
-  const Similarity move = moves ? FitMedian(matches[leading], with_scale) : Similarity();
+  scales_rigs_ = moves && !with_scale && ContradictScale(matches[leading]);
+  with_scale_ = with_scale || scales_rigs_;
+  // A model would bend to a wrong control point, so these are judged before it can.
+  if (matches[kControl].size() > 3 && !options.prior_loss) {
+    Reject(geometry, kControl, FitMedian(matches[kControl], with_scale_));
+  }
+  const Similarity move = moves ? FitMedian(matches[leading], with_scale_) : Similarity();
   for (const Kind kind : {kCentres, kControl}) {
     if (sets_[kind].empty()) continue;
     sets_[kind].loss =
         options.prior_loss.value_or(DefaultLoss(TypicalDistance(matches[kind], move)));
   }
-  if (moves) geometry.Move(Refit(AllMatches(geometry, Which::kWithFix), move, with_scale));
+  if (moves) geometry.Move(Refit(AllMatches(geometry, Which::kWithFix), move, with_scale_));
 }
 
 // A receiver without a fix repeats one position. If most do, they would outvote the rest, so
@@ -332,6 +344,11 @@ void Priors::Report(const Geometry& geometry, ColmapFindings& findings,
   }
   if (const size_t unused = options_.control_points.size() - control.names.size(); unused > 0) {
     warnings.push_back(absl::StrCat("control points that have no observations: ", unused));
+  }
+  if (scales_rigs_) {
+    warnings.push_back(absl::StrFormat(
+        "the rigs are not in the unit of the known positions, so they are scaled by %.6g",
+        geometry.scale));
   }
   std::vector<std::string> rejected_controls;
   ReportSet(geometry, kCentres, findings.rejected_priors, warnings);

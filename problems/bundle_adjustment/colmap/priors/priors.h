@@ -71,7 +71,7 @@ class Priors {
   std::vector<int32_t> mounts_;
   std::vector<double> own_data_;  // Of the control points that are in the problem.
   std::vector<int32_t> own_points_;
-  bool moves_ = false, with_scale_ = false;
+  bool moves_ = false, with_scale_ = false, scales_rigs_ = false;
 };
 
 }  // namespace piazzi::internal::colmap
