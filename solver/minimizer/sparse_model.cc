@@ -5,6 +5,7 @@
 #include <utility>
 
 #include "kernels/vector/vector_kernels.h"
+#include "piazzi/math/internal/trust_region_rules.h"
 #include "solver/minimizer/inner_iterations.h"
 #include "solver/planning/solver_choice.h"
 
@@ -70,7 +71,7 @@ void SparseModel::Start(const Options& options, bool reload) {
   // A lone variable's own step is the whole step, without its damping.
   allows_inner_iterations_ =
       options.polish == Polish::kAlways || program_.eliminated_count() > 1 || HasLandmarks();
-  bounds_first_step_ = false;
+  step_bound_ = 0;
   RenewScaling();
   if (options.max_uphill_steps > 0 && damping_range().starts_undamped()) {
     Remember(Bookmark::kBeforeUphill);  // So that no later solve has to allocate.
@@ -142,6 +143,7 @@ double SparseModel::StartOver(Caution caution) {
                   size_ * int64_t{sizeof(double)});
   RenewScaling();
   allows_inner_iterations_ = false;
+  step_bound_ = 0;
   cautious_ = caution == Caution::kBySize;
   if (!cautious_ || !Linearize().ok()) return kCautiousDamping;
   // |D s| is at most |D^-1 g| / damping.
@@ -240,13 +242,14 @@ void SparseModel::MakeClippedCandidate(const StepMix& mix, double overshoot, Tri
   trial.clipped = true;
 }
 
-// As in More (1978), a small fit's first step is no longer than its start, unless that is 0.
 Trial SparseModel::Propose(const StepMix& mix) {
   if (has_callback_) evaluator_.ReloadMerged();
   double share = 1;
-  if (std::exchange(bounds_first_step_, false)) {
-    const double start = Sum(evaluator_.current().data()).scaled_square;
-    if (start > 0) share = std::min(1.0, std::sqrt(start / Sum(MixStep(mix)).scaled_square));
+  if (step_bound_ > 0) {
+    const StepSums step = Sum(MixStep(mix));
+    share = BoundedShare(step_bound_, Sum(evaluator_.current().data()).scaled_square,
+                         step.scaled_square, -step.slope, cost_);
+    if (share == 1) step_bound_ = 0;
   }
   Trial trial = Move({share * mix.newton, share * mix.descent});
   trial.clipped = trial.clipped || share < 1;
@@ -279,6 +282,8 @@ Trial SparseModel::Move(const StepMix& mix) {
 Trial SparseModel::Try(const StepMix& mix) {
   Trial trial = Propose(mix);
   trial.cost = evaluator_.Cost(candidate_);
+  if (step_bound_ > 0)
+    step_bound_ = NextBound(step_bound_, (cost_ - trial.cost) / trial.predicted_decrease);
   return trial;
 }
 

@@ -54,7 +54,7 @@ class SparseModel final : public TrustRegionModel {
   bool RaisePrecision() override;
   void Publish() override;
   bool CanStartOver() const override { return small_fit_.has_value(); }
-  void BoundFirstStep() override { bounds_first_step_ = small_fit_.has_value(); }
+  void BoundFirstStep() override { step_bound_ = small_fit_ ? 1 : 0; }
   double StartOver(Caution caution) override;
 
  private:
@@ -93,9 +93,9 @@ class SparseModel final : public TrustRegionModel {
   double damping_ = 0, largest_diagonal_ = 0;
   double cost_ = 0, function_tolerance_ = 0, min_curvature_ = 1;
   bool robust_ = false, dogleg_ = false, raised_ = false, allows_inner_iterations_ = true;
-  bool bounds_first_step_ = false;  // Until that step is made.
-  bool has_callback_ = false;       // It may change measurements between two steps.
-  bool cautious_ = false;           // In a try by Caution::kBySize.
+  double step_bound_ = 0;      // See BoundedShare.
+  bool has_callback_ = false;  // It may change measurements between two steps.
+  bool cautious_ = false;      // In a try by Caution::kBySize.
 };
 
 }  // namespace piazzi::internal

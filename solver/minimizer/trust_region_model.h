@@ -107,7 +107,7 @@ class TrustRegionModel {
 
   // Whether the problem is small enough to be solved again, and knows its start.
   virtual bool CanStartOver() const { return false; }
-  // Such a problem then keeps its next step within the length of the start.
+  // Such a problem then cuts its first steps to the length of their point.
   virtual void BoundFirstStep() {}
   // Goes back to the start, and returns the damping for the first step from there.
   virtual double StartOver(Caution /*caution*/) { return 0; }

@@ -105,3 +105,29 @@ def test_solving_a_real_bundle_again_gains_nothing(loss):
     assert first.summary.termination == "converged"
     again = piazzi.bundle_adjust(*first.scene, loss=loss)
     assert again.summary.final_cost > 0.999 * first.summary.final_cost
+
+
+@pytest.mark.parametrize("amplitude", [1e3, 1e6, 1e10])
+def test_an_amplitude_may_start_far_too_small(amplitude):
+    times = np.linspace(0, 5, 40)
+    rates = np.array([[0.4], [1.3], [2.9]])
+    curves = amplitude * np.exp(-rates * times)
+    fits = piazzi.least_squares_batch(
+        lambda x, y: x[:, :1] * np.exp(-x[:, 1:] * times) - y, [1, 1], curves
+    )
+    assert fits.x == pytest.approx(np.c_[np.full(3, amplitude), rates], rel=1e-6)
+    for curve, expected in zip(curves, fits.x, strict=True):
+        fit = piazzi.least_squares(lambda x, y=curve: x[0] * np.exp(-x[1] * times) - y, [1, 1])
+        assert fit.x == pytest.approx(expected, rel=1e-6)
+
+
+@pytest.mark.parametrize("start", [1e-8, 1e-30])
+def test_a_line_is_soon_found_from_a_start_near_zero(start):
+    times = np.linspace(0, 5, 40)
+    line = 2 + 3 * times
+    fits = piazzi.least_squares_batch(
+        lambda x, y: x[:, :1] + x[:, 1:] * times - y, [start, start], line[None], max_iterations=25
+    )
+    fit = piazzi.least_squares(lambda x: x[0] + x[1] * times - line, [start, start], max_nfev=25)
+    assert fits.x[0] == pytest.approx([2, 3])
+    assert fit.x == pytest.approx([2, 3])

@@ -66,8 +66,12 @@ TEST_P(ConvergenceTest, TheResultIsTheSameInAnyUnits) {
       const Summary summary = Fit(decay, samples, x, options);
       EXPECT_EQ(summary.termination, Termination::kConverged) << summary.message;
       for (int k = 0; k < 3; ++k) EXPECT_NEAR(x[k] / decay.units[k], plain[k], 1e-5);
-      if (draw % 2 == 0) {
-        EXPECT_EQ(summary.iterations.size(), reference.iterations.size());
+      if (draw % 2 != 0) continue;
+      // The path is the same, but for a last step that is lost in rounding.
+      ASSERT_NEAR(summary.iterations.size(), reference.iterations.size(), 1);
+      for (size_t i = 0; i + 1 < reference.iterations.size(); ++i) {
+        const double share = reference.iterations[i].cost / reference.initial_cost;
+        EXPECT_NEAR(summary.iterations[i].cost / summary.initial_cost, share, 1e-6 * share);
       }
     }
   }

@@ -300,7 +300,8 @@ Range CentralRows(const Geometry& canonical) {
   const double row = ShadowOf(canonical, view, {0, 0, view.source[2]})[1];
   const double reach = 1 + canonical.rows / 32.0;
   const auto within = [&](double place) {
-    return static_cast<int64_t>(std::clamp<double>(std::round(place), 0, canonical.rows - 1));
+    // A source on the axis gives NaN.
+    return static_cast<int64_t>(std::fmin(std::fmax(std::round(place), 0), canonical.rows - 1));
   };
   return {within(row - reach), within(row + reach) + 1};
 }

@@ -133,6 +133,7 @@ struct BatchFit {
     damping_ = Select(probe, T(kProbeDamping), Select(step, next, damping_));
     shrink_ = Select(first || accepted || probe, T(2.0), Select(step, 2.0 * shrink_, shrink_));
     probed_cost_ = Select(probe, cost, probed_cost_);
+    bound_ = Select(first, T(1.0), Select(step && bound_ > 0.0, NextBound(bound_, gain), bound_));
     distance_ += Select(accepted, length, T(0.0));
     PIAZZI_FIT_LOOP(int k = 0; k < size; ++k) {
       point[k] = Select(first || accepted, candidate[k], point[k]);
@@ -192,9 +193,10 @@ struct BatchFit {
       reach += normal[InTriangle(k, k)] * point[k] * point[k];
     }
     rounding_ = 0.5 * kValueRounding * kValueRounding * reach;
-    // As in More (1978), the first step is no longer than the start, unless that is 0.
-    Truth clipped = first && start_square > 0.0 && start_square < square;
-    const T share = Any(clipped) ? Select(clipped, sqrt(start_square / square), T(1.0)) : T(1.0);
+    const T share =
+        Any(bound_ > 0.0) ? BoundedShare(bound_, start_square, square, slope, cost) : T(1.0);
+    Truth clipped = share < 1.0;
+    bound_ = Select(clipped || again, bound_, T(0.0));
     predicted_ = share * (slope - 0.5 * share * (slope - damping_ * square));
     scaled_square_ = share * share * square;
     PIAZZI_FIT_LOOP(int k = 0; k < size; ++k) {
@@ -295,6 +297,7 @@ struct BatchFit {
 
   T floor_[kRoom];  // Of D^2.
   T damping_, shrink_, distance_, probed_cost_;
+  T bound_;                      // See BoundedShare.
   T rounding_;                   // What rounding the best point does to the cost.
   T predicted_, scaled_square_;  // Of the latest step.
 };

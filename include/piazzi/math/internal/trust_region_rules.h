@@ -44,6 +44,28 @@ PIAZZI_INLINE T RaisedDamping(const T& damping, const T& factor, const T& curvat
          Select(curvature > 0.0, (factor - 1.0) * Smaller(curvature, T(1.0)), T(0.0));
 }
 
+// A small fit's steps are cut to a `bound` times the length of their point, until one needs no
+// cutting. As in More (1978) the first bound is 1. While an amplitude is far too small, a whole
+// step would throw the values that it multiplies to where they have no effect.
+//
+// This is the share of a step to take. The squares are scaled by D, and `slope` is -g's. A bound or
+// a point of 0 cuts nothing, and a step keeps enough for the cost to show.
+template <typename T>
+PIAZZI_INLINE T BoundedShare(const T& bound, const T& point_square, const T& step_square,
+                             const T& slope, const T& cost) {
+  constexpr double kVisibleShare = 1e-12;
+  const T limit = bound * bound * point_square;
+  const T share = Larger<T>(sqrt(limit / step_square), kVisibleShare * abs(cost) / slope);
+  return Select(limit > 0.0 && share < 1.0, share, T(1.0));
+}
+
+// After a step that was cut. The bound grows quickly for as long as the fit proves linear.
+template <typename T>
+PIAZZI_INLINE T NextBound(const T& bound, const T& gain) {
+  constexpr double kLinearGain = 1e-3, kCautiousBound = 0.5;
+  return Select(abs(gain - 1.0) < kLinearGain, 4.0 * bound, T(kCautiousBound));
+}
+
 // At most how much more a step with only `least` damping would have predicted. Along an eigenvector
 // of J'J, less damping lengthens the step by at most the dampings' ratio. `damping_term` is damping
 // times |D s|^2.
