@@ -106,7 +106,7 @@ def main() -> None:
     parser.add_argument("--folder", type=Path, default=BUILD / "survey", help="for the inputs")
     parser.add_argument("--limit", type=float, default=60, help="seconds for each contender")
     parser.add_argument(
-        "--times", type=float, nargs="+", help="only these multiples of the large size"
+        "--times", type=float, nargs="+", help="only these multiples of the large input"
     )
     parser.add_argument("--peers", default="", help="only those with this in their name")
     parser.add_argument("--one", nargs=3, help=argparse.SUPPRESS)
@@ -124,8 +124,8 @@ def main() -> None:
     print("| Job | Interface | ms | MiB | Score | Peer | ms | MiB | Score | Ratio |")
     print("|---" * 10 + "|")
     for name in arguments.jobs or JOBS:
-        sizes = JOBS[name].sizes
-        for size in [round(k * sizes[-1]) for k in arguments.times or []] or sizes:
+        sizes, root = JOBS[name].sizes, 1 / JOBS[name].dimensions
+        for size in [round(k**root * sizes[-1]) for k in arguments.times or []] or sizes:
             compare(name, size, arguments)
 
 
