@@ -6,6 +6,9 @@
 
 namespace piazzi::internal {
 
+// The median of |x| over the standard deviation, for normal x of mean 0.
+inline constexpr double kMedianDeviations = 0.6745;
+
 // The value that this share of the others lies below, or 0 if there is none. It reorders them.
 template <typename T>
 T Quantile(std::vector<T>& values, double share) {

@@ -9,11 +9,11 @@
 #include "base/guard.h"
 #include "compat/borrowed_context.h"
 #include "compat/manifolds.h"
+#include "compat/numerics/truncated_covariance.h"
 #include "compat/problem/access.h"
 #include "compat/problem/block_evaluator.h"
 #include "compat/problem/native_problem.h"
 #include "piazzi/solver/covariance.h"
-#include "solver/covariance/truncated_covariance.h"
 
 namespace ceres {
 namespace {

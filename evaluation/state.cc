@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "cpu_kernels/vector/vector_loops.h"
+#include "kernels/vector/host_loops.h"
 
 namespace piazzi::internal {
 namespace {

@@ -2,15 +2,10 @@
 
 #include "kernels/vector/index_kernels.h"
 #include "linear_solvers/linear_system_solver.h"
+#include "linear_solvers/permutation.h"
 
 namespace piazzi::internal {
 namespace {
-
-std::vector<int32_t> Inverse(const std::vector<int32_t>& permutation) {
-  std::vector<int32_t> inverse(permutation.size());
-  for (size_t i = 0; i < permutation.size(); ++i) inverse[permutation[i]] = static_cast<int32_t>(i);
-  return inverse;
-}
 
 class PermutedSolver final : public LinearSystemSolver {
  public:

@@ -3,6 +3,8 @@
 #include <algorithm>
 #include <cmath>
 
+#include "base/quantile.h"
+
 namespace piazzi::report {
 namespace {
 
@@ -41,8 +43,7 @@ Figure::Figure(int64_t count, const std::function<Position(int64_t)>& position) 
       const double value = position(k * count / kSamples)[axis];
       if (std::isfinite(value)) values.push_back(value);
     }
-    std::sort(values.begin(), values.end());
-    if (!values.empty()) origin[axis] = values[values.size() / 2];
+    origin[axis] = internal::Median(values);
   }
 }
 

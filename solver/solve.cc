@@ -57,6 +57,9 @@ void Clear(Summary& summary) {
   fresh.iterations.swap(summary.iterations);
   fresh.plan.reason.swap(summary.plan.reason);
   summary = std::move(fresh);
+  summary.message.clear();
+  summary.iterations.clear();
+  summary.plan.reason.clear();
 }
 
 }  // namespace
@@ -76,15 +79,11 @@ SparseSolve::SparseSolve(Problem& problem, const Options& options, Context& cont
     throw Failure(Unavailable("ranks and checkpoints need the problem's arrays in host memory"));
   }
   control.AgreeAmong(ranks_);
-  data_.solving = true;
+  lock_.emplace(data_);
   data_.smoother.reset();  // The values are about to change.
 }
 
-SparseSolve::~SparseSolve() {
-  host_memory_.reset();
-  gpu_memory_.reset();
-  data_.solving = false;
-}
+SparseSolve::~SparseSolve() = default;
 
 SparseModel& SparseSolve::Preprocess(const Requests& requests) {
   // It is the problem's again only after a solve that leaves it fit for the next.

@@ -8,6 +8,7 @@
 #include "piazzi/solver/solve.h"
 #include "solver/minimizer/iteration_control.h"
 #include "solver/minimizer/sparse_model.h"
+#include "solver/problem/problem_data.h"
 
 namespace piazzi::internal {
 
@@ -41,6 +42,7 @@ class SparseSolve {
   Ranks ranks_;
   Traffic traffic_before_;
   std::unique_ptr<Preprocessed> preprocessed_;
+  std::optional<EditLock> lock_;
   std::optional<MemoryScope> host_memory_, gpu_memory_;
 };
 

@@ -17,6 +17,8 @@ SIGMA, LUCY_ITERATIONS = 2.0, 30
 class Image(Job):
     """Overlapping patches of grey, blurred and with noise."""
 
+    power = 2
+
     def prepare(self) -> None:
         def write_truth(path: Any) -> None:
             levels = np.random.default_rng(77).random((2, self.size // 13 + 1, self.size // 13 + 1))

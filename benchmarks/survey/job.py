@@ -43,7 +43,7 @@ class Job:
     """
 
     sizes: ClassVar[tuple[int, ...]] = ()  # A small and a large one.
-    dimensions: ClassVar[int] = 1  # The power of the size that the input grows with.
+    power: ClassVar[int] = 1  # The input grows with this power of the size.
 
     def __init__(self, size: int, folder: Path) -> None:
         self.size, self.folder = size, folder

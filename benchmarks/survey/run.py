@@ -124,7 +124,7 @@ def main() -> None:
     print("| Job | Interface | ms | MiB | Score | Peer | ms | MiB | Score | Ratio |")
     print("|---" * 10 + "|")
     for name in arguments.jobs or JOBS:
-        sizes, root = JOBS[name].sizes, 1 / JOBS[name].dimensions
+        sizes, root = JOBS[name].sizes, 1 / JOBS[name].power
         for size in [round(k**root * sizes[-1]) for k in arguments.times or []] or sizes:
             compare(name, size, arguments)
 

@@ -16,7 +16,7 @@ class Scan(Job):
     """A noisy scan of the head phantom."""
 
     method: Any = "least_squares"
-    rows = 4
+    rows, power = 4, 2
 
     def orbit(self) -> tomography.Geometry:
         self.angles = np.linspace(0, np.pi, self.size, endpoint=False)
@@ -96,6 +96,7 @@ class ConeFdk(Reconstruction):
     """FDK: a cone beam, {}³"""
 
     sizes = 48, 280
+    power = 3
     method = "fbp"
 
     def orbit(self) -> tomography.Geometry:
@@ -159,6 +160,7 @@ class Denoising(Job):
     """Total-variation denoising: 50 iterations, {}³"""
 
     sizes = 32, 200
+    power = 3
 
     def prepare(self) -> None:
         self.volume = np.random.default_rng(77).random((self.size,) * 3, np.float32)

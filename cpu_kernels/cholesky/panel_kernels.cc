@@ -68,7 +68,7 @@ PIAZZI_INLINE void LoadRows(const PanelEntry& entry, const DoubleDouble* source,
 // Factors a square of a few columns in registers. The next pivot waits for a division, but not for
 // the square root.
 template <int kSize, typename T>
-bool FactorSquare(T* square, int64_t stride, double least_pivot) {
+bool FactorSquare(T* square, int64_t stride, double min_pivot) {
   T lower[kSize][kSize];
   PIAZZI_UNROLL
   for (int c = 0; c < kSize; ++c) {
@@ -78,7 +78,7 @@ bool FactorSquare(T* square, int64_t stride, double least_pivot) {
   bool definite = true;
   PIAZZI_UNROLL
   for (int c = 0; c < kSize; ++c) {
-    const bool kept = static_cast<double>(lower[c][c]) > least_pivot;
+    const bool kept = static_cast<double>(lower[c][c]) > min_pivot;
     definite = definite && kept;
     const T inverse = kept ? 1 / lower[c][c] : 0, root = SquareRoot(inverse);
     square[c + c * stride] = root;
@@ -159,7 +159,7 @@ class HostPanelKernels final : public PanelKernels<T> {
     }
   }
 
-  bool Eliminate(const Panel& panel, Range rows, double least_pivot, T* factor) const override {
+  bool Eliminate(const Panel& panel, Range rows, double min_pivot, T* factor) const override {
     T* values = factor + panel.first_value;
     const int64_t stride = panel.stride;
     T* columns[kWidestPanel];
@@ -179,7 +179,7 @@ class HostPanelKernels final : public PanelKernels<T> {
           RunTile<TileMode::kPlain>(strips, height, product(c), columns + c, width);
         });
         WithConstant<kTileColumns>(width, [&](auto size) {
-          definite &= FactorSquare<decltype(size)::value>(columns[c] + c, stride, least_pivot);
+          definite &= FactorSquare<decltype(size)::value>(columns[c] + c, stride, min_pivot);
         });
         ForEachTileOfRows<T>({c + width, rows.begin}, [&](const RowRun* strips, int height) {
           RunTile<TileMode::kDivide>(strips, height, product(c), columns + c, width);

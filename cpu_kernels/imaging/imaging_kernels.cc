@@ -5,7 +5,7 @@
 
 #include "base/array.h"
 #include "cpu_kernels/host_kernels.h"
-#include "cpu_kernels/vector/vector_loops.h"
+#include "kernels/vector/host_loops.h"
 #include "math/total_variation.h"
 
 namespace piazzi::internal {

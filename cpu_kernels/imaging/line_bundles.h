@@ -8,7 +8,7 @@
 
 #include "base/array.h"
 #include "cpu_kernels/register_tiles.h"
-#include "cpu_kernels/vector/vector_loops.h"
+#include "kernels/vector/host_loops.h"
 #include "math/cosine_transform.h"
 
 namespace piazzi::internal {

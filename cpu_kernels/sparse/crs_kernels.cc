@@ -2,7 +2,7 @@
 
 #include "cpu_kernels/host_kernels.h"
 #include "cpu_kernels/sparse/cell_loops.h"
-#include "cpu_kernels/vector/vector_loops.h"
+#include "kernels/vector/host_loops.h"
 
 namespace piazzi::internal {
 namespace {

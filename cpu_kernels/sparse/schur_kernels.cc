@@ -5,7 +5,7 @@
 
 #include "cpu_kernels/host_kernels.h"
 #include "cpu_kernels/sparse/cell_loops.h"
-#include "cpu_kernels/vector/vector_loops.h"
+#include "kernels/vector/host_loops.h"
 #include "math/track_math.h"
 
 namespace piazzi::internal {

@@ -1,6 +1,6 @@
 #include "cpu_kernels/host_kernels.h"
-#include "cpu_kernels/vector/vector_loops.h"
 #include "kernels/sparse/step_loops.h"
+#include "kernels/vector/host_loops.h"
 
 namespace piazzi::internal {
 

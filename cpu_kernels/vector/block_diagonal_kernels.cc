@@ -1,7 +1,7 @@
 #include "kernels/vector/block_diagonal_kernels.h"
 
 #include "cpu_kernels/host_kernels.h"
-#include "cpu_kernels/vector/vector_loops.h"
+#include "kernels/vector/host_loops.h"
 #include "piazzi/math/internal/small_cholesky.h"
 
 namespace piazzi::internal {

@@ -3,7 +3,7 @@
 #include <algorithm>
 
 #include "cpu_kernels/host_kernels.h"
-#include "cpu_kernels/vector/vector_loops.h"
+#include "kernels/vector/host_loops.h"
 
 namespace piazzi::internal {
 namespace {

@@ -2,7 +2,7 @@
 
 #include "base/array.h"
 #include "cpu_kernels/host_kernels.h"
-#include "cpu_kernels/vector/vector_loops.h"
+#include "kernels/vector/host_loops.h"
 #include "kernels/vector/index_loops.h"
 
 namespace piazzi::internal {

@@ -291,8 +291,8 @@ NodeIds Gradient(Graph& graph, NodeId result, int32_t count) {
 
 // Enough to leave the guards that people write around a zero angle.
 double NudgeOf(int32_t variable) {
-  constexpr double kLeastNudge = 0x1p-22, kGoldenRatio = 1.618033988749895;
-  return kLeastNudge * (1 + std::fmod(variable * kGoldenRatio, 1));
+  constexpr double kMinNudge = 0x1p-22, kGoldenRatio = 1.618033988749895;
+  return kMinNudge * (1 + std::fmod(variable * kGoldenRatio, 1));
 }
 
 void Differentiate(Expressions& function, const std::vector<bool>& vary) {

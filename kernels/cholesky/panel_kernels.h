@@ -69,9 +69,9 @@ class PanelKernels : public Kernels {
   virtual void Update(const PanelsView& view, const Panel& panel, Range rows, Range updates,
                       T* factor) const = 0;
   // Factors the diagonal square, and divides the other rows by it. A column whose pivot is not
-  // above `least_pivot` becomes zero, as if its variable were constant, and the result is then
+  // above `min_pivot` becomes zero, as if its variable were constant, and the result is then
   // false.
-  virtual bool Eliminate(const Panel& panel, Range rows, double least_pivot, T* factor) const = 0;
+  virtual bool Eliminate(const Panel& panel, Range rows, double min_pivot, T* factor) const = 0;
 };
 
 PanelKernels<float>* MakeHostKernels(Backend&, PanelKernels<float>*);

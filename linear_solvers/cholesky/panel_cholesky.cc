@@ -27,20 +27,20 @@ PanelCholesky<T>::PanelCholesky(Backend& host, const BlockPatternView& pattern,
       finished_slices_(tasks_.empty() ? 0 : layout_.panels.size()) {}
 
 template <typename T>
-bool PanelCholesky<T>::Factor(const MatrixValue<T>* values, double shift, double least_pivot,
+bool PanelCholesky<T>::Factor(const MatrixValue<T>* values, double shift, double min_pivot,
                               const FunctionRef<bool()>* stop) {
   FindScale(values);
-  return Run({values, shift, least_pivot, true, stop});
+  return Run({values, shift, min_pivot, true, stop});
 }
 
 template <typename T>
 void PanelCholesky<T>::FactorSemidefinite(const MatrixValue<T>* values,
-                                          const std::vector<bool>& held, double least_pivot) {
+                                          const std::vector<bool>& held, double min_pivot) {
   FindScale(values);
   for (int64_t i = 0; i < layout_.order(); ++i) {
     if (held[layout_.unknowns[i].row]) scale_[i] = 0;
   }
-  Run({values, 0, least_pivot, false});
+  Run({values, 0, min_pivot, false});
 }
 
 template <typename T>
@@ -79,8 +79,7 @@ void PanelCholesky<T>::RunAlone(const Job& job) {
       const Range rows = SliceRows(panel, slice);
       kernels_.Load(view, panel, rows, job.values, scale_.data(), job.shift, factor_.data());
       kernels_.Update(view, panel, rows, panel.updates, factor_.data());
-      if (!kernels_.Eliminate(panel, rows, job.least_pivot, factor_.data()) &&
-          job.must_be_definite) {
+      if (!kernels_.Eliminate(panel, rows, job.min_pivot, factor_.data()) && job.must_be_definite) {
         failed_ = true;
         return;
       }
@@ -106,7 +105,7 @@ void PanelCholesky<T>::RunTask(const PanelTask& task, const Job& job) {
     }
     kernels_.Update(view, panel, rows, {next, panel.updates.end}, factor_.data());
     if (task.slice > 0 && !Await(index, 1)) return;
-    if (!kernels_.Eliminate(panel, rows, job.least_pivot, factor_.data()) && job.must_be_definite) {
+    if (!kernels_.Eliminate(panel, rows, job.min_pivot, factor_.data()) && job.must_be_definite) {
       failed_ = true;
     }
     finished_slices_[index].fetch_add(1, std::memory_order_release);

@@ -21,13 +21,13 @@ class PanelCholesky {
   PanelCholesky(Backend& host, const BlockPatternView& pattern, const SparseAnalysis& analysis);
 
   // Of the scaled matrix plus `shift` times the identity. False at a pivot that is not above
-  // `least_pivot`, or once `stop` says so.
-  bool Factor(const MatrixValue<T>* values, double shift, double least_pivot = 0,
+  // `min_pivot`, or once `stop` says so.
+  bool Factor(const MatrixValue<T>* values, double shift, double min_pivot = 0,
               const FunctionRef<bool()>* stop = nullptr);
   // For a finite, positive semidefinite matrix. Unknowns are held at zero if they are marked in
-  // `held`, by row of the matrix, or if their pivot is not above `least_pivot`.
+  // `held`, by row of the matrix, or if their pivot is not above `min_pivot`.
   void FactorSemidefinite(const MatrixValue<T>* values, const std::vector<bool>& held,
-                          double least_pivot);
+                          double min_pivot);
 
   const PanelLayout& layout() const { return layout_; }
   const std::vector<PanelTask>& tasks() const { return tasks_; }
@@ -40,7 +40,7 @@ class PanelCholesky {
  private:
   struct Job {
     const MatrixValue<T>* values;
-    double shift, least_pivot;
+    double shift, min_pivot;
     bool must_be_definite;
     const FunctionRef<bool()>* stop = nullptr;
   };

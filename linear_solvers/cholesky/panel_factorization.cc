@@ -14,10 +14,10 @@ template <typename T>
 class PanelFactorization final : public Factorization {
  public:
   PanelFactorization(Backend& host, const BlockPatternView& pattern, const SparseAnalysis& analysis,
-                     double least_pivot)
+                     double min_pivot)
       : threads_(host.threads()),
         kernels_(host.kernels<SubstitutionKernels<T>>()),
-        least_pivot_(least_pivot),
+        min_pivot_(min_pivot),
         cholesky_(host, pattern, analysis),
         layout_(cholesky_.layout()),
         solution_(host, layout_.order()) {
@@ -38,7 +38,7 @@ class PanelFactorization final : public Factorization {
   }
 
   bool Factor(const double* values, double shift, FunctionRef<bool()> stop) override {
-    return cholesky_.Factor(values, shift, least_pivot_, &stop);
+    return cholesky_.Factor(values, shift, min_pivot_, &stop);
   }
 
   void Solve(const double* b, double* x) override {
@@ -109,7 +109,7 @@ class PanelFactorization final : public Factorization {
 
   ThreadPool& threads_;
   const SubstitutionKernels<T>& kernels_;
-  double least_pivot_;
+  double min_pivot_;
   PanelCholesky<T> cholesky_;
   const PanelLayout& layout_;
   Array<double> solution_, scratch_;
@@ -124,8 +124,8 @@ std::unique_ptr<Factorization> MakePanelCholesky(Backend& host, const BlockPatte
                                                  const SparseAnalysis& analysis,
                                                  FactorPrecision precision) {
   if (precision != FactorPrecision::kDouble) {
-    const float least_pivot = precision == FactorPrecision::kWaryFloat ? std::sqrt(FLT_EPSILON) : 0;
-    return std::make_unique<PanelFactorization<float>>(host, pattern, analysis, least_pivot);
+    const float min_pivot = precision == FactorPrecision::kWaryFloat ? std::sqrt(FLT_EPSILON) : 0;
+    return std::make_unique<PanelFactorization<float>>(host, pattern, analysis, min_pivot);
   }
   return std::make_unique<PanelFactorization<double>>(host, pattern, analysis, 0);
 }

@@ -6,6 +6,7 @@
 #include "kernels/cholesky/simplicial_kernels.h"
 #include "linear_solvers/cholesky/ordering.h"
 #include "linear_solvers/cholesky/sparse_cholesky.h"
+#include "linear_solvers/permutation.h"
 
 namespace piazzi::internal {
 namespace {
@@ -15,12 +16,6 @@ constexpr int32_t kNone = -1;
 // The operations that eliminate `width` columns with `below` rows under them.
 double EliminationFlops(double width, double below) {
   return width * (below * below + below * width + width * width / 3);
-}
-
-std::vector<int32_t> Inverse(const std::vector<int32_t>& permutation) {
-  std::vector<int32_t> inverse(permutation.size());
-  for (size_t i = 0; i < permutation.size(); ++i) inverse[permutation[i]] = static_cast<int32_t>(i);
-  return inverse;
 }
 
 // A block column of the factor.

@@ -184,14 +184,6 @@ class DirectSchur final : public SchurSolver {
 
 }  // namespace
 
-double LinearSystemSolver::SquaredNorm(const double* x) {
-  double sum = 0;
-  jacobian_.ForEachPage([&](const JacobianView& page) {
-    sum += jacobian_.backend().kernels<SchurKernels>().SquaredNorm(page, x, jacobian_.scratch());
-  });
-  return jacobian_.ranks().Sum(sum);
-}
-
 std::unique_ptr<LinearSystemSolver> MakeIterativeSchur(JacobianOperator& jacobian) {
   return std::make_unique<IterativeSchur>(jacobian);
 }

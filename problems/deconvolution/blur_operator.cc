@@ -46,7 +46,7 @@ void CheckGaussian(const imaging::PointSpread& spread) {
             sigma, kMinRecursiveSigma);
   }
   const bool direct = spread.method == GaussianMethod::kDirect;
-  const double largest = direct ? kLargestDirectSigma : kLargestRecursiveSigma;
+  const double largest = direct ? kMaxDirectSigma : kMaxSigma;
   Require(sigma <= largest, "sigma is %g, but %s takes at most %g", sigma,
           direct ? "the direct blur" : "a blur", largest);
 }
@@ -85,7 +85,7 @@ void CheckPointSpread(const imaging::PointSpread& spread, const imaging::ImageSi
 
 bool BlursByFourier(const imaging::PointSpread& spread) {
   return !spread.values.empty() ||
-         (spread.method == GaussianMethod::kAuto && spread.sigma > kLargestDirectSigma);
+         (spread.method == GaussianMethod::kAuto && spread.sigma > kMaxDirectSigma);
 }
 
 BlurOperator::BlurOperator(Backend& backend, const imaging::PointSpread& spread,

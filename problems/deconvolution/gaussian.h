@@ -7,9 +7,10 @@
 
 namespace piazzi::internal {
 
-inline constexpr double kLargestDirectSigma = GaussianTaps::kLargestRadius / 4.0;
-// Beyond these the fitted formulas of Young and van Vliet no longer give a Gaussian.
-inline constexpr double kMinRecursiveSigma = 0.5, kLargestRecursiveSigma = 200;
+inline constexpr double kMaxDirectSigma = GaussianTaps::kLargestRadius / 4.0;
+// Beyond these the fitted formulas of Young and van Vliet no longer give a Gaussian. The second
+// also bounds the canvas of the FFT.
+inline constexpr double kMinRecursiveSigma = 0.5, kMaxSigma = 200;
 
 // Out to 4 sigma on both sides, with a sum of 1.
 std::vector<double> SampleGaussian(double sigma);

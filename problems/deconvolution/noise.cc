@@ -8,6 +8,7 @@
 #include <optional>
 #include <vector>
 
+#include "base/quantile.h"
 #include "piazzi/base/internal/integer.h"
 
 namespace piazzi::internal {
@@ -76,7 +77,6 @@ struct Group {
 };
 
 Group Summarize(std::vector<Sample>& samples) {
-  constexpr double kMedianOfNormal = 0.6745;
   if (samples.empty()) return {};
   const auto count = static_cast<double>(samples.size());
   const auto median = samples.begin() + static_cast<int64_t>(samples.size() / 2);
@@ -84,7 +84,7 @@ Group Summarize(std::vector<Sample>& samples) {
                    [](Sample a, Sample b) { return a.difference < b.difference; });
   double sum = 0;
   for (const Sample& sample : samples) sum += sample.level;
-  return {sum / count, std::pow(median->difference / kMedianOfNormal, 2), count};
+  return {sum / count, std::pow(median->difference / kMedianDeviations, 2), count};
 }
 
 // From dark to bright, in even steps of the root of the level, so that a few bright spots have

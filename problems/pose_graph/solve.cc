@@ -113,13 +113,23 @@ class GraphSolver {
     return true;
   }
 
+  // A chordal start that was nearly the minimum has no twist that another start could undo. A far
+  // worse one would then only take many steps to come to the same end, or to a higher one.
+  bool Outclasses(double given_cost) const {
+    constexpr double kTightShare = 0.8, kFarWorse = 100;
+    return summary_.termination == Termination::kConverged &&
+           summary_.final_cost > kTightShare * summary_.initial_cost &&
+           given_cost > kFarWorse * summary_.final_cost;
+  }
+
   void SolveFromGuess(double given_cost) {
     const bool spoilt = SolveFromTrueEdges();
     if (!spoilt) SolveFrom(*problem_, Start::kChordal, Chordal());
     if (options_.start != Start::kAuto) return;
     const auto& vertices = graph_.vertices;
-    const bool promising = spoilt || std::any_of(vertices.begin(), vertices.end(),
-                                                 [](auto& v) { return v.has_value; });
+    const bool promising =
+        spoilt || (!Outclasses(given_cost) && std::any_of(vertices.begin(), vertices.end(),
+                                                          [](auto& v) { return v.has_value; }));
     if (given_cost < summary_.final_cost || (promising && !WasCutShort(summary_))) {
       Challenge(*problem_, Start::kGiven, given_);
     }

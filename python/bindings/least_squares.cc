@@ -3,8 +3,8 @@
 #include "python/bindings/running.h"
 #include "python/bindings/traced.h"
 #include "report/conditioning.h"
-#include "solver/problem/traced_curve.h"
-#include "solver/problem/vector_problem.h"
+#include "solver/vector_functions/traced_curve.h"
+#include "solver/vector_functions/vector_problem.h"
 
 namespace piazzi::python {
 namespace {

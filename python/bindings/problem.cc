@@ -16,7 +16,7 @@
 #include "python/bindings/running.h"
 #include "python/bindings/traced.h"
 #include "report/conditioning.h"
-#include "solver/minimizer/gauss_newton_solver.h"
+#include "solver/linearization/gauss_newton_solver.h"
 
 namespace piazzi::python {
 namespace {

@@ -5,8 +5,6 @@ from __future__ import annotations
 from collections.abc import Callable, Sequence
 from typing import Any
 
-import numpy as np
-
 from . import _checks, _core
 from ._array_libraries import library_of
 from ._checks import Array
@@ -48,11 +46,6 @@ class FunctionResiduals:
             self._trace()
         else:
             self._fall_back(None)
-
-    @property
-    def data_width(self) -> int:
-        """How many of the table's first columns are the user's data."""
-        return sum(int(np.prod(each.shape[1:])) for each in self._own_data)
 
     def _trace(self) -> None:
         try:

@@ -9,6 +9,7 @@
 #include "base/array.h"
 #include "base/guard.h"
 #include "base/memory_scope.h"
+#include "base/option_checks.h"
 #include "solver/planning/cost_model.h"
 
 namespace piazzi::internal {
@@ -19,14 +20,10 @@ void Require(bool holds, const std::string& message) {
 }
 
 void Check(const FitArrays& arrays, const BatchOptions& options) {
-  const std::pair<const char*, double> not_negative[] = {
-      {"max_iterations", options.max_iterations},
-      {"function_tolerance", options.function_tolerance},
-      {"gradient_tolerance", options.gradient_tolerance},
-      {"parameter_tolerance", options.parameter_tolerance}};
-  for (const auto& [name, value] : not_negative) {
-    Require(value >= 0, absl::StrFormat("%s is %g, but must be at least 0", name, value));
-  }
+  ThrowIfError(CheckNotNegative({{"max_iterations", options.max_iterations},
+                                 {"function_tolerance", options.function_tolerance},
+                                 {"gradient_tolerance", options.gradient_tolerance},
+                                 {"parameter_tolerance", options.parameter_tolerance}}));
   const double scale = options.loss.scale;
   Require(scale > 0 && std::isnormal(scale * scale),
           absl::StrFormat("the loss's scale is %g, but must be positive and finite", scale));

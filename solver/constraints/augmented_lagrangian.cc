@@ -39,13 +39,14 @@ class AugmentedLagrangian {
 
   void Run() {
     Record({});
+    if (control_.stopped()) inner_.max_iterations = 0;
     double stiffness = kFirstStiffness;
     for (int round = 1;; ++round) {
       const double previous = measures_.error;
       penalties_.SetStiffness(stiffness);
       const bool minimized = Minimize(inner_, latest_), balanced = Balance(stiffness);
       measures_ = penalties_.Measure(/*update_multipliers=*/minimized || balanced || round == 1);
-      if (options_.max_iterations > 0) Record(Round(round));
+      if (inner_.max_iterations > 0) Record(Round(round));
       if (Ends(stiffness, previous) || !control_.AllowsMore(round)) break;
       if (round == 1 || kFastProgress * measures_.error > previous)
         stiffness = std::min(kGrowth * stiffness, kMaxStiffness);

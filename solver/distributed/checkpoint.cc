@@ -144,11 +144,6 @@ void Checkpoint::Report(Summary& summary) const {
 }
 
 template <typename T>
-void Checkpoint::Read(Progress& progress, Span<T> shared, Span<T> own) const {
-  if (!ReadAny(progress, shared, own)) RefuseProblem();
-}
-
-template <typename T>
 bool Checkpoint::ReadAny(Progress& progress, Span<T> shared, Span<T> own) const {
   const StackedBytes stack(ranks_, BytesOf(own));
   Header header;
@@ -191,7 +186,6 @@ void Checkpoint::RefuseProblem() const {
 template void Checkpoint::Write(const Progress&, Span<const float>, Span<const float>) const;
 template void Checkpoint::Write(const Progress&, Span<const double>, Span<const double>) const;
 template bool Checkpoint::ReadAny(Progress&, Span<float>, Span<float>) const;
-template void Checkpoint::Read(Progress&, Span<double>, Span<double>) const;
 template bool Checkpoint::ReadAny(Progress&, Span<double>, Span<double>) const;
 
 }  // namespace piazzi::internal

@@ -45,10 +45,7 @@ class Checkpoint {
   int64_t saved_bytes() const { return saved_bytes_; }
   // The size of its shared array if it has version 1, or else -1.
   int64_t first_version_shared_bytes() const { return first_version_shared_bytes_; }
-  // Throws if the file is damaged, or belongs to another problem.
-  template <typename T>
-  void Read(Progress& progress, Span<T> shared, Span<T> own) const;
-  // Also reads that of another problem of the same size, and then returns false.
+  // Throws if the file is damaged. Returns false if it is of another problem of the same size.
   template <typename T>
   bool ReadAny(Progress& progress, Span<T> shared, Span<T> own) const;
 

@@ -23,7 +23,7 @@ class Pace {
       : ranks_(evaluator.ranks()),
         negligible_(negligible),
         tracks_(ranks_.Sum(static_cast<double>(evaluator.eliminated_count()))),
-        max_passes_(ranks_.All(evaluator.SkipsTracks()) ? kMaxPasses : kMaxWholePasses) {}
+        max_passes_(ranks_.All(evaluator.SkipsTracks()) ? kMaxPasses : kMaxFullPasses) {}
 
   double mean_cost() const { return mean_cost_; }
   double negligible_for_track() const { return kTrackShare * negligible_ / tracks_; }
@@ -42,7 +42,7 @@ class Pace {
   }
 
  private:
-  static constexpr int kMaxPasses = 9, kMaxWholePasses = 2;
+  static constexpr int kMaxPasses = 9, kMaxFullPasses = 2;
   static constexpr double kTrackShare = 10, kPassShare = 0.1;
 
   const Ranks& ranks_;

@@ -7,6 +7,7 @@
 #include <cmath>
 #include <optional>
 
+#include "base/option_checks.h"
 #include "solver/minimizer/trust_region.h"
 
 namespace piazzi::internal {
@@ -104,20 +105,14 @@ class Tries {
 }  // namespace
 
 Status CheckOptions(const Options& options) {
-  const std::pair<const char*, double> not_negative[] = {
-      {"max_iterations", options.max_iterations},
-      {"initial_radius", options.initial_radius},
-      {"max_uphill_steps", options.max_uphill_steps},
-      {"time_limit_seconds", options.time_limit_seconds},
-      {"function_tolerance", options.function_tolerance},
-      {"gradient_tolerance", options.gradient_tolerance},
-      {"parameter_tolerance", options.parameter_tolerance},
-      {"linear_tolerance", options.linear_tolerance}};
-  for (const auto& [name, value] : not_negative) {
-    if (!(value >= 0)) {
-      return InvalidInput(absl::StrFormat("%s is %g, but must be at least 0", name, value));
-    }
-  }
+  PIAZZI_RETURN_IF_ERROR(CheckNotNegative({{"max_iterations", options.max_iterations},
+                                           {"initial_radius", options.initial_radius},
+                                           {"max_uphill_steps", options.max_uphill_steps},
+                                           {"time_limit_seconds", options.time_limit_seconds},
+                                           {"function_tolerance", options.function_tolerance},
+                                           {"gradient_tolerance", options.gradient_tolerance},
+                                           {"parameter_tolerance", options.parameter_tolerance},
+                                           {"linear_tolerance", options.linear_tolerance}}));
   if (std::isinf(options.initial_radius)) return InvalidInput("initial_radius must be finite");
   if (options.max_linear_iterations < 1) {
     return InvalidInput(absl::StrFormat("max_linear_iterations is %d, but must be above 0",

@@ -129,7 +129,7 @@ def test_a_stack_of_sinograms_is_named_so() -> None:
     assert "12 views, but 60 angles; if the images are sinograms" in message
 
 
-@pytest.mark.parametrize("sample", ["", "white_oak_"])
+@pytest.mark.parametrize("sample", ["", "white_oak_", "flatworm_"])
 def test_fields_in_the_folder_of_the_views_are_known_by_their_names(sample):
     write_tiffs(PARALLEL.counts(GAIN, 3000), f"views/{sample}p{{}}.tif")
     write_tiffs(np.full((2, 12, 48), 3000, np.uint16), f"views/{sample}Dark_{{}}.tif")
@@ -139,6 +139,10 @@ def test_fields_in_the_folder_of_the_views_are_known_by_their_names(sample):
     assert "3 of the 65 files are taken as flat fields, and 2 as dark" in report["warnings"][0]
     scan = describe(projections="views", angles="{range = 180}", pixel_size=0.5)
     assert PARALLEL.error(fbp(scan)) < GOOD
+    Path(f"views/{sample}p7.tif").unlink()
+    assert "missing is number 7" in refusal("views")
+    tifffile.imwrite(f"views/{sample}flats.tif", np.ones((5, 12, 48), np.uint16))
+    assert "some hold several images" in refusal("views")
 
 
 @pytest.mark.parametrize("arc", [180, 360])
@@ -157,6 +161,8 @@ def test_floats_that_are_brightest_at_the_sides_are_intensities(level):
     np.save("views.npy", level * np.exp(-PARALLEL.line_integrals()))
     keys = {"projections": "views.npy", "angles": "{range = 180}", "pixel_size": 0.5}
     assert PARALLEL.error(fbp(describe(**keys))) < GOOD
+    np.save("views.npy", level * np.exp(-PARALLEL.line_integrals()).transpose(0, 2, 1))
+    assert PARALLEL.error(fbp(describe(**keys, axis="horizontal"))) < GOOD
     np.save("views.npy", -PARALLEL.line_integrals())
     assert PARALLEL.error(-fbp(describe(**keys))) < GOOD
 
@@ -167,6 +173,9 @@ def test_half_a_turn_in_radians_is_not_taken_for_three_degrees():
     keys = {"projections": "views.npy", "angles": "angles.txt", "pixel_size": 0.5}
     assert PARALLEL.error(fbp(describe(**keys))) < GOOD
     report = reconstruct(describe(**keys, angle_unit="degrees"), "--method", "sirt")[1]
+    assert "are they in radians?" in report["warnings"][0]
+    np.savetxt("angles.txt", np.radians(PARALLEL.degrees), header="angle (deg)", comments="")
+    report = reconstruct(describe(**keys), "--method", "sirt")[1]
     assert "are they in radians?" in report["warnings"][0]
 
 

@@ -264,3 +264,14 @@ def test_bad_limits_leave_no_constraint_behind():
 def test_the_example_keeps_clear_of_its_disc():
     path = runpy.run_path(str(ROOT / "examples/python/constraints.py"))["path"].values
     assert np.hypot(*(path - [5, 4]).T).min() == pytest.approx(2, abs=1e-8)
+
+
+def test_a_callback_that_stops_at_once_leaves_the_start():
+    problem = piazzi.Problem()
+    point = problem.add_variables([3.0, 4.0])
+    problem.add_residuals(lambda p: p - 2, point)
+    problem.add_constraints(lambda p: (p**2).sum(1) - 1, point)
+    calls = []
+    summary = problem.solve(callback=lambda step: calls.append(step) or True).summary
+    assert (summary.termination, len(calls)) == ("interrupted", 1)
+    assert point.values.ravel().tolist() == [3, 4]

@@ -93,7 +93,7 @@ TEST(CheckpointTest, RefusesACountThatNoRunCouldReach) {
   internal::Progress progress;
   progress.state.iteration = -1;
   checkpoint.Write<double>(progress, {}, {});
-  EXPECT_THAT([&] { checkpoint.Read<double>(progress, {}, {}); },
+  EXPECT_THAT([&] { checkpoint.ReadAny<double>(progress, {}, {}); },
               ::testing::ThrowsMessage<Failure>(::testing::HasSubstr("damaged")));
 }
 

@@ -1,3 +1,5 @@
+#include <absl/strings/str_format.h>
+
 #include <algorithm>
 #include <cmath>
 
@@ -90,6 +92,11 @@ class Adjustment {
       Begin();
       Measure();
       summary.final_cost = initial_cost;
+    }
+    if (priors_->scales_rigs()) {
+      task_.warnings.push_back(absl::StrFormat(
+          "the rigs are not in the unit of the known positions, so they are scaled by %.6g",
+          geometry_.scale));
     }
     task_.findings.restored_points += cheirality_.restored();
     if (const std::optional<size_t> anchor = Anchor(); anchor && priors_->empty()) {

@@ -337,12 +337,4 @@ Links Link(const Model& model, ThreadPool& threads, const std::string& folder) {
   return Linker(model, threads, folder).Run();
 }
 
-SE3<double> CameraFromWorld(const Model& model, const Links& links, size_t image) {
-  const ImageLinks& link = links.images[image];
-  if (link.frame < 0) return ToSE3(model.images[image].camera_from_world);
-  const SE3<double> rig = ToSE3(model.frames[link.frame].rig_from_world);
-  if (link.sensor == 0) return rig;
-  return ToSE3(*model.rigs[link.rig].sensors[link.sensor].sensor_from_rig) * rig;
-}
-
 }  // namespace piazzi::internal::colmap

@@ -50,7 +50,4 @@ inline ColmapModel::Pose ToPose(const SE3<double>& pose) {
   return {{pose.rotation.real, v[0], v[1], v[2]}, {t[0], t[1], t[2]}};
 }
 
-// By way of the image's frame, if it has one.
-SE3<double> CameraFromWorld(const ColmapModel& model, const Links& links, size_t image);
-
 }  // namespace piazzi::internal::colmap

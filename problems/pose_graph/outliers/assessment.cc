@@ -111,7 +111,7 @@ double Assessment::FittedVariance() const {
       squares.push_back(prediction.square);
     }
   }
-  return squares.empty() ? HUGE_VAL : Quantile(squares, 0.5) / ChiSquaredQuantile(usual_rows_, 0.5);
+  return squares.empty() ? HUGE_VAL : Median(squares) / ChiSquaredQuantile(usual_rows_, 0.5);
 }
 
 double Assessment::Doubt(int64_t suspect) const {

@@ -170,7 +170,7 @@ void ErrorLimits::SetMaxScore(const Evidence& evidence, int64_t wild) {
   if (evidence.accepted.size() >= kMinErrors) {
     std::vector<double> volumes;
     for (const Prediction* prediction : evidence.accepted) volumes.push_back(prediction->volume);
-    max_narrow_volume_ = Quantile(volumes, 0.5) + kWide * rows_;
+    max_narrow_volume_ = Median(volumes) + kWide * rows_;
   }
   std::vector<double> accepted, rejected;
   for (const Prediction* prediction : evidence.accepted) accepted.push_back(Score(*prediction));

@@ -4,7 +4,7 @@
 #include <cstdint>
 #include <vector>
 
-#include "solver/covariance/influence.h"
+#include "problems/pose_graph/outliers/influence.h"
 
 namespace piazzi::internal {
 

@@ -4,7 +4,7 @@
 #include <vector>
 
 #include "piazzi/solver/options.h"
-#include "solver/covariance/influence.h"
+#include "problems/pose_graph/outliers/influence.h"
 
 namespace piazzi::internal {
 

@@ -131,13 +131,19 @@ void TakeAngles(Keys& keys, double unit, ScanSource& source) {
   source.direction_known = (!source.orbit.flip_columns || keys.Has("flip")) &&
                            (source.magnification == 1 || keys.Has("beam"));
   std::optional<Keys> series = keys.Table("angles");
+  source.maybe_radians = !keys.Has("angle_unit");
+  const auto read = [&](const std::string& path, const std::string& column) {
+    angles = ReadAngles(path, unit, column);
+    // A file that names its unit gives the same angles whichever is assumed.
+    source.maybe_radians = source.maybe_radians && ReadAngles(path, 1, column) != angles;
+  };
   if (node->is_string()) {
-    angles = ReadAngles(keys.Path("angles").value_or(""), unit);
+    read(keys.Path("angles").value_or(""), "");
   } else if (series && series->Has("file")) {
     const toml::node* column = series->Find("column");
     series->RefuseOthers();
-    angles = ReadAngles(series->Path("file").value_or(""), unit,
-                        column == nullptr ? "" : column->value_or(std::string("?")));
+    read(series->Path("file").value_or(""),
+         column == nullptr ? "" : column->value_or(std::string("?")));
   } else if (series) {
     const double first = series->Number("first").value_or(0);
     const auto step = series->Number("step"), last = series->Number("last"),
@@ -160,6 +166,7 @@ void TakeAngles(Keys& keys, double unit, ScanSource& source) {
   }
   // A list may also have an angle for each frame of the file, views or not.
   if (static_cast<int64_t>(angles.size()) != source.views.frames->count()) return;
+  if (2 * source.views.count() < source.views.frames->count()) source.maybe_radians = false;
   for (int64_t v = 0; v < source.views.count(); ++v) angles[v] = angles[source.views.indices[v]];
   angles.resize(source.views.count());
 }
@@ -224,7 +231,6 @@ void TakeOrbit(Keys& keys, ScanSource& source) {
   tomography::Orbit& orbit = source.orbit;
   const double unit =
       keys.Choice("angle_unit", {"degrees", "radians"}) == 1 ? 1 : tomography::kDegree;
-  source.angle_unit_known = keys.Has("angle_unit");
   TakeAngles(keys, unit, source);
   if (const auto pixel = keys.Positive<2>("pixel_size")) {
     for (size_t v = 0; source.translations_in_pixels && v < orbit.translations.size(); ++v) {

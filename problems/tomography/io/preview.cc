@@ -5,7 +5,7 @@
 #include <algorithm>
 #include <cmath>
 
-#include "problems/tomography/preprocessing/lines.h"
+#include "base/quantile.h"
 
 namespace piazzi::internal {
 

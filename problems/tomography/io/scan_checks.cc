@@ -43,7 +43,7 @@ void CheckViews(ScanSource& source) {
   constexpr int kManyViews = 16;
   const double degrees = (*maximum - *minimum) / kDegree;
   if (views < 2 || degrees > 2.1 * kPi) return;
-  const bool radians = !source.angle_unit_known && views >= kManyViews && degrees > 0.9 * kPi;
+  const bool radians = source.maybe_radians && views >= kManyViews && degrees > 0.9 * kPi;
   for (double& angle : angles) angle /= radians ? kDegree : 1;
   source.warnings.push_back(absl::StrFormat(
       "the angles span only %.3g%s", degrees,

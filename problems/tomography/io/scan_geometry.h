@@ -3,9 +3,14 @@
 
 #include "piazzi/problems/tomography/scan_files.h"
 #include "problems/tomography/io/scan_source.h"
-#include "problems/tomography/preprocessing/corrections.h"
 
 namespace piazzi::internal {
+
+// Pixels that do not fill a bin are dropped.
+struct Binning {
+  int columns = 1, rows = 1;
+  Range kept_rows;  // After binning.
+};
 
 // With all the rows that binning leaves.
 tomography::Geometry GeometryOf(const ScanSource& source,

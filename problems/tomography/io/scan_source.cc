@@ -1,13 +1,14 @@
 #include "problems/tomography/io/scan_source.h"
 
 #include <absl/strings/ascii.h>
-#include <absl/strings/match.h>
 #include <absl/strings/str_format.h>
+#include <absl/strings/str_split.h>
 
 #include <algorithm>
 #include <filesystem>
 #include <numeric>
 
+#include "base/quantile.h"
 #include "problems/image_files/dicom.h"
 #include "problems/tomography/io/formats/formats.h"
 
@@ -34,28 +35,38 @@ void Keep(const std::vector<int64_t>& kept, ScanSource& source) {
   for (tomography::Geometry& other : source.other_geometries) Keep(kept, count, other.views);
 }
 
-// Beamlines often keep flat and dark fields in the folder of the views. A word that every name has
-// is the sample's.
+// Beamlines often keep flat and dark fields in the folder of the views. A sample's name may have
+// one of their words too, so a field is a file that has it more often than most do.
 void SortByNames(const std::vector<std::string>& files, ScanSource& source) {
-  if (!source.bare || static_cast<int64_t>(files.size()) != source.views.count()) return;
   std::vector<double> keys(files.size(), kProjection);
   for (const auto& [word, key] : {std::pair("flat", kFlat), {"white", kFlat}, {"dark", kDark}}) {
-    const auto has_word = [word = word](const std::string& file) {
-      return absl::StrContains(
-          absl::AsciiStrToLower(std::filesystem::path(file).filename().string()), word);
-    };
-    if (std::all_of(files.begin(), files.end(), has_word)) continue;
+    std::vector<size_t> pieces;
+    for (const std::string& file : files) {
+      const std::string name = std::filesystem::path(absl::AsciiStrToLower(file)).filename();
+      pieces.push_back(std::vector<std::string>(absl::StrSplit(name, word)).size());
+    }
+    const size_t usual = Median(std::vector(pieces));
     for (size_t k = 0; k < files.size(); ++k) {
-      if (has_word(files[k])) keys[k] = key;
+      if (pieces[k] > usual) keys[k] = key;
     }
   }
   const auto count = [&](ImageKey key) { return std::count(keys.begin(), keys.end(), key); };
   if (count(kFlat) + count(kDark) == 0) return;
+  if (static_cast<int64_t>(files.size()) != source.views.count()) {
+    FailInFile(source.path,
+               "some of its files are named as flat or dark fields, and some hold several images; "
+               "a description tells them apart, by its projections, flats and darks");
+  }
+  std::vector<std::string> views;
+  for (size_t k = 0; k < files.size(); ++k) {
+    if (keys[k] == kProjection) views.push_back(files[k]);
+  }
+  SortByImageKeys(keys, source);
+  CheckNoneIsMissing(views);
   source.warnings.push_back(
       absl::StrFormat("by their names, %d of the %d files are taken as flat fields, and %d as dark "
                       "fields",
                       count(kFlat), files.size(), count(kDark)));
-  SortByImageKeys(keys, source);
 }
 
 void ReadHdf5(const std::string& path, bool image_keys, ScanSource& source) {
@@ -99,7 +110,7 @@ ScanSource OpenScanFile(const std::string& path, bool image_keys) {
     ReadImageStack(path, source);
   }
   source.names.push_back(WithoutDataset(path));
-  if (image_keys) SortByNames(files, source);
+  if (image_keys && source.bare) SortByNames(files, source);
   if (source.views.frames->channels != 1)
     FailInFile(path, "projections must be grey, not in colour");
   return source;
@@ -129,6 +140,7 @@ void RaiseObjections(const ScanSource& source) {
 }
 
 void KeepViews(int64_t first, int64_t end, int64_t step, ScanSource& source) {
+  if (end - first < source.views.count()) source.maybe_radians = false;
   std::vector<int64_t> kept;
   for (int64_t v = first; v < end; v += step) kept.push_back(v);
   Keep(kept, source);

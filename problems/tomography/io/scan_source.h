@@ -71,10 +71,11 @@ struct ScanSource {
   tomography::Orbit orbit;                       // Without the detector's size.
   std::optional<tomography::Geometry> geometry;  // Replaces the orbit.
   bool has_pixel_size = false, centre_known = false;
-  bool bare = false;              // The files are plain images.
-  bool direction_known = true;    // If not, the angles may have the wrong sign.
-  bool angle_unit_known = false;  // If not, what is given as degrees may be radians.
-  bool arc_known = true;          // If not, the views may divide a whole turn.
+  bool bare = false;            // The files are plain images.
+  bool direction_known = true;  // If not, the angles may have the wrong sign.
+  bool maybe_radians =
+      false;              // The angles of the whole scan have no unit, and were taken as degrees.
+  bool arc_known = true;  // If not, the views may divide a whole turn.
   std::vector<Doubt> doubts;
   std::vector<tomography::Geometry> other_geometries;  // That the files may mean as well.
   bool translations_in_pixels =

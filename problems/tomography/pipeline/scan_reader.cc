@@ -7,6 +7,7 @@
 #include "problems/tomography/io/scan_checks.h"
 #include "problems/tomography/io/scan_geometry.h"
 #include "problems/tomography/operators/support.h"
+#include "problems/tomography/pipeline/doubts.h"
 #include "problems/tomography/preprocessing/centre.h"
 #include "problems/tomography/preprocessing/detector_response.h"
 #include "problems/tomography/preprocessing/scan_alignment.h"
@@ -16,8 +17,6 @@ namespace piazzi::internal {
 using namespace tomography;  // NOLINT(google-build-using-namespace)
 
 namespace {
-
-bool operator==(Range a, Range b) { return a.begin == b.begin && a.end == b.end; }
 
 int64_t BatchPixels(int64_t limit) {
   constexpr int64_t kMin = 1 << 19, kMax = 1 << 23, kBytesEach = 128;
@@ -216,8 +215,8 @@ void ScanReader::ReadInto(Range views, Range rows, Backend& backend, float* valu
   if (views.size() == 0) return;
   const PixelBlock block{static_cast<int>(views.size()), static_cast<int>(rows.size()),
                          header_.geometry.columns, values};
-  if (!(std::exchange(last_rows_, rows) == rows) && finding_rings_.valid()) finding_rings_.get();
-  if (!(views == all_views()) && !finding_rings_.valid()) FindRings(rows);
+  if (std::exchange(last_rows_, rows) != rows && finding_rings_.valid()) finding_rings_.get();
+  if (views != all_views() && !finding_rings_.valid()) FindRings(rows);
   Correct(views, rows, backend, values, weights);
   rings_->Find(backend, block, rows.begin);
   rings_->Remove(backend, block, views.begin, rows.begin);

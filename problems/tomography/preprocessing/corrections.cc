@@ -201,7 +201,7 @@ std::shared_ptr<const Corrector::Fields> Corrector::FieldsOf(Range window) const
   constexpr int64_t kKeptPixels = 1 << 18;
   const std::lock_guard lock(mutex_);
   for (const auto& fields : recent_fields_) {
-    if (fields->window.begin == window.begin && fields->window.end == window.end) return fields;
+    if (fields->window == window) return fields;
   }
   Fields fields{window, Mean(source_.darks, window), {}};
   for (size_t k = 0; k < dead_levels_.size(); ++k) {

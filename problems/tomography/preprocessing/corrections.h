@@ -8,16 +8,11 @@
 #include "base/array.h"
 #include "math/pixel_corrections.h"
 #include "problems/image_files/frame_rows.h"
+#include "problems/tomography/io/scan_geometry.h"
 #include "problems/tomography/io/scan_source.h"
 #include "problems/tomography/preprocessing/frame_filters.h"
 
 namespace piazzi::internal {
-
-// Pixels that do not fill a bin are dropped.
-struct Binning {
-  int columns = 1, rows = 1;
-  Range kept_rows;  // After binning.
-};
 
 // Its rows count from the first that is kept. Results do not depend on how blocks are cut, except
 // that Paganin's filter is cut off where it is negligible.

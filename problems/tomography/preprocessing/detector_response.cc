@@ -4,6 +4,7 @@
 
 #include <algorithm>
 
+#include "problems/image_files/frame_rows.h"
 #include "problems/tomography/preprocessing/air.h"
 #include "problems/tomography/preprocessing/lines.h"
 
@@ -23,6 +24,13 @@ void MapAll(const Map& map, ScanSource& source) {
   MapEach(map, source.views);
   MapEach(map, source.darks);
   for (Exposures& flats : source.flats) MapEach(map, flats);
+}
+
+// The views, with the axis along their columns.
+Exposures AxisAlongColumns(const ScanSource& source) {
+  Exposures views = source.views;
+  if (source.transposed) views.frames = Transposed(views.frames);
+  return views;
 }
 
 // The first, the middle and the last view, one after another.
@@ -74,10 +82,9 @@ bool LooksLikeIntensities(const Exposures& views) {
 }
 
 void SubtractOpenBeam(ScanSource& source) {
-  const std::vector<float> some = SomeViews(source.views);
-  const auto sign =
-      static_cast<float>(source.response.sign != 0 ? source.response.sign
-                                                   : SignOf(some, source.views.frames->columns()));
+  const std::vector<float> some = SomeViews(AxisAlongColumns(source));
+  const auto sign = static_cast<float>(source.response.sign != 0 ? source.response.sign
+                                                                 : SignOf(some, source.columns()));
   const int64_t pixels = source.views.frames->samples();
   std::vector<float> open(pixels), frame(pixels);
   float count = 0;
@@ -110,7 +117,7 @@ void Linearise(ScanSource& source) {
   const bool unstated = !corrections.intensities && !corrections.white_level &&
                         source.flats.empty() && source.darks.count() == 0 && source.bare &&
                         source.views.frames->saturation == HUGE_VAL;
-  if (unstated && LooksLikeIntensities(source.views)) {
+  if (unstated && LooksLikeIntensities(AxisAlongColumns(source))) {
     corrections.intensities = true;
     source.warnings.emplace_back(
         "the values are largest at the sides, so they are taken as intensities");

@@ -11,9 +11,6 @@
 
 namespace piazzi::internal {
 
-// The median of |x| over the standard deviation, for normal x of mean 0.
-inline constexpr double kMedianDeviations = 0.6745;
-
 inline double Square(double value) { return value * value; }
 
 // Takes the median of its neighbourhood from each entry. Lines that only rise or fall become 0.

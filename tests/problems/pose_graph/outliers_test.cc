@@ -8,7 +8,7 @@
 #include <string>
 
 #include "piazzi/problems/pose_graph/residuals.h"
-#include "solver/covariance/influence.h"
+#include "problems/pose_graph/outliers/influence.h"
 #include "tests/problems/pose_graph/graphs.h"
 #include "tests/support/false_closures.h"
 

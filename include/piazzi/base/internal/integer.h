@@ -15,6 +15,10 @@ struct Range {
   int64_t begin = 0, end = 0;
 
   PIAZZI_INLINE int64_t size() const { return end - begin; }
+  PIAZZI_INLINE bool operator==(Range other) const {
+    return begin == other.begin && end == other.end;
+  }
+  PIAZZI_INLINE bool operator!=(Range other) const { return !(*this == other); }
   // One of `parts` nearly equal pieces.
   PIAZZI_INLINE Range Part(int64_t part, int64_t parts) const {
     return {begin + size() * part / parts, begin + size() * (part + 1) / parts};

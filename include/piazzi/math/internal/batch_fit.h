@@ -125,7 +125,7 @@ struct BatchFit {
         small && cost > rounding_ && probed_cost_ - cost > significant &&
         DecreaseHiddenBy(damping_, damping_ * scaled_square_, kProbeDamping) > significant;
 
-    T next = Larger(damping_ * DampingFactor(damping_, gain), T(kLeastDamping));
+    T next = Larger(damping_ * DampingFactor(damping_, gain), T(kMinDamping));
     if (Any(rejected)) {
       const T curvature = CurvatureAlong(damping_, predicted_, scaled_square_);
       next = Select(rejected, RaisedDamping(damping_, shrink_, curvature), next);
@@ -225,7 +225,7 @@ struct BatchFit {
   }
 
  private:
-  static constexpr double kFirstDamping = 1e-3, kProbeDamping = 1e-12, kLeastDamping = 1e-15;
+  static constexpr double kFirstDamping = 1e-3, kProbeDamping = 1e-12, kMinDamping = 1e-15;
 
   static PIAZZI_INLINE T Code(FitStatus ending) {
     return static_cast<double>(static_cast<int>(ending));

@@ -144,7 +144,7 @@ struct ColmapOptions {
 
   // With priors, the model moves into their coordinates. Without them the gauge is fixed: the first
   // frame that has observations keeps its pose, and its distance to the frame that is furthest from
-  // it. Either way, rigs that are not refined set the scale.
+  // it. Rigs that are not refined set the scale, unless the priors are clearly in another unit.
   std::vector<PositionPrior> priors;
 
   // If finite, observations that end with a larger error or behind their camera are removed, with

@@ -345,11 +345,6 @@ void Priors::Report(const Geometry& geometry, ColmapFindings& findings,
   if (const size_t unused = options_.control_points.size() - control.names.size(); unused > 0) {
     warnings.push_back(absl::StrCat("control points that have no observations: ", unused));
   }
-  if (scales_rigs_) {
-    warnings.push_back(absl::StrFormat(
-        "the rigs are not in the unit of the known positions, so they are scaled by %.6g",
-        geometry.scale));
-  }
   std::vector<std::string> rejected_controls;
   ReportSet(geometry, kCentres, findings.rejected_priors, warnings);
   ReportSet(geometry, kControl, rejected_controls, warnings);

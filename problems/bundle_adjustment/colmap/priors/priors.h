@@ -23,6 +23,8 @@ class Priors {
          Geometry& geometry, bool moves, bool with_scale);
 
   bool empty() const { return sets_[kCentres].empty() && sets_[kControl].empty(); }
+  // Whether it has overruled the scale of rigs that are not refined.
+  bool scales_rigs() const { return scales_rigs_; }
   // The problem borrows this object's arrays. It has these points, and may have the cameras'
   // priors.
   void AddTo(Problem& problem, const GeometryVariables& variables, Range points, bool cameras);

@@ -53,6 +53,7 @@ void TakeAngles(const Hdf5File& file, const std::string& group, ScanSource& sour
   const std::string plan = "/process/acquisition/rotation/";
   if (file.Has(group + "/theta")) {
     angles = AnglesIn(file, group + "/theta", kDegree);
+    source.maybe_radians = UnitOf(file, group + "/theta").empty();
   } else if (NumberIfAny(file, plan + "rotation_start") &&
              NumberIfAny(file, plan + "rotation_step").value_or(0) != 0) {
     const double first = AnglesIn(file, plan + "rotation_start", kDegree)[0],

@@ -138,6 +138,7 @@ void TakeAngles(const Hdf5File& file, const Entry& entry, ScanSource& source) {
     }
   }
   source.orbit.angles = angles;
+  source.maybe_radians = UnitOf(file, lists[0]).empty();
 }
 
 // Each frame's exposure time, times the beam's strength. A monitor that counts has both in it.

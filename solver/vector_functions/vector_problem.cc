@@ -1,4 +1,4 @@
-#include "solver/problem/vector_problem.h"
+#include "solver/vector_functions/vector_problem.h"
 
 #include <algorithm>
 #include <cmath>

@@ -1,4 +1,4 @@
-#include "solver/covariance/influence.h"
+#include "problems/pose_graph/outliers/influence.h"
 
 #include <algorithm>
 #include <array>

@@ -1,4 +1,4 @@
-#include "solver/covariance/truncated_covariance.h"
+#include "compat/numerics/truncated_covariance.h"
 
 #include <absl/strings/str_format.h>
 

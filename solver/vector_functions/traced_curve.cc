@@ -1,4 +1,4 @@
-#include "solver/problem/traced_curve.h"
+#include "solver/vector_functions/traced_curve.h"
 
 #include <algorithm>
 #include <cmath>

@@ -3,7 +3,7 @@
 #pragma once
 
 #include "evaluation/traced/tape.h"
-#include "solver/problem/vector_problem.h"
+#include "solver/vector_functions/vector_problem.h"
 
 namespace piazzi::internal {
 

@@ -1,4 +1,4 @@
-#include "solver/minimizer/gauss_newton_solver.h"
+#include "solver/linearization/gauss_newton_solver.h"
 
 #include <algorithm>
 #include <utility>
