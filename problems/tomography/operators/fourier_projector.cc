@@ -57,7 +57,7 @@ double Sinc(double x) { return x == 0 ? 1 : std::sin(kPi * x) / (kPi * x); }
 }  // namespace
 
 double EquivalentUpdates(const GriddingPass& pass) {
-  constexpr double kPerCell = 6, kPerSample = 30, kSetUp = 3e6;
+  constexpr double kPerCell = 6, kPerSample = 30, kSetUp = 3e5;
   return kPerCell * pass.cells[0] * pass.cells[1] + kPerSample * pass.views * pass.length + kSetUp;
 }
 
