@@ -124,7 +124,7 @@ def test_options_reach_the_solver():
 
 
 def test_many_solves_take_the_gpu_if_there_is_one():
-    scene = piazzi.generate_scene(cameras=10, points=1500, observations=6000)
+    scene = piazzi.generate_scene(cameras=20, points=10000, observations=40000)
     often = piazzi.bundle_adjust(*scene, many_solves=True).summary
     once = piazzi.bundle_adjust(*scene).summary
     assert (once.plan.device, often.plan.device) == ("cpu", "gpu" if piazzi.gpu_name() else "cpu")
